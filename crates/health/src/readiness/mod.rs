@@ -1,0 +1,169 @@
+//! Is this object ready? The rules are those of kstatus, with a stricter mode on top.
+
+mod builtin;
+mod kinds;
+mod object;
+mod options;
+mod reason;
+mod workloads;
+
+use std::fmt;
+
+use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use kinds::needs_more_than_metadata;
+use object::Object;
+pub use options::Options;
+pub use reason::{PodCount, Reason, Reported};
+
+/// How far an object is from what its spec asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Status {
+    /// It is what its spec asks for.
+    Current,
+    /// It is on its way.
+    InProgress,
+    /// It has hit an error. It may still heal, but probably needs a person.
+    Failed,
+    /// It is being deleted.
+    Terminating,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// The answer of [`readiness`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Readiness {
+    /// The verdict.
+    pub status: Status,
+    /// Why.
+    pub reason: Reason,
+    /// When time alone will change the verdict. Without it, only a change to the object can.
+    pub look_again: Option<Timestamp>,
+}
+
+impl Readiness {
+    /// Whether the status is [`Status::Current`].
+    pub fn is_current(&self) -> bool {
+        self.status == Status::Current
+    }
+}
+
+impl Status {
+    fn because(self, reason: Reason) -> Readiness {
+        Readiness {
+            status: self,
+            reason,
+            look_again: None,
+        }
+    }
+}
+
+/// The value given to [`readiness`] is not a Kubernetes object that can be judged.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The object doesn't say what it is, as items of a list and metadata-only objects don't.
+    #[error("the object has no apiVersion and kind of its own: give them with Options::kind")]
+    UnknownKind,
+    /// The object doesn't have the shape of its kind.
+    #[error("the object does not have the shape of its kind")]
+    Malformed(#[source] serde_json::Error),
+}
+
+/// Judges any object: a k8s-openapi type, a custom resource, a `DynamicObject` or plain JSON.
+///
+/// The first of these that applies decides:
+///
+/// 1. a deletion timestamp;
+/// 2. a `status.observedGeneration` that differs from the generation;
+/// 3. the condition `Stalled`, then `Reconciling`;
+/// 4. the rules of a built-in kind;
+/// 5. the condition `Ready`.
+///
+/// An object to which none applies is current. See [`Options::strict`] for the stricter mode.
+///
+/// # Errors
+///
+/// If the object's kind is unknown, or it is a built-in kind with a field of the wrong type.
+/// A custom resource's status may have any shape.
+pub fn readiness(object: &impl Serialize, options: &Options) -> Result<Readiness, Error> {
+    let json = serde_json::to_value(object).map_err(Error::Malformed)?;
+    let object = Object(&json);
+    let (group, kind) = options
+        .group_and_kind()
+        .or_else(|| object.group_and_kind())
+        .ok_or(Error::UnknownKind)?;
+
+    if object.is_deleted() {
+        return Ok(Status::Terminating.because(Reason::Deleting));
+    }
+    if !needs_more_than_metadata(group, kind) {
+        return Ok(Status::Current.because(Reason::Exists));
+    }
+    if let Some(answer) = by_convention(object, options) {
+        return Ok(answer);
+    }
+    Ok(match (group, kind) {
+        ("apps", "Deployment") => workloads::deployment(object)?,
+        ("apps", "StatefulSet") => workloads::stateful_set(object, options)?,
+        ("apps", "DaemonSet") => workloads::daemon_set(object)?,
+        ("apps", "ReplicaSet") => workloads::replica_set(object)?,
+        ("batch", "Job") => builtin::job(&object.parse()?, options),
+        ("", "Pod") => builtin::pod(&object.parse()?, options),
+        ("", "PersistentVolumeClaim") => builtin::claim(&object.parse()?, options),
+        ("", "Service") => builtin::service(&object.parse()?),
+        // A budget that allows no disruption is doing its job, so being observed is all it takes.
+        ("policy", "PodDisruptionBudget") => Status::Current.because(Reason::Ready),
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => builtin::definition(object),
+        _ => by_ready_condition(object, options),
+    })
+}
+
+fn by_convention(object: Object<'_>, options: &Options) -> Option<Readiness> {
+    if let (Some(generation), Some(observed)) = (object.generation(), object.observed_generation())
+        && generation != observed
+    {
+        return Some(Status::InProgress.because(Reason::GenerationNotObserved { generation }));
+    }
+    if let Some(stalled) = object.condition("Stalled").filter(|c| c.is_true()) {
+        let stale = staleness(object, stalled, options);
+        return stale.or_else(|| Some(Status::Failed.because(Reason::Stalled(stalled.reported()))));
+    }
+    let reconciling = object.condition("Reconciling").filter(|c| c.is_true())?;
+    Some(Status::InProgress.because(Reason::Reconciling(reconciling.reported())))
+}
+
+fn by_ready_condition(object: Object<'_>, options: &Options) -> Readiness {
+    let Some(ready) = object.condition("Ready") else {
+        return if options.strict && options.status_subresource && !object.has_status() {
+            Status::InProgress.because(Reason::NoStatus)
+        } else {
+            Status::Current.because(Reason::Exists)
+        };
+    };
+    staleness(object, ready, options).unwrap_or_else(|| {
+        if ready.is_true() {
+            Status::Current.because(Reason::Ready)
+        } else {
+            Status::InProgress.because(Reason::NotReady(ready.reported()))
+        }
+    })
+}
+
+/// In strict mode, a condition about an earlier spec says nothing about this one.
+fn staleness(
+    object: Object<'_>,
+    condition: object::Condition<'_>,
+    options: &Options,
+) -> Option<Readiness> {
+    let generation = object.generation()?;
+    (options.strict && condition.observed_generation()? < generation)
+        .then(|| Status::InProgress.because(Reason::GenerationNotObserved { generation }))
+}
