@@ -1,0 +1,138 @@
+//! Server-side apply of YAML text, for any kind that the server has.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{
+    Api, Client,
+    api::{DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, TypeMeta},
+    discovery::{Scope, pinned_kind},
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{Error, Result, eventually, wait_for};
+
+pub(crate) const FIELD_MANAGER: &str = "windlass-testkit";
+
+/// The body stays untyped, so that a misspelt field reaches the server and is refused there.
+struct Document {
+    kind: GroupVersionKind,
+    name: String,
+    namespace: Option<String>,
+    body: Value,
+}
+
+impl Document {
+    fn new(body: Value) -> Result<Self, String> {
+        let text = |pointer| {
+            body.pointer(pointer)
+                .and_then(Value::as_str)
+                .map(str::to_owned)
+        };
+        let types = TypeMeta {
+            api_version: text("/apiVersion").ok_or("it has no apiVersion")?,
+            kind: text("/kind").ok_or("it has no kind")?,
+        };
+        Ok(Self {
+            kind: GroupVersionKind::try_from(&types).map_err(|error| error.to_string())?,
+            name: text("/metadata/name").ok_or("it has no metadata.name")?,
+            namespace: text("/metadata/namespace").filter(|namespace| !namespace.is_empty()),
+            body,
+        })
+    }
+}
+
+fn parse(yaml: &str) -> Result<Vec<Document>> {
+    let mut documents = Vec::new();
+    for (number, source) in (1..).zip(serde_yaml::Deserializer::from_str(yaml)) {
+        let invalid =
+            |why| Error::Invalid(format!("YAML document {number} can't be applied: {why}"));
+        let bodies = match Value::deserialize(source).map_err(|error| invalid(error.to_string()))? {
+            Value::Null => Vec::new(),
+            body => match body["items"].as_array() {
+                Some(items) if body["kind"] == "List" => items.clone(),
+                _ => vec![body],
+            },
+        };
+        for body in bodies {
+            documents.push(Document::new(body).map_err(invalid)?);
+        }
+    }
+    Ok(documents)
+}
+
+pub(crate) async fn apply(
+    client: &Client,
+    namespace: &str,
+    yaml: &str,
+) -> Result<Vec<DynamicObject>> {
+    let params = PatchParams::apply(FIELD_MANAGER)
+        .force()
+        .validation_strict();
+    let mut stored = Vec::new();
+    for Document {
+        kind,
+        name,
+        namespace: own,
+        body,
+    } in parse(yaml)?
+    {
+        let api = discover(client, &kind, Some(own.as_deref().unwrap_or(namespace))).await?;
+        stored.push(api.patch(&name, &params, &Patch::Apply(body)).await?);
+        if kind.group == "apiextensions.k8s.io" && kind.kind == "CustomResourceDefinition" {
+            await_served(client, &name).await?;
+        }
+    }
+    Ok(stored)
+}
+
+async fn discover(
+    client: &Client,
+    kind: &GroupVersionKind,
+    namespace: Option<&str>,
+) -> Result<Api<DynamicObject>> {
+    let unknown = || {
+        Error::Invalid(format!(
+            "the server has no kind {} in {}",
+            kind.kind,
+            kind.api_version()
+        ))
+    };
+    let (resource, capabilities) =
+        pinned_kind(client, kind)
+            .await
+            .map_err(|error| match error {
+                kube::Error::Discovery(_) => unknown(),
+                kube::Error::Api(status) if status.code == 404 => unknown(),
+                other => other.into(),
+            })?;
+    Ok(match (capabilities.scope, namespace) {
+        (Scope::Namespaced, Some(namespace)) => {
+            Api::namespaced_with(client.clone(), namespace, &resource)
+        }
+        _ => Api::all_with(client.clone(), &resource),
+    })
+}
+
+/// Discovery and the kind's own endpoint follow `Established` a little later, with no event to watch.
+async fn await_served(client: &Client, name: &str) -> Result<()> {
+    let crds = Api::<CustomResourceDefinition>::all(client.clone());
+    let crd = wait_for(&crds, name, |crd| {
+        let mut conditions = crd
+            .status
+            .iter()
+            .flat_map(|status| status.conditions.iter().flatten());
+        conditions.any(|condition| condition.type_ == "Established" && condition.status == "True")
+    })
+    .await?;
+    for version in crd.spec.versions.iter().filter(|version| version.served) {
+        let kind = GroupVersionKind::gvk(&crd.spec.group, &version.name, &crd.spec.names.kind);
+        eventually(&format!("{name} to be served"), || async {
+            let api = discover(client, &kind, None).await?;
+            api.list_metadata(&ListParams::default().limit(1))
+                .await
+                .map_err(Error::from)
+        })
+        .await?;
+    }
+    Ok(())
+}

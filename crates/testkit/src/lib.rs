@@ -1,0 +1,67 @@
+//! Test a Kubernetes controller on a real control plane.
+//!
+//! A [`Cluster`] is a real etcd, API server, controller manager and scheduler on loopback. Only
+//! the kubelets and one CSI driver are simulated, so it needs no containers and no root.
+//!
+//! ```no_run
+//! use k8s_openapi::api::batch::v1::Job;
+//! use windlass_testkit::{Cluster, wait_for};
+//!
+//! # async fn example() -> windlass_testkit::Result<()> {
+//! let cluster = Cluster::builder().nodes(3).start().await?;
+//! let namespace = cluster.namespace("jobs").await;
+//! namespace
+//!     .apply(
+//!         "
+//! apiVersion: batch/v1
+//! kind: Job
+//! metadata: {name: migrate}
+//! spec:
+//!   backoffLimit: 0
+//!   template:
+//!     metadata: {annotations: {windlass.dev/sim.exit-code: '3'}}
+//!     spec: {restartPolicy: Never, containers: [{name: main, image: busybox}]}
+//! ",
+//!     )
+//!     .await?;
+//! wait_for(&namespace.api::<Job>(), "migrate", |job| {
+//!     job.status.as_ref().is_some_and(|status| status.failed == Some(1))
+//! })
+//! .await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | share one cluster between tests | [`SharedCluster`], [`TestNamespace`] |
+//! | wait for an outcome | [`wait_for`], [`wait_gone`], [`wait_for_list`], [`eventually`], [`Wait`] |
+//! | make pods and nodes misbehave | [`PodBehavior`], [`SimulatedNode`] |
+//! | check what happened to a disk | [`SimulatedCsi`], [`storage_class`] |
+//! | find or install the binaries | [`Installer`] |
+
+mod apply;
+mod background;
+mod builder;
+mod cluster;
+mod crypto;
+mod error;
+mod install;
+mod namespace;
+mod plane;
+mod report;
+mod shared;
+mod sim;
+pub mod storage_class;
+mod view;
+mod wait;
+
+pub use builder::ClusterBuilder;
+pub use cluster::Cluster;
+pub use error::{Error, Result};
+pub use install::{Binaries, Installer};
+pub use namespace::TestNamespace;
+pub use plane::Process;
+pub use shared::SharedCluster;
+pub use sim::{DetachHold, DiskState, NodeOptions, PodBehavior, SimulatedCsi, SimulatedNode};
+pub use wait::{Wait, eventually, wait_for, wait_for_list, wait_gone};

@@ -1,0 +1,119 @@
+//! Stand-ins for the kubelets and for one CSI driver. Everything else in a cluster is real.
+
+mod csi;
+mod feed;
+mod node;
+mod node_options;
+mod node_status;
+mod pod;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, atomic::AtomicU32},
+    time::Duration,
+};
+
+use k8s_openapi::{
+    api::{
+        core::v1::{Node, PersistentVolume, PersistentVolumeClaim},
+        storage::v1::VolumeAttachment,
+    },
+    apimachinery::pkg::apis::meta::v1::Time,
+    jiff::Timestamp,
+};
+use kube::{Api, Client};
+use tokio::{runtime::Handle, sync::watch};
+
+pub use self::{
+    csi::{DetachHold, DiskState, SimulatedCsi},
+    node::SimulatedNode,
+    node_options::NodeOptions,
+    pod::PodBehavior,
+};
+use self::{feed::Mirror, node::Machine};
+use crate::Result;
+
+/// What the simulated parts share. There is one watch a kind, however many nodes there are.
+struct World {
+    client: Client,
+    runtime: Handle,
+    heartbeat: Duration,
+    machines: watch::Sender<BTreeMap<String, Machine>>,
+    /// The CSI volumes that pods have mounted, by node and pod UID.
+    mounts: watch::Sender<BTreeMap<(String, String), Vec<String>>>,
+    addresses: AtomicU32,
+    csi: SimulatedCsi,
+    nodes: Mirror<Node>,
+    claims: Mirror<PersistentVolumeClaim>,
+    volumes: Mirror<PersistentVolume>,
+    attachments: Mirror<VolumeAttachment>,
+}
+
+pub(crate) struct Simulator(Arc<World>);
+
+impl Simulator {
+    /// Starts on the current runtime, and runs as long as that does.
+    pub(crate) async fn start(client: Client, heartbeat: Duration) -> Result<Self> {
+        csi::register(&client).await?;
+        let world = Arc::new(World {
+            runtime: Handle::current(),
+            heartbeat,
+            machines: watch::Sender::default(),
+            mounts: watch::Sender::default(),
+            addresses: AtomicU32::new(2),
+            csi: SimulatedCsi::new(),
+            nodes: Mirror::default(),
+            claims: Mirror::default(),
+            volumes: Mirror::default(),
+            attachments: Mirror::default(),
+            client,
+        });
+        feed::follow(&world, None, Some(&world.nodes), |_, _| async {});
+        feed::follow(&world, Some("spec.nodeName!="), None, pod::run);
+        feed::follow(&world, None, Some(&world.claims), csi::provision);
+        feed::follow(&world, None, Some(&world.volumes), csi::reclaim);
+        feed::follow(&world, None, Some(&world.attachments), csi::attach);
+        Ok(Self(world))
+    }
+
+    pub(crate) async fn add_node(&self, options: NodeOptions) -> Result<SimulatedNode> {
+        SimulatedNode::add(Arc::clone(&self.0), options).await
+    }
+
+    pub(crate) fn node(&self, name: &str) -> Option<SimulatedNode> {
+        self.0
+            .machine(name)
+            .map(|_| SimulatedNode::new(Arc::clone(&self.0), name))
+    }
+
+    pub(crate) fn nodes(&self) -> Vec<SimulatedNode> {
+        let machines = self.0.machines.borrow();
+        machines
+            .keys()
+            .map(|name| SimulatedNode::new(Arc::clone(&self.0), name))
+            .collect()
+    }
+
+    pub(crate) fn csi(&self) -> &SimulatedCsi {
+        &self.0.csi
+    }
+}
+
+impl World {
+    fn all<K: kube::Resource<DynamicType = ()>>(&self) -> Api<K> {
+        Api::all(self.client.clone())
+    }
+
+    fn machine(&self, name: &str) -> Option<Machine> {
+        self.machines.borrow().get(name).cloned()
+    }
+}
+
+/// The server keeps whole seconds. Anything finer would make an unchanged status look changed.
+fn stamp(time: Timestamp) -> Time {
+    Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
+}
+
+fn truth(holds: bool) -> String {
+    if holds { "True" } else { "False" }.to_owned()
+}
