@@ -7,9 +7,9 @@ use crate::readiness::{both, object, says};
 fn check(ready: &Value, changes: &[(&str, Value, &str)]) {
     assert_eq!(both(ready), (Current, Current));
     for (field, value, expected) in changes {
-        let mut changed = ready.clone();
-        changed["status"][field] = value.clone();
-        assert_eq!(says(&changed), *expected, "{field}");
+        let mut object = ready.clone();
+        object["status"][field] = value.clone();
+        assert_eq!(says(&object), *expected, "{field}");
     }
 }
 
