@@ -38,6 +38,8 @@
 //! | wait for an outcome | [`wait_for`], [`wait_gone`], [`wait_for_list`], [`eventually`], [`Wait`] |
 //! | make pods and nodes misbehave | [`PodBehavior`], [`SimulatedNode`] |
 //! | check what happened to a disk | [`SimulatedCsi`], [`storage_class`] |
+//! | record requests and inject faults | [`Faults`] |
+//! | crash a controller at every write | [`Sweep`], [`Scenario`] |
 //! | find or install the binaries | [`Installer`] |
 
 mod apply;
@@ -46,6 +48,7 @@ mod builder;
 mod cluster;
 mod crypto;
 mod error;
+mod faults;
 mod install;
 mod namespace;
 mod plane;
@@ -53,15 +56,20 @@ mod report;
 mod shared;
 mod sim;
 pub mod storage_class;
+mod sweep;
 mod view;
 mod wait;
 
 pub use builder::ClusterBuilder;
 pub use cluster::Cluster;
 pub use error::{Error, Result};
+pub use faults::{
+    CrashPoint, Fault, FaultService, Faults, Injection, Match, Outcome, RecordedRequest, Verb,
+};
 pub use install::{Binaries, Installer};
 pub use namespace::TestNamespace;
 pub use plane::Process;
 pub use shared::SharedCluster;
 pub use sim::{DetachHold, DiskState, NodeOptions, PodBehavior, SimulatedCsi, SimulatedNode};
+pub use sweep::{Invariant, Launch, Scenario, Sweep, SweepFailure, SweepReport, Trial, Violation};
 pub use wait::{Wait, eventually, wait_for, wait_for_list, wait_gone};

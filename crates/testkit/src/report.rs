@@ -4,12 +4,20 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Event;
 use kube::{Api, Client, api::ListParams};
+use serde::Serialize;
 use serde_json::Value;
 use tokio::time::timeout;
 
 /// More objects than this are only named.
 const SHOWN: usize = 10;
 const EVENTS_LIMIT: Duration = Duration::from_secs(5);
+
+pub(crate) fn to_json(objects: &[impl Serialize]) -> Vec<Value> {
+    objects
+        .iter()
+        .filter_map(|object| serde_json::to_value(object).ok())
+        .collect()
+}
 
 pub(crate) async fn describe(
     client: Client,

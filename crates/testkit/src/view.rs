@@ -46,6 +46,12 @@ impl<K: Resource> View<K> {
         true
     }
 
+    pub(crate) fn replace(&mut self, objects: Vec<K>) {
+        self.objects = objects;
+        self.objects
+            .sort_by_cached_key(|object| (object.namespace(), object.name_any()));
+    }
+
     pub(crate) fn get(&self, namespace: Option<&str>, name: &str) -> Option<&K> {
         self.position(namespace, Some(name))
             .ok()

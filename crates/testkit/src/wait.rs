@@ -10,7 +10,8 @@ use tokio::time::{sleep, timeout};
 
 use crate::{Error, Result, report, view::View};
 
-const RETRY: Duration = Duration::from_millis(100);
+pub(crate) const DEFAULT_LIMIT: Duration = Duration::from_mins(1);
+pub(crate) const RETRY: Duration = Duration::from_millis(100);
 
 /// A wait with other settings than those of [`wait_for`] and its siblings.
 ///
@@ -33,7 +34,7 @@ pub struct Wait {
 impl Default for Wait {
     fn default() -> Self {
         Self {
-            limit: Duration::from_mins(1),
+            limit: DEFAULT_LIMIT,
             selection: watcher::Config::default(),
         }
     }
@@ -188,11 +189,7 @@ impl Wait {
         if let Ok(Some(outcome)) = timeout(self.limit, watching).await {
             return Ok(outcome);
         }
-        let objects = view
-            .objects
-            .iter()
-            .filter_map(|object| serde_json::to_value(object).ok())
-            .collect();
+        let objects = report::to_json(&view.objects);
         let report = report::describe(api.clone().into_client(), objects, failure).await;
         Err(Error::Timeout {
             what,

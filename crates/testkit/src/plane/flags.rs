@@ -11,6 +11,11 @@ pub(super) const SCHEDULER_KUBECONFIG: &str = "scheduler.kubeconfig";
 const ETCD_CLIENTS: &str = "unix://etcd-clients:0";
 const ETCD_PEERS: &str = "unix://etcd-peers:0";
 
+/// A killed etcd leaves its socket files, and the next one can't bind over them.
+pub(super) fn etcd_socket_files() -> [&'static str; 2] {
+    [ETCD_CLIENTS, ETCD_PEERS].map(|url| url.trim_start_matches("unix://"))
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Tuning {
     pub(crate) node_grace: Duration,
@@ -101,7 +106,7 @@ fn etcd(command: &mut Command) {
         .arg(format!("--initial-cluster=test={ETCD_PEERS}"))
         // A lone member still waits out an election before it serves.
         .args(["--heartbeat-interval=20", "--election-timeout=200"])
-        // As variables, because a version that lacks a setting then only warns.
+        // As a variable, because a version that lacks the setting then only warns.
         .env("ETCD_UNSAFE_NO_FSYNC", "true");
     if cfg!(target_arch = "aarch64") {
         command.env("ETCD_UNSUPPORTED_ARCH", "arm64");

@@ -192,6 +192,11 @@ impl ControlPlane {
         {
             return Ok(());
         }
+        if component == Component::Etcd {
+            for file in flags::etcd_socket_files() {
+                let _ = fs::remove_file(self.dir().join(file));
+            }
+        }
         let mut command = Command::new(self.binaries.dir().join(component.program()));
         // The caller's KUBECONFIG, proxy and ETCD_* settings must not reach the components.
         command

@@ -45,7 +45,7 @@ kill -s KILL 0"#;
 
 const JANITOR: &str = r#"
 read -r _
-grep -o "\"hostPath\":{\"path\":\"$2/[0-9a-f-]\{36\}\"" "$1/volumes.log" | cut -d '"' -f 6 |
+grep -ho "\"hostPath\":{\"path\":\"$2/[0-9a-f-]\{36\}\"" "$1"/volumes*.log | cut -d '"' -f 6 |
     while read -r volume; do rm -rf "$volume"; done
 rm -rf "$1""#;
 

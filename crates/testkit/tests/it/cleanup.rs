@@ -2,7 +2,8 @@
 
 use std::{
     env, fs,
-    future::{pending, ready},
+    future::ready,
+    io,
     os::unix::{fs::symlink, process::CommandExt as _},
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -10,6 +11,7 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
+use tokio::signal::unix;
 use windlass_testkit::{
     Binaries, Cluster, Error, Installer, SharedCluster, Wait, eventually, storage_class,
 };
@@ -55,9 +57,17 @@ async fn leaves_nothing(test: &str, signal: Option<Signal>) {
             .unwrap();
         let volume = provision(cluster).await;
         assert!(processes_under(cluster.dir()).len() >= 8);
+        let mut interrupts = unix::signal(unix::SignalKind::interrupt()).unwrap();
         symlink(volume, report).unwrap();
         assert!(signal.is_some(), "the victim panics");
-        return pending().await;
+        // A background job inherits an ignored SIGINT, so the victim acts out the default: an exit
+        // with no destructors. It also ends if the test that started it does.
+        let orphaned = tokio::task::spawn_blocking(|| io::read_to_string(io::stdin()));
+        tokio::select! {
+            _ = interrupts.recv() => {}
+            _ = orphaned => {}
+        }
+        std::process::exit(130);
     }
 
     let bystander = provision(cluster().await).await;
@@ -74,6 +84,7 @@ async fn leaves_nothing(test: &str, signal: Option<Signal>) {
             ("TMPDIR", root.path()),
             ("KUBECONFIG", &kubeconfig),
         ])
+        .stdin(Stdio::piped())
         .stdout(Stdio::null())
         .process_group(0)
         .spawn()

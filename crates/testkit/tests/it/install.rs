@@ -111,7 +111,7 @@ impl Site {
             listener
                 .incoming()
                 .take(100)
-                .for_each(|stream| server.answer(stream.unwrap()))
+                .for_each(|stream| server.answer(stream.unwrap()));
         });
         let installer = Installer::from_env()
             .cache_dir(cache)

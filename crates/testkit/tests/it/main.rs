@@ -6,9 +6,12 @@
 mod access;
 mod apply;
 mod cleanup;
+mod faults;
 mod fixture;
 mod install;
 mod nodes;
+mod planted;
 mod pods;
 mod storage;
+mod sweep;
 mod waits;

@@ -10,6 +10,8 @@ use windlass_testkit::{PodBehavior, TestNamespace, Wait, wait_for, wait_for_list
 
 use crate::fixture::{cluster, container, is_ready, phase, pod, start_pod, waiting_reason};
 
+type Symptom = fn(&Pod) -> bool;
+
 async fn start_job(namespace: &TestNamespace, behavior: PodBehavior) {
     let template = pod("job", &behavior, json!({"restartPolicy": "Never"}));
     let template = json!({"metadata": template["metadata"], "spec": template["spec"]});
@@ -160,7 +162,7 @@ async fn a_pod_fails_at_its_deadline() {
 #[tokio::test]
 async fn a_broken_pod_shows_why_and_recovers_when_mended() {
     let namespace = cluster().await.namespace("broken").await;
-    let cases: [(_, _, fn(&Pod) -> bool); 4] = [
+    let cases: [(_, _, Symptom); 4] = [
         ("crashing", PodBehavior::new().crash_loop(), |pod| {
             waiting_reason(pod) == Some("CrashLoopBackOff")
                 && container(pod).unwrap().restart_count > 0
@@ -168,7 +170,11 @@ async fn a_broken_pod_shows_why_and_recovers_when_mended() {
         (
             "unpullable",
             PodBehavior::new().image_pull_failure(),
-            |pod| waiting_reason(pod) == Some("ImagePullBackOff") && phase(pod) == "Pending",
+            |pod| {
+                json!(pod)["status"]["initContainerStatuses"][0]["state"]["waiting"]["reason"]
+                    == "ImagePullBackOff"
+                    && phase(pod) == "Pending"
+            },
         ),
         ("unready", PodBehavior::new().never_ready(), |pod| {
             phase(pod) == "Running"

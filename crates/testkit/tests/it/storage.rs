@@ -213,10 +213,8 @@ async fn a_copy_of_a_volume_deletes_the_disk_only_if_it_names_the_provisioner() 
         cluster.csi().disk("static-annotated"),
         Some(DiskState::Deleted)
     );
-    wait_for(&volumes, "static-plain", |volume| {
-        json!(volume)["status"]["phase"] == "Failed"
-    })
-    .await
-    .unwrap();
+    wait_for(&volumes, "static-plain", is_released)
+        .await
+        .unwrap();
     assert_eq!(cluster.csi().disk("static-plain"), Some(DiskState::Exists));
 }

@@ -1,0 +1,214 @@
+use std::{
+    future::pending,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use http::{Request, Response, StatusCode};
+use http_body_util::{BodyExt as _, Full, combinators::UnsyncBoxBody};
+use kube::{client::Body, core::Status};
+use tokio::{sync::Mutex, time::sleep};
+use tower::{BoxError, Layer, Service, ServiceExt as _};
+
+use super::{Fault, Faults, Outcome, RecordedRequest, Verb, state::Verdict, watch};
+
+pub(super) type ReplyBody = UnsyncBoxBody<Bytes, BoxError>;
+
+/// The service that [`Faults`] puts around a client's own.
+#[derive(Debug)]
+pub struct FaultService<S> {
+    faults: Faults,
+    // Shared with each response future, since a held request reaches it only later.
+    inner: Arc<Mutex<S>>,
+}
+
+impl<S> Clone for FaultService<S> {
+    fn clone(&self) -> Self {
+        Self {
+            faults: self.faults.clone(),
+            inner: Arc::clone(&self.inner),
+        }
+    }
+}
+
+impl<S> Layer<S> for Faults {
+    type Service = FaultService<S>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        FaultService {
+            faults: self.clone(),
+            inner: Arc::new(Mutex::new(inner)),
+        }
+    }
+}
+
+impl<S, B> Service<Request<Body>> for FaultService<S>
+where
+    S: Service<Request<Body>, Response = Response<B>, Error: Into<BoxError>, Future: Send>
+        + Send
+        + 'static,
+    B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    type Response = Response<ReplyBody>;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        let recorded = RecordedRequest::new(&request);
+        let (number, verdict) = self.faults.update(|state| state.admit(&recorded));
+        let in_flight = matches!(verdict, Verdict::SendLast);
+        let exchange = Exchange {
+            faults: self.faults.clone(),
+            request: recorded,
+            number,
+            in_flight,
+        };
+        let inner = Arc::clone(&self.inner);
+        let send = async move {
+            let mut inner = inner.lock().await;
+            inner.ready().await.map_err(Into::into)?;
+            let reply = inner.call(request);
+            drop(inner);
+            let reply = reply.await.map_err(Into::into)?;
+            Ok(reply.map(|body| body.map_err(Into::into).boxed_unsync()))
+        };
+        Box::pin(exchange.run(verdict, Box::pin(send)))
+    }
+}
+
+type Reply = Result<Response<ReplyBody>, BoxError>;
+
+/// One request on its way. Its record is completed even if the caller gives up.
+struct Exchange {
+    faults: Faults,
+    request: RecordedRequest,
+    number: Option<usize>,
+    in_flight: bool,
+}
+
+impl Exchange {
+    async fn run(mut self, verdict: Verdict, send: BoxFuture<'static, Reply>) -> Reply {
+        let rule = match verdict {
+            Verdict::Withhold => return self.never(Outcome::Withheld).await,
+            Verdict::Send | Verdict::SendLast => None,
+            Verdict::Inject(fault, wire) => Some((fault, wire)),
+        };
+        match &rule {
+            Some((Fault::Status(code), wire)) => {
+                self.settle(Outcome::Injected(*code));
+                wire.trip(&self.request);
+                return refusal(*code);
+            }
+            Some((Fault::Hang, wire)) => {
+                self.settle(Outcome::Withheld);
+                wire.trip(&self.request);
+                return pending().await;
+            }
+            Some((Fault::Delay(delay), wire)) => {
+                wire.trip(&self.request);
+                sleep(*delay).await;
+            }
+            Some((Fault::Hold, wire)) => {
+                wire.trip(&self.request);
+                wire.released.cancelled().await;
+            }
+            Some((Fault::LoseReply | Fault::HoldReply, _)) | None => {}
+        }
+        if !self.depart() {
+            return self.never(Outcome::Withheld).await;
+        }
+
+        let reply = send.await;
+        let code = reply.as_ref().ok().map(|reply| reply.status().as_u16());
+        let lost = code.map_or(Outcome::Failed, Outcome::ReplyLost);
+        match &rule {
+            Some((Fault::LoseReply, wire)) => {
+                self.settle(lost);
+                wire.trip(&self.request);
+                return Err("the connection broke before the reply, by an injected fault".into());
+            }
+            Some((Fault::HoldReply, wire)) => {
+                self.settle(Outcome::Pending);
+                wire.trip(&self.request);
+                wire.released.cancelled().await;
+            }
+            _ => {}
+        }
+        if self.faults.is_stopped() {
+            return self.never(lost).await;
+        }
+        self.settle(code.map_or(Outcome::Failed, Outcome::Answered));
+        if self.request.verb == Verb::Watch && code == Some(200) {
+            return Ok(
+                reply?.map(|body| watch::intercept(&self.faults, self.request.clone(), body))
+            );
+        }
+        reply
+    }
+
+    /// Returns whether the request may leave: not if the controller has stopped meanwhile.
+    fn depart(&mut self) -> bool {
+        self.in_flight
+            || self.faults.update(|state| {
+                self.in_flight = !state.stopped && self.request.is_write();
+                state.writes_in_flight += usize::from(self.in_flight);
+                !state.stopped
+            })
+    }
+
+    fn settle(&mut self, outcome: Outcome) {
+        self.request.outcome = outcome;
+        let landed = std::mem::take(&mut self.in_flight);
+        self.faults.update(|state| {
+            state.writes_in_flight -= usize::from(landed);
+            if let Some(number) = self.number {
+                state.settle(number, outcome);
+            }
+        });
+    }
+
+    async fn never(mut self, outcome: Outcome) -> Reply {
+        self.settle(outcome);
+        pending().await
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        if self.request.outcome == Outcome::Pending {
+            self.settle(Outcome::Failed);
+        }
+    }
+}
+
+pub(super) fn injected_status(code: u16) -> Status {
+    let reason = match code {
+        400 => "BadRequest",
+        401 => "Unauthorized",
+        403 => "Forbidden",
+        404 => "NotFound",
+        409 => "Conflict",
+        410 => "Expired",
+        422 => "Invalid",
+        429 => "TooManyRequests",
+        500 => "InternalError",
+        503 => "ServiceUnavailable",
+        504 => "Timeout",
+        _ => "",
+    };
+    Status::failure("injected fault", reason).with_code(code)
+}
+
+fn refusal(code: u16) -> Reply {
+    let body = Full::from(serde_json::to_vec(&injected_status(code))?).map_err(BoxError::from);
+    let reply = Response::builder()
+        .status(StatusCode::from_u16(code)?)
+        .header("content-type", "application/json");
+    Ok(reply.body(body.boxed_unsync())?)
+}

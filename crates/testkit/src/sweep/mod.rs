@@ -1,0 +1,216 @@
+//! Runs a scenario once for each way in which its controller could be interrupted.
+
+mod invariant;
+mod outcome;
+mod run;
+mod scenario;
+
+use std::{collections::BTreeSet, env, time::Duration};
+
+use rand::{SeedableRng as _, rngs::StdRng, seq::index};
+
+pub use self::{
+    invariant::Invariant,
+    outcome::{SweepFailure, SweepReport, Trial, Violation},
+    scenario::{Launch, Scenario},
+};
+use self::{
+    outcome::REPLAY,
+    run::{Passed, Run},
+};
+use crate::{Cluster, CrashPoint, Error};
+
+/// Runs a [`Scenario`] cleanly to learn its writes, then with a crash before and after each of
+/// them, and then with each of the controller's watches lagging.
+///
+/// Every run must keep the invariants throughout, converge, and end in silence.
+///
+/// ```no_run
+/// use windlass_testkit::{Cluster, Scenario, Sweep, SweepFailure};
+///
+/// # async fn example(cluster: &Cluster, fill: impl Scenario) -> Result<(), SweepFailure> {
+/// let report = Sweep::new("fill").sample(8, 42).run(cluster, &fill).await?;
+/// println!("{} runs passed", report.passed.len());
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Sweep {
+    name: String,
+    only: Option<Trial>,
+    sample: Option<(usize, u64)>,
+    quiet: Duration,
+    lag: Duration,
+    limit: Duration,
+    silence_limit: Duration,
+}
+
+impl Sweep {
+    /// A full sweep. `WINDLASS_SWEEP_REPLAY=NAME:TRIAL` narrows the sweep of that name to one [`Trial`].
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            only: None,
+            sample: None,
+            quiet: Duration::from_millis(500),
+            lag: Duration::from_millis(500),
+            limit: Duration::from_mins(3),
+            silence_limit: Duration::from_secs(30),
+        }
+    }
+
+    /// Makes only this run.
+    pub fn only(self, trial: Trial) -> Self {
+        Self {
+            only: Some(trial),
+            ..self
+        }
+    }
+
+    /// After the clean run, makes only `count` of the others, chosen by `seed`.
+    pub fn sample(self, count: usize, seed: u64) -> Self {
+        Self {
+            sample: Some((count, seed)),
+            ..self
+        }
+    }
+
+    /// Silence is `period` without a request (500 ms by default), which must begin within `limit`
+    /// (30 s). A loop that is slower than `period` goes unnoticed.
+    pub fn silence(self, period: Duration, limit: Duration) -> Self {
+        Self {
+            quiet: period,
+            silence_limit: limit,
+            ..self
+        }
+    }
+
+    /// How far a stale watch lags. The default is 500 ms.
+    pub fn lag(self, lag: Duration) -> Self {
+        Self { lag, ..self }
+    }
+
+    /// How long each of the scenario's steps may take. The default is three minutes, so that a
+    /// wait inside it fails first, and says more.
+    pub fn step_limit(self, limit: Duration) -> Self {
+        Self { limit, ..self }
+    }
+
+    /// Makes the runs, one after another.
+    ///
+    /// # Errors
+    ///
+    /// At the first run that fails, with its requests and how to replay it.
+    pub async fn run(
+        &self,
+        cluster: &Cluster,
+        scenario: &impl Scenario,
+    ) -> Result<SweepReport, SweepFailure> {
+        let mut report = SweepReport::default();
+        let trials = if let Some(trial) = self.replay()?.or_else(|| self.only.clone()) {
+            vec![trial]
+        } else {
+            let clean = self.attempt(cluster, scenario, &Trial::Clean).await?;
+            let writes = clean.writes;
+            if writes == 0 {
+                let detail = "the controller made no write, so there is nothing to sweep";
+                return Err(self.failure(&Trial::Clean, Violation::Setup, detail.to_owned()));
+            }
+            report.writes = Some(writes);
+            report.passed.push(Trial::Clean);
+            self.choose(writes, clean.watched)
+        };
+        for trial in trials {
+            let passed = self.attempt(cluster, scenario, &trial).await?;
+            if passed.met_fault {
+                &mut report.passed
+            } else {
+                &mut report.unreached
+            }
+            .push(trial);
+        }
+        Ok(report)
+    }
+
+    fn replay(&self) -> Result<Option<Trial>, SweepFailure> {
+        let wanted = env::var(REPLAY).unwrap_or_default();
+        let trial = match wanted.rsplit_once(':') {
+            Some((name, trial)) if name == self.name => trial.parse().map(Some),
+            None if !wanted.is_empty() => {
+                Err(Error::Invalid(format!("{wanted:?} is not NAME:TRIAL")))
+            }
+            _ => Ok(None),
+        };
+        trial.map_err(|error| {
+            self.failure(
+                &Trial::Clean,
+                Violation::Setup,
+                format!("in {REPLAY}, {error}"),
+            )
+        })
+    }
+
+    fn choose(&self, writes: usize, watched: BTreeSet<String>) -> Vec<Trial> {
+        let crashes = (1..=writes)
+            .flat_map(|nth| [CrashPoint::BeforeWrite(nth), CrashPoint::AfterWrite(nth)]);
+        let all: Vec<_> = crashes
+            .map(Trial::Crash)
+            .chain(watched.into_iter().map(Trial::Stale))
+            .collect();
+        let Some((count, seed)) = self.sample else {
+            return all;
+        };
+        let mut chosen = index::sample(
+            &mut StdRng::seed_from_u64(seed),
+            all.len(),
+            count.min(all.len()),
+        )
+        .into_vec();
+        chosen.sort_unstable();
+        chosen.into_iter().map(|index| all[index].clone()).collect()
+    }
+
+    async fn attempt(
+        &self,
+        cluster: &Cluster,
+        scenario: &impl Scenario,
+        trial: &Trial,
+    ) -> Result<Passed, SweepFailure> {
+        let run = Run::new(self, cluster, scenario);
+        Box::pin(run.execute(trial))
+            .await
+            .map_err(|(violation, detail)| SweepFailure {
+                traces: run.traces(),
+                ..self.failure(trial, violation, detail)
+            })
+    }
+
+    fn failure(&self, trial: &Trial, violation: Violation, detail: String) -> SweepFailure {
+        SweepFailure {
+            sweep: self.name.clone(),
+            trial: trial.clone(),
+            violation,
+            detail,
+            traces: Vec::new(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sample_depends_only_on_its_seed() {
+        let choose = |count, seed| {
+            Sweep::new("any")
+                .sample(count, seed)
+                .choose(20, ["pods".to_owned()].into())
+        };
+        assert_eq!(choose(5, 1).len(), 5);
+        assert_eq!(choose(5, 1), choose(5, 1));
+        assert_ne!(choose(5, 1), choose(5, 2));
+        assert_eq!(choose(100, 1).len(), 41);
+    }
+}
