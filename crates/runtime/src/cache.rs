@@ -1,0 +1,204 @@
+mod store;
+mod watch;
+mod write;
+
+use std::{collections::HashSet, fmt::Debug, sync::Arc};
+
+use kube::{
+    Client, Resource, ResourceExt,
+    core::{Selector, SelectorExt, error_boundary::InvalidObject},
+};
+use parking_lot::{Mutex, RwLock};
+use serde::de::DeserializeOwned;
+pub use watch::WatchError;
+
+use self::store::Store;
+use crate::Key;
+
+/// A kind that can be cached. Every kube resource is one.
+pub trait Cacheable:
+    Resource<DynamicType: Clone> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+{
+}
+
+impl<K> Cacheable for K where
+    K: Resource<DynamicType: Clone> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+{
+}
+
+type Listener<K> = Box<dyn Fn(Option<&K>, Option<&K>) + Send + Sync>;
+type Trim<K> = fn(&mut K);
+type Complaint = Box<dyn Fn(&InvalidObject) + Send + Sync>;
+
+/// The objects of one kind, kept current by one watch, with indexes.
+///
+/// Writes made through the cache show in it at once, so a reconciler never acts on a view that is
+/// older than its own last write. Other writers' changes arrive with the usual lag.
+///
+/// Objects lack their managed fields and kubectl's last-applied annotation, and whatever
+/// [`trim`](Self::trim) drops: patch them, never replace them. An object that doesn't decode is
+/// left out, and doesn't disturb the others.
+pub struct Cache<K: Resource>(Arc<Shared<K>>);
+
+struct Shared<K: Resource> {
+    client: Client,
+    kind: K::DynamicType,
+    selector: Selector,
+    store: RwLock<Store<K>>,
+    trims: RwLock<Vec<Trim<K>>>,
+    listeners: RwLock<Vec<Listener<K>>>,
+    complaints: RwLock<Vec<Complaint>>,
+    /// Objects whose creation failed in a way that leaves open whether they exist.
+    in_doubt: Mutex<HashSet<Key>>,
+    synced: tokio::sync::watch::Sender<bool>,
+}
+
+/// Finds a cache's objects by a term derived from them.
+pub struct Index<K: Resource> {
+    cache: Cache<K>,
+    position: usize,
+}
+
+impl<K: Cacheable> Cache<K> {
+    /// An empty cache for all objects of the kind. [`watch`](Self::watch) fills it.
+    pub fn new(client: Client) -> Self
+    where
+        K::DynamicType: Default,
+    {
+        Self::selecting(client, K::DynamicType::default(), Selector::default())
+    }
+
+    /// An empty cache for the objects with matching labels. `kind` is `()` for a typed resource.
+    pub fn selecting(client: Client, kind: K::DynamicType, selector: Selector) -> Self {
+        Self(Arc::new(Shared {
+            client,
+            kind,
+            selector,
+            store: RwLock::new(Store::new()),
+            trims: RwLock::default(),
+            listeners: RwLock::default(),
+            complaints: RwLock::default(),
+            in_doubt: Mutex::default(),
+            synced: tokio::sync::watch::Sender::new(false),
+        }))
+    }
+
+    /// The object under that key.
+    pub fn get(&self, key: &Key) -> Option<Arc<K>> {
+        self.0.store.read().get(key).cloned()
+    }
+
+    /// Every object, in no particular order.
+    pub fn all(&self) -> Vec<Arc<K>> {
+        self.0.store.read().all().cloned().collect()
+    }
+
+    /// Adds an index. `terms` gives the terms that an object is found under, and must not read the cache.
+    pub fn index<I>(&self, terms: impl Fn(&K) -> I + Send + Sync + 'static) -> Index<K>
+    where
+        I: IntoIterator<Item = String>,
+    {
+        let terms = Box::new(move |object: &K| terms(object).into_iter().collect());
+        Index {
+            cache: self.clone(),
+            position: self.0.store.write().add_index(terms),
+        }
+    }
+
+    /// Drops fields from every object that arrives from now on. See [`trim`](crate::trim).
+    pub fn trim(&self, trim: fn(&mut K)) {
+        self.0.trims.write().push(trim);
+    }
+
+    /// Calls `listener` with the old and new object after each change. It must not block or write.
+    pub fn on_change(&self, listener: impl Fn(Option<&K>, Option<&K>) + Send + Sync + 'static) {
+        self.0.listeners.write().push(Box::new(listener));
+    }
+
+    /// Calls `listener` for an object that doesn't decode, once for each generation of it.
+    pub fn on_undecodable(&self, listener: impl Fn(&InvalidObject) + Send + Sync + 'static) {
+        self.0.complaints.write().push(Box::new(listener));
+    }
+
+    /// Tells the listeners of every object as if it were new. Sends no request.
+    pub fn resync(&self) {
+        for object in self.all() {
+            self.notify(None, Some(&object));
+        }
+    }
+
+    /// Takes in an object that the server just returned, unless something newer is known.
+    pub fn record(&self, object: K) -> Arc<K> {
+        let object = self.admit(object);
+        let meta = object.meta();
+        // Removing the last finalizer deletes the object, and still returns it.
+        let is_deleted =
+            meta.deletion_grace_period_seconds == Some(0) && object.finalizers().is_empty();
+        if is_deleted || !self.0.selector.matches(object.labels()) {
+            self.record_gone(&object);
+        } else {
+            self.change(|store| store.record(object.clone()));
+        }
+        object
+    }
+
+    /// Takes in that the server no longer has this object. A namesake is unaffected.
+    pub fn record_gone(&self, object: &K) {
+        self.change(|store| store.record_gone(object));
+    }
+
+    pub(crate) fn client(&self) -> &Client {
+        &self.0.client
+    }
+
+    fn admit(&self, mut object: K) -> Arc<K> {
+        let meta = object.meta_mut();
+        meta.managed_fields = None;
+        if let Some(annotations) = &mut meta.annotations {
+            annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        }
+        for trim in self.0.trims.read().iter() {
+            trim(&mut object);
+        }
+        Arc::new(object)
+    }
+
+    fn change(&self, edit: impl FnOnce(&mut Store<K>)) {
+        let changes = {
+            let mut store = self.0.store.write();
+            edit(&mut store);
+            store.take_changes()
+        };
+        for (before, after) in changes {
+            self.notify(before.as_deref(), after.as_deref());
+        }
+    }
+
+    fn notify(&self, before: Option<&K>, after: Option<&K>) {
+        for listener in self.0.listeners.read().iter() {
+            listener(before, after);
+        }
+    }
+}
+
+impl<K: Cacheable> Index<K> {
+    /// The objects under that term, ordered by namespace and name.
+    pub fn get(&self, term: &str) -> Vec<Arc<K>> {
+        self.cache.0.store.read().look_up(self.position, term)
+    }
+}
+
+impl<K: Resource> Clone for Cache<K> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<K: Resource> Clone for Index<K> {
+    fn clone(&self) -> Self {
+        Self {
+            cache: self.cache.clone(),
+            position: self.position,
+        }
+    }
+}

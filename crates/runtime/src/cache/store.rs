@@ -1,0 +1,253 @@
+//! What a cache knows, as a synchronous state machine.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use kube::Resource;
+
+use crate::Key;
+
+pub(super) type IndexFn<K> = Box<dyn Fn(&K) -> Vec<String> + Send + Sync>;
+
+type KeysByTerm = HashMap<String, BTreeSet<Key>>;
+
+/// An object before and after a change in what readers see.
+pub(super) type Change<K> = (Option<Arc<K>>, Option<Arc<K>>);
+
+/// The objects that the watch has delivered, overlaid with answers that it hasn't caught up with.
+pub(super) struct Store<K> {
+    watched: HashMap<Key, Arc<K>>,
+    ahead: HashMap<Key, Ahead<K>>,
+    /// The newest version that the watch has delivered. Versions of one kind are ordered.
+    progress: u64,
+    /// Counts lists, to tell whether an answer came before or after the running one began.
+    epoch: u64,
+    listing: HashMap<Key, Arc<K>>,
+    indexes: Vec<(IndexFn<K>, KeysByTerm)>,
+    changes: Vec<Change<K>>,
+}
+
+struct Ahead<K> {
+    object: Arc<K>,
+    is_gone: bool,
+    epoch: u64,
+}
+
+fn version(object: &impl Resource) -> Option<u64> {
+    object.meta().resource_version.as_ref()?.parse().ok()
+}
+
+fn same_object<K: Resource>(a: &K, b: &K) -> bool {
+    a.meta().uid == b.meta().uid
+}
+
+impl<K: Resource> Store<K> {
+    pub(super) fn new() -> Self {
+        Self {
+            watched: HashMap::new(),
+            ahead: HashMap::new(),
+            progress: 0,
+            epoch: 0,
+            listing: HashMap::new(),
+            indexes: Vec::new(),
+            changes: Vec::new(),
+        }
+    }
+
+    pub(super) fn get(&self, key: &Key) -> Option<&Arc<K>> {
+        match self.ahead.get(key) {
+            Some(ahead) => (!ahead.is_gone).then_some(&ahead.object),
+            None => self.watched.get(key),
+        }
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Arc<K>> {
+        let only_ahead = self
+            .ahead
+            .keys()
+            .filter(|key| !self.watched.contains_key(key));
+        self.watched
+            .keys()
+            .chain(only_ahead)
+            .filter_map(|key| self.get(key))
+    }
+
+    pub(super) fn add_index(&mut self, terms: IndexFn<K>) -> usize {
+        let mut index = KeysByTerm::new();
+        for object in self.all() {
+            for term in terms(object) {
+                index.entry(term).or_default().insert(Key::of(&**object));
+            }
+        }
+        self.indexes.push((terms, index));
+        self.indexes.len() - 1
+    }
+
+    pub(super) fn look_up(&self, index: usize, term: &str) -> Vec<Arc<K>> {
+        let keys = self.indexes[index].1.get(term).into_iter().flatten();
+        keys.filter_map(|key| self.get(key)).cloned().collect()
+    }
+
+    pub(super) fn take_changes(&mut self) -> Vec<Change<K>> {
+        std::mem::take(&mut self.changes)
+    }
+
+    /// The watch delivered an object.
+    pub(super) fn apply(&mut self, object: Arc<K>) {
+        let reached = version(&*object);
+        self.edit(&Key::of(&*object), |store, key| {
+            store.watched.insert(key.clone(), object);
+        });
+        self.advance(reached);
+    }
+
+    /// The watch delivered a deletion.
+    pub(super) fn delete(&mut self, object: &impl Resource) {
+        self.edit(&Key::of(object), |store, key| {
+            store.watched.remove(key);
+            if store
+                .ahead
+                .get(key)
+                .is_some_and(|a| a.is_gone && a.object.meta().uid == object.meta().uid)
+            {
+                store.ahead.remove(key);
+            }
+        });
+        self.advance(version(object));
+    }
+
+    pub(super) fn begin_list(&mut self) {
+        self.epoch += 1;
+        self.listing.clear();
+    }
+
+    pub(super) fn list(&mut self, object: Arc<K>) {
+        let key = Key::of(&*object);
+        // Sharing unchanged objects keeps a relist from doubling the memory.
+        let known = self
+            .watched
+            .get(&key)
+            .filter(|known| known.meta().resource_version == object.meta().resource_version);
+        self.listing.insert(key, known.cloned().unwrap_or(object));
+    }
+
+    /// Replaces the content with what was listed, dropping what was deleted meanwhile.
+    pub(super) fn end_list(&mut self) {
+        let mut listed = std::mem::take(&mut self.listing);
+        // Not the larger of old and new: after a restore from backup, versions start again lower.
+        self.progress = listed
+            .values()
+            .filter_map(|object| version(&**object))
+            .max()
+            .unwrap_or(0);
+        let keys: BTreeSet<_> = listed
+            .keys()
+            .chain(self.watched.keys())
+            .chain(self.ahead.keys())
+            .cloned()
+            .collect();
+        for key in keys {
+            self.edit(&key, |store, key| {
+                let listed = listed.remove(key);
+                let still_ahead = store.ahead.get(key).is_some_and(|ahead| {
+                    let unconfirmed = if ahead.is_gone {
+                        listed
+                            .as_deref()
+                            .is_some_and(|listed| same_object(listed, &ahead.object))
+                    } else {
+                        version(&*ahead.object) > Some(store.progress)
+                    };
+                    ahead.epoch == store.epoch && unconfirmed
+                });
+                if !still_ahead {
+                    store.ahead.remove(key);
+                }
+                match listed {
+                    Some(object) => store.watched.insert(key.clone(), object),
+                    None => store.watched.remove(key),
+                };
+            });
+        }
+    }
+
+    /// The server answered a request with this object.
+    pub(super) fn record(&mut self, object: Arc<K>) {
+        let key = Key::of(&*object);
+        let superseded = self.ahead.get(&key).is_some_and(|ahead| {
+            version(&*ahead.object) >= version(&*object)
+                || (ahead.is_gone && same_object(&*ahead.object, &object))
+        });
+        if version(&*object) > Some(self.progress) && !superseded {
+            let ahead = Ahead {
+                object,
+                is_gone: false,
+                epoch: self.epoch,
+            };
+            self.edit(&key, |store, key| {
+                store.ahead.insert(key.clone(), ahead);
+            });
+        }
+    }
+
+    /// The server said that this object no longer exists.
+    pub(super) fn record_gone(&mut self, gone: &K) {
+        let key = Key::of(gone);
+        // If we don't show it, its deletion may have been delivered, and nothing would lift the mark.
+        if let Some(object) = self
+            .get(&key)
+            .filter(|shown| same_object(&***shown, gone))
+            .cloned()
+        {
+            let ahead = Ahead {
+                object,
+                is_gone: true,
+                epoch: self.epoch,
+            };
+            self.edit(&key, |store, key| {
+                store.ahead.insert(key.clone(), ahead);
+            });
+        }
+    }
+
+    fn advance(&mut self, reached: Option<u64>) {
+        self.progress = self.progress.max(reached.unwrap_or(0));
+        let caught_up = self
+            .ahead
+            .iter()
+            .filter(|(_, a)| !a.is_gone && version(&*a.object) <= Some(self.progress));
+        for key in caught_up.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            self.edit(&key, |store, key| drop(store.ahead.remove(key)));
+        }
+    }
+
+    /// Runs an edit of one key, and brings the indexes and the list of changes up to date.
+    fn edit(&mut self, key: &Key, edit: impl FnOnce(&mut Self, &Key)) {
+        let before = self.get(key).cloned();
+        edit(self, key);
+        let after = self.get(key).cloned();
+        let stamp =
+            |object: &Option<Arc<K>>| object.as_ref().map(|o| o.meta().resource_version.clone());
+        if stamp(&before) == stamp(&after) {
+            return;
+        }
+        for (terms, index) in &mut self.indexes {
+            for term in before.as_deref().map(&*terms).unwrap_or_default() {
+                if index
+                    .get_mut(&term)
+                    .is_some_and(|keys| keys.remove(key) && keys.is_empty())
+                {
+                    index.remove(&term);
+                }
+            }
+            for term in after.as_deref().map(&*terms).unwrap_or_default() {
+                index.entry(term).or_default().insert(key.clone());
+            }
+        }
+        self.changes.push((before, after));
+    }
+}
+
+#[cfg(test)]
+mod tests;

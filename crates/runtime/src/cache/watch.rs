@@ -1,0 +1,178 @@
+//! Feeds a cache from a list and a watch.
+
+use std::{collections::HashMap, convert::Infallible, time::Duration};
+
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use kube::{
+    Api,
+    core::{DeserializeGuard, PartialObjectMeta, PartialObjectMetaExt},
+    runtime::watcher::{self, Event},
+};
+
+use super::{Cache, Cacheable};
+use crate::{Delays, ErrorExt, Key, errors};
+
+/// Short, so that work resumes soon after the server does.
+const RECONNECT: Delays = Delays::new(Duration::from_millis(100), Duration::from_secs(5));
+
+/// Why a cache couldn't be filled for the first time.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum WatchError {
+    /// The server doesn't know the kind.
+    #[error("the cluster doesn't serve {resource}: its CustomResourceDefinition isn't installed")]
+    #[non_exhaustive]
+    NotServed {
+        /// The plural and the group.
+        resource: String,
+    },
+    /// The request was refused, or never arrived.
+    #[error("can't list {resource}")]
+    #[non_exhaustive]
+    List {
+        /// The plural and the group.
+        resource: String,
+        /// What went wrong.
+        source: kube::Error,
+    },
+}
+
+/// The generation in which each undecodable object was last reported.
+type Reported = HashMap<Key, (Option<String>, Option<i64>)>;
+
+impl<K: Cacheable> Cache<K> {
+    /// Lists the objects, then follows their changes for as long as the future is polled.
+    ///
+    /// # Errors
+    /// If the first list fails. Later failures are logged and retried.
+    pub async fn watch(&self) -> Result<Infallible, WatchError> {
+        let mut events = self.events();
+        let mut reported = Reported::new();
+        let mut failures = 0;
+        loop {
+            match events.next().await {
+                Some(Ok(event)) => {
+                    // `Init` comes before each attempt to list, so it proves nothing.
+                    if !matches!(event, Event::Init) {
+                        failures = 0;
+                    }
+                    self.take_in(event, &mut reported);
+                }
+                Some(Err(watcher::Error::InitialListFailed(source))) if !self.is_synced() => {
+                    let resource = self.resource();
+                    return Err(if source.is_not_found() {
+                        WatchError::NotServed { resource }
+                    } else {
+                        WatchError::List { resource, source }
+                    });
+                }
+                Some(Err(watcher::Error::WatchError(status)))
+                    if status.code == 410 && failures == 0 =>
+                {
+                    failures += 1;
+                    tracing::debug!(
+                        resource = self.resource(),
+                        "the watch fell behind; listing again"
+                    );
+                }
+                Some(Err(error)) => {
+                    failures += 1;
+                    let cause =
+                        errors::describe(std::error::Error::source(&error).unwrap_or(&error));
+                    tracing::warn!(
+                        resource = self.resource(),
+                        cause,
+                        "the watch failed; retrying"
+                    );
+                    let delay = RECONNECT.after(failures, &mut rand::rng());
+                    tokio::time::sleep(delay).await;
+                }
+                None => events = self.events(),
+            }
+        }
+    }
+
+    /// Whether the first list is in. Until then, an absent object means nothing.
+    pub fn is_synced(&self) -> bool {
+        *self.0.synced.borrow()
+    }
+
+    /// Waits until the first list is in.
+    pub async fn synced(&self) {
+        // It fails only without a sender, and `self` holds that.
+        let _ = self.0.synced.subscribe().wait_for(|&synced| synced).await;
+    }
+
+    fn resource(&self) -> String {
+        let (plural, group) = (K::plural(&self.0.kind), K::group(&self.0.kind));
+        if group.is_empty() {
+            plural.into()
+        } else {
+            format!("{plural}.{group}")
+        }
+    }
+
+    fn events(&self) -> BoxStream<'static, watcher::Result<Event<DeserializeGuard<K>>>> {
+        let mut config = watcher::Config::default();
+        if !self.0.selector.selects_all() {
+            config = config.labels_from(&self.0.selector);
+        }
+        let client = self.0.client.clone();
+        if !K::metadata_api() {
+            return watcher::watcher(Api::all_with(client, &self.0.kind), config).boxed();
+        }
+        // The guard would hide that only metadata is wanted, and metadata always decodes.
+        let guard = |object| DeserializeGuard(Ok(object));
+        let events = watcher::watcher(Api::<K>::all_with(client, &self.0.kind), config);
+        events
+            .map_ok(move |event| match event {
+                Event::Apply(object) => Event::Apply(guard(object)),
+                Event::Delete(object) => Event::Delete(guard(object)),
+                Event::InitApply(object) => Event::InitApply(guard(object)),
+                Event::Init => Event::Init,
+                Event::InitDone => Event::InitDone,
+            })
+            .boxed()
+    }
+
+    fn take_in(&self, event: Event<DeserializeGuard<K>>, reported: &mut Reported) {
+        if let Event::Apply(guard) | Event::InitApply(guard) = &event
+            && let Err(invalid) = &guard.0
+        {
+            let key = Key::of(guard);
+            let generation = (invalid.metadata.uid.clone(), invalid.metadata.generation);
+            if reported.insert(key.clone(), generation.clone()) != Some(generation) {
+                tracing::warn!(resource = self.resource(), %key, error = invalid.error, "ignoring an object that doesn't decode");
+                self.0
+                    .complaints
+                    .read()
+                    .iter()
+                    .for_each(|listener| listener(invalid));
+            }
+        }
+        match event {
+            Event::Apply(DeserializeGuard(Ok(object))) => {
+                let object = self.admit(object);
+                self.change(|store| store.apply(object));
+            }
+            Event::Apply(DeserializeGuard(Err(invalid))) => {
+                let remains: PartialObjectMeta = invalid.metadata.into_response_partial();
+                self.change(|store| store.delete(&remains));
+            }
+            Event::Delete(object) => {
+                reported.remove(&Key::of(&object));
+                self.change(|store| store.delete(&object));
+            }
+            Event::Init => self.change(super::Store::begin_list),
+            Event::InitApply(DeserializeGuard(Ok(object))) => {
+                let object = self.admit(object);
+                self.change(|store| store.list(object));
+            }
+            Event::InitApply(DeserializeGuard(Err(_))) => {}
+            Event::InitDone => {
+                self.change(super::Store::end_list);
+                self.0.synced.send_replace(true);
+            }
+        }
+    }
+}

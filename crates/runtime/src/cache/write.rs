@@ -1,0 +1,160 @@
+//! Requests whose answers go straight into the cache.
+
+use std::sync::Arc;
+
+use kube::{
+    api::{DeleteParams, GetParams, Preconditions, PropagationPolicy},
+    core::Request,
+};
+use serde::Serialize;
+
+use super::{Cache, Cacheable};
+use crate::{ErrorExt, Key, request};
+
+impl<K: Cacheable> Cache<K> {
+    /// Creates the object under `key` from `manifest`, which may be typed or raw JSON.
+    ///
+    /// An unknown field is refused, not dropped.
+    ///
+    /// # Errors
+    /// If the request fails. Where the object may exist all the same, [`settle`](Self::settle)
+    /// finds out.
+    pub async fn create(&self, key: &Key, manifest: &impl Serialize) -> kube::Result<Arc<K>> {
+        // kube's `PostParams` has no field validation.
+        let request = http::Request::post(format!(
+            "{}?fieldValidation=Strict",
+            self.collection(key).url_path
+        ))
+        .header(http::header::CONTENT_TYPE, "application/json")
+        .body(serde_json::to_vec(manifest).map_err(kube::Error::SerdeError)?)
+        .map_err(kube::Error::HttpError)?;
+        let result = self.0.client.request(request).await;
+        if result
+            .as_ref()
+            .is_err_and(|error| error.is_ambiguous() || error.is_conflict())
+        {
+            self.0.in_doubt.lock().insert(key.clone());
+        }
+        result.map(|created| self.record(created))
+    }
+
+    /// Looks up the objects in that namespace whose creation had no clear outcome.
+    ///
+    /// Call it before counting, or a lost reply makes you create one too many. Normally there is
+    /// nothing to look up, and it sends nothing.
+    ///
+    /// # Errors
+    /// If a request fails. The doubt then remains.
+    pub async fn settle(&self, namespace: Option<&str>) -> kube::Result<()> {
+        let in_namespace = |key: &&Key| key.namespace.as_deref() == namespace;
+        let doubts: Vec<_> = self
+            .0
+            .in_doubt
+            .lock()
+            .iter()
+            .filter(in_namespace)
+            .cloned()
+            .collect();
+        for key in doubts {
+            self.refresh(&key).await?;
+            self.0.in_doubt.lock().remove(&key);
+        }
+        Ok(())
+    }
+
+    /// Reads the object from the server. Do so before anything destructive that rests on an absence.
+    ///
+    /// # Errors
+    /// If the request fails.
+    pub async fn refresh(&self, key: &Key) -> kube::Result<Option<Arc<K>>> {
+        let known = self.get(key);
+        let request = if K::metadata_api() {
+            self.collection(key)
+                .get_metadata(&key.name, &GetParams::default())
+        } else {
+            self.collection(key).get(&key.name, &GetParams::default())
+        };
+        self.send(request, known.as_deref()).await
+    }
+
+    /// Edits exactly this version of the object, sending only the difference, if there is one.
+    ///
+    /// Lists are sent whole, so don't edit a list that is trimmed. Returns `None` if the object is
+    /// gone.
+    ///
+    /// # Errors
+    /// If the request fails. It is a conflict if the object changed meanwhile.
+    pub async fn patch(&self, object: &K, edit: impl FnOnce(&mut K)) -> kube::Result<Option<Arc<K>>>
+    where
+        K: Serialize,
+    {
+        let mut edited = object.clone();
+        edit(&mut edited);
+        match request::difference(object, &edited)? {
+            Some(patch) => {
+                self.send(
+                    request::guarded_patch(&self.0.kind, object, None, patch),
+                    Some(object),
+                )
+                .await
+            }
+            None => Ok(Some(Arc::new(edited))),
+        }
+    }
+
+    /// Deletes exactly this version of the object. One that is gone already is no error.
+    ///
+    /// # Errors
+    /// If the request fails. It is a conflict if the object changed meanwhile.
+    pub async fn delete(&self, object: &K, propagation: PropagationPolicy) -> kube::Result<()> {
+        let (key, meta) = (Key::of(object), object.meta());
+        let params = DeleteParams {
+            propagation_policy: Some(propagation),
+            preconditions: Some(Preconditions {
+                uid: meta.uid.clone(),
+                resource_version: meta.resource_version.clone(),
+            }),
+            ..DeleteParams::default()
+        };
+        let request = self
+            .collection(&key)
+            .delete(&key.name, &params)
+            .map_err(kube::Error::BuildRequest)?;
+        let returned = match self.0.client.request_status::<K>(request).await {
+            Ok(answer) => answer.left(),
+            Err(error) if error.is_not_found() => None,
+            Err(error) => return Err(error),
+        };
+        match returned.filter(|returned| returned.meta().deletion_timestamp.is_some()) {
+            Some(lingering) => drop(self.record(lingering)),
+            None => self.record_gone(object),
+        }
+        Ok(())
+    }
+
+    async fn send(
+        &self,
+        request: request::Built,
+        known: Option<&K>,
+    ) -> kube::Result<Option<Arc<K>>> {
+        match self
+            .0
+            .client
+            .request(request.map_err(kube::Error::BuildRequest)?)
+            .await
+        {
+            Ok(object) => Ok(Some(self.record(object))),
+            Err(error) if error.is_not_found() => {
+                if let Some(known) = known {
+                    self.record_gone(known);
+                }
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn collection(&self, key: &Key) -> Request {
+        request::collection::<K>(&self.0.kind, key.namespace.as_deref())
+    }
+}

@@ -1,0 +1,223 @@
+use std::{fmt, time::Duration};
+
+use http::{HeaderValue, Request, Response};
+use kube::{
+    Client, Config,
+    client::{Body, ClientBuilder, DynBody, retry::RetryPolicy},
+};
+use tower::{BoxError, Layer, Service, ServiceBuilder, retry::RetryLayer, util::BoxService};
+
+type Transport = BoxService<Request<Body>, Response<Box<DynBody>>, BoxError>;
+
+/// One pool of connections to an API server, and the kinds of client that a controller needs.
+///
+/// A built [`Client`] can't stop retrying or start impersonating, and has no read timeout. Every
+/// client made here has a time limit: on the whole exchange, or for a stream (a watch, followed
+/// logs) on its start.
+#[derive(Clone)]
+pub struct Connection {
+    transport: Client,
+    server: String,
+    time_limit: Duration,
+    identity: Identification,
+    ordinary: Client,
+    no_retry: Client,
+}
+
+#[derive(Clone, Debug)]
+enum Identification {
+    Own,
+    /// The configuration impersonates, underneath anything that we could add.
+    Configured,
+    Impersonated(HeaderValue),
+}
+
+/// Someone to act as.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Identity(String);
+
+impl Identity {
+    /// A service account. The server adds its groups.
+    pub fn service_account(namespace: &str, name: &str) -> Self {
+        Self(format!("system:serviceaccount:{namespace}:{name}"))
+    }
+
+    /// A user, in no group but that of all authenticated users.
+    pub fn user(name: impl Into<String>) -> Self {
+        Self(name.into())
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Why a [`Connection`] couldn't be made.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConnectError {
+    /// The configuration's TLS, proxy or credentials are unusable.
+    #[error("can't build a client from the Kubernetes configuration")]
+    Config(#[source] kube::Error),
+    /// The name can't be sent in a header.
+    #[error("{0:?} isn't a name that can be impersonated")]
+    BadIdentity(String),
+    /// Two identities would be mixed, and the request would get the groups of both.
+    #[error("can't act as {0}: this connection already impersonates someone")]
+    AlreadyImpersonating(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("no answer within {0:?}")]
+struct TimedOut(Duration);
+
+impl Connection {
+    /// The time that a request may take, unless [`with_time_limit`](Self::with_time_limit) says otherwise.
+    pub const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(30);
+
+    /// Prepares the clients. Nothing is sent. Call it inside a tokio runtime.
+    ///
+    /// # Errors
+    /// If kube can't build a client from `config`.
+    pub fn new(config: Config) -> Result<Self, ConnectError> {
+        Self::with_layer(config, &tower::layer::util::Identity::new())
+    }
+
+    /// Like [`new`](Self::new), with a layer underneath the retries: it sees every attempt.
+    ///
+    /// # Errors
+    /// If kube can't build a client from `config`.
+    pub fn with_layer<L, B>(mut config: Config, layer: &L) -> Result<Self, ConnectError>
+    where
+        L: Layer<Transport>,
+        L::Service: Service<Request<Body>, Response = Response<B>> + Send + 'static,
+        <L::Service as Service<Request<Body>>>::Future: Send + 'static,
+        <L::Service as Service<Request<Body>>>::Error: Into<BoxError>,
+        B: http_body::Body<Data = <Body as http_body::Body>::Data> + Send + 'static,
+        B::Error: Into<BoxError>,
+    {
+        config.default_retry = false;
+        let server = config.cluster_url.to_string();
+        let identity = match config.auth_info.impersonate {
+            Some(_) => Identification::Configured,
+            None => Identification::Own,
+        };
+        let builder = ClientBuilder::try_from(config).map_err(ConnectError::Config)?;
+        Ok(Self::assemble(
+            builder.with_layer(layer).build(),
+            server,
+            Self::DEFAULT_TIME_LIMIT,
+            identity,
+        ))
+    }
+
+    /// The same connection, with another time limit for each attempt.
+    #[must_use]
+    pub fn with_time_limit(&self, limit: Duration) -> Self {
+        Self::assemble(
+            self.transport.clone(),
+            self.server.clone(),
+            limit,
+            self.identity.clone(),
+        )
+    }
+
+    /// The same connection, whose clients act as someone else and have only that one's rights.
+    ///
+    /// # Errors
+    /// If the name is malformed, or this connection impersonates already.
+    pub fn impersonating(&self, identity: &Identity) -> Result<Self, ConnectError> {
+        if !matches!(self.identity, Identification::Own) {
+            return Err(ConnectError::AlreadyImpersonating(identity.0.clone()));
+        }
+        // The server ignores an empty header, which would leave the caller's own rights.
+        let user = HeaderValue::from_str(&identity.0)
+            .ok()
+            .filter(|_| !identity.0.trim().is_empty());
+        let user = user.ok_or_else(|| ConnectError::BadIdentity(identity.0.clone()))?;
+        let identity = Identification::Impersonated(user);
+        Ok(Self::assemble(
+            self.transport.clone(),
+            self.server.clone(),
+            self.time_limit,
+            identity,
+        ))
+    }
+
+    /// A client that tries again a few times when the server is busy (HTTP 429, 503 and 504).
+    pub fn client(&self) -> Client {
+        self.ordinary.clone()
+    }
+
+    /// A client that sends each request once. Evictions need it, since there 429 is an answer.
+    pub fn no_retry_client(&self) -> Client {
+        self.no_retry.clone()
+    }
+
+    /// The server's URL, for messages.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    fn assemble(
+        transport: Client,
+        server: String,
+        time_limit: Duration,
+        identity: Identification,
+    ) -> Self {
+        let attempt = {
+            let (transport, identity) = (transport.clone(), identity.clone());
+            tower::service_fn(move |mut request: Request<Body>| {
+                if let Identification::Impersonated(user) = &identity {
+                    request
+                        .headers_mut()
+                        .insert("impersonate-user", user.clone());
+                }
+                let exchange = exchange(transport.clone(), request);
+                async move {
+                    tokio::time::timeout(time_limit, exchange)
+                        .await
+                        .map_err(|_| TimedOut(time_limit))?
+                }
+            })
+        };
+        // kube's own policy waits for up to 1,000 s. A reconciler is better off failing and returning.
+        let policy = RetryPolicy::new(Duration::from_millis(50), Duration::from_secs(2), 4, true);
+        let retrying = ServiceBuilder::new().layer(RetryLayer::new(policy.unwrap_or_default()));
+        let namespace = transport.default_namespace();
+        Self {
+            ordinary: Client::new(retrying.service(attempt.clone()), namespace),
+            no_retry: Client::new(attempt, namespace),
+            transport,
+            server,
+            time_limit,
+            identity,
+        }
+    }
+}
+
+/// Sends the request and, unless it asks for a stream, reads the whole answer.
+async fn exchange(transport: Client, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+    let mut query = request.uri().query().unwrap_or_default().split('&');
+    let is_stream = query.any(|pair| matches!(pair, "watch=true" | "watch=1" | "follow=true"));
+    let response = transport.send(request).await?;
+    if is_stream {
+        return Ok(response);
+    }
+    let (head, body) = response.into_parts();
+    Ok(Response::from_parts(
+        head,
+        body.collect_bytes().await?.into(),
+    ))
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection")
+            .field("server", &self.server)
+            .field("identity", &self.identity)
+            .finish_non_exhaustive()
+    }
+}

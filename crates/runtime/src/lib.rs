@@ -1,0 +1,56 @@
+//! The parts of a controller that sit between kube-rs and your logic.
+//!
+//! [`Connection`], [`StatusWriter`], [`Backoff`] and [`Cache`] each work alone, also inside kube's
+//! own `Controller`. A [`Manager`] runs several reconcilers on one shared watch for each kind.
+//!
+//! ```no_run
+//! use k8s_openapi::api::core::v1::ConfigMap;
+//! use windlass_runtime::{Connection, Key, Manager, Next, Queue};
+//!
+//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+//! let connection = Connection::new(kube::Config::infer().await?)?;
+//! let mut manager = Manager::new(connection, "example.com/stamper");
+//!
+//! let maps = manager.cache::<ConfigMap>();
+//! let queue = Queue::new();
+//! queue.follow(&maps, |map| Some(Key::of(map)));
+//! manager.add_controller("stamper", &queue, move |key: Key| {
+//!     let maps = maps.clone();
+//!     async move {
+//!         if let Some(map) = maps.get(&key) {
+//!             // Sends nothing if the label is there, and never touches a namesake.
+//!             maps.patch(&map, |map| {
+//!                 map.metadata.labels.get_or_insert_default().insert("seen".into(), "yes".into());
+//!             })
+//!             .await?;
+//!         }
+//!         Ok::<_, kube::Error>(Next::OnChange)
+//!     }
+//! });
+//! manager.run(std::future::pending()).await?;
+//! # Ok(()) }
+//! ```
+
+mod access;
+mod backoff;
+mod cache;
+mod connection;
+mod errors;
+mod events;
+mod key;
+mod manager;
+mod queue;
+mod request;
+mod status;
+pub mod trim;
+
+pub use access::{AccessError, check_access, rule};
+pub use backoff::{Backoff, Delays};
+pub use cache::{Cache, Cacheable, Index, WatchError};
+pub use connection::{ConnectError, Connection, Identity};
+pub use errors::{ErrorExt, describe};
+pub use events::Events;
+pub use key::Key;
+pub use manager::Manager;
+pub use queue::{Next, Queue};
+pub use status::{StatusWriter, Written};

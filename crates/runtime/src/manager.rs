@@ -1,0 +1,167 @@
+use std::{
+    any::{Any, TypeId},
+    collections::HashMap,
+    error::Error,
+    fmt::Display,
+    hash::Hash,
+    pin::pin,
+    time::Duration,
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use kube::{Resource, core::PartialObjectMetaExt, runtime::events::EventType};
+use tokio::{sync::watch, task::JoinSet};
+
+use crate::{Cache, Cacheable, Connection, Events, Next, Queue, WatchError};
+
+/// How long running reconciles get to finish at shutdown. Kubernetes kills a pod after 30 s.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// Runs reconcilers on shared caches: one watch for each kind, however many of them read it.
+///
+/// Dropping the future of [`run`](Self::run) stops everything at once, as a crash would.
+pub struct Manager {
+    connection: Connection,
+    events: Events,
+    publisher: BoxFuture<'static, ()>,
+    caches: HashMap<TypeId, Box<dyn AnyCache>>,
+    controllers: Vec<BoxFuture<'static, ()>>,
+    stopping: watch::Sender<bool>,
+    resync_period: Duration,
+}
+
+impl Manager {
+    /// A manager without controllers. `name` is the reporter of its Events.
+    pub fn new(connection: Connection, name: &str) -> Self {
+        let (events, publisher) = Events::new(connection.client(), name);
+        Self {
+            connection,
+            events,
+            publisher: publisher.boxed(),
+            caches: HashMap::new(),
+            controllers: Vec::new(),
+            stopping: watch::Sender::new(false),
+            resync_period: Duration::from_mins(10),
+        }
+    }
+
+    /// Sets how often everything is reconciled although nothing changed. The default is 10 minutes.
+    pub fn set_resync_period(&mut self, period: Duration) {
+        self.resync_period = period;
+    }
+
+    /// The connection that it was made with.
+    pub fn connection(&self) -> &Connection {
+        &self.connection
+    }
+
+    /// The recorder of Events.
+    pub fn events(&self) -> Events {
+        self.events.clone()
+    }
+
+    /// The shared cache of a kind. It is filled before any reconciler starts.
+    ///
+    /// An object that doesn't decode gets a warning Event that says why.
+    pub fn cache<K: Cacheable<DynamicType = ()>>(&mut self) -> Cache<K> {
+        let known = self
+            .caches
+            .get(&TypeId::of::<K>())
+            .and_then(|cache| (&**cache as &dyn Any).downcast_ref());
+        if let Some(cache) = known {
+            return Cache::clone(cache);
+        }
+        let cache = Cache::<K>::new(self.connection.client());
+        let events = self.events();
+        cache.on_undecodable(move |invalid| {
+            let about = invalid
+                .metadata
+                .clone()
+                .into_response_partial::<K>()
+                .object_ref(&());
+            let note = format!("This object is ignored until it is corrected: {invalid}");
+            events.record(about, EventType::Warning, "Undecodable", &note);
+        });
+        self.caches
+            .insert(TypeId::of::<K>(), Box::new(cache.clone()));
+        cache
+    }
+
+    /// Calls `reconcile` for the keys of `queue`. A key that fails is retried with backoff.
+    pub fn add_controller<T, F, Fut, E>(
+        &mut self,
+        name: &'static str,
+        queue: &Queue<T>,
+        reconcile: F,
+    ) where
+        T: Clone + Display + Eq + Hash + Send + Sync + 'static,
+        F: Fn(T) -> Fut + Send + 'static,
+        Fut: Future<Output = Result<Next, E>> + Send + 'static,
+        E: Error + Send + 'static,
+    {
+        let mut stopping = self.stopping.subscribe();
+        let stop = async move { drop(stopping.wait_for(|&stopping| stopping).await) };
+        self.controllers
+            .push(queue.clone().work(name, reconcile, stop).boxed());
+    }
+
+    /// Fills the caches, then reconciles until `shutdown` resolves, then lets running work finish.
+    ///
+    /// # Errors
+    /// If a kind can't be listed at the start. Later outages are waited out.
+    pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), WatchError> {
+        let mut shutdown = pin!(shutdown);
+        let mut watches: JoinSet<_> = self.caches.values().map(|cache| cache.watch()).collect();
+        let synced = futures::future::join_all(self.caches.values().map(|cache| cache.synced()));
+        tokio::select! {
+            () = &mut shutdown => return Ok(()),
+            Some(Ok(error)) = watches.join_next() => return Err(error),
+            _ = synced => tracing::info!(server = self.connection.server(), "caches are filled; reconciling"),
+        }
+
+        let _publisher: JoinSet<_> = [self.publisher].into_iter().collect();
+        let controllers: JoinSet<_> = self.controllers.into_iter().collect();
+        loop {
+            tokio::select! {
+                () = &mut shutdown => break,
+                () = tokio::time::sleep(self.resync_period) => self.caches.values().for_each(|cache| cache.resync()),
+                // Reconciling on a cache that nothing feeds any more would be worse than ending.
+                Some(Err(error)) = watches.join_next() => if error.is_panic() {
+                    std::panic::resume_unwind(error.into_panic());
+                },
+            }
+        }
+        self.stopping.send_replace(true);
+        if tokio::time::timeout(GRACE, controllers.join_all())
+            .await
+            .is_err()
+        {
+            tracing::warn!("stopping with reconciles still running; the next start resumes them");
+        }
+        Ok(())
+    }
+}
+
+trait AnyCache: Any + Send + Sync {
+    fn watch(&self) -> BoxFuture<'static, WatchError>;
+    fn synced(&self) -> BoxFuture<'_, ()>;
+    fn resync(&self);
+}
+
+impl<K: Cacheable> AnyCache for Cache<K> {
+    fn watch(&self) -> BoxFuture<'static, WatchError> {
+        let cache = self.clone();
+        Box::pin(async move {
+            let Err(error) = cache.watch().await;
+            error
+        })
+    }
+
+    fn synced(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.synced())
+    }
+
+    fn resync(&self) {
+        self.resync();
+    }
+}

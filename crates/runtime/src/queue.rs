@@ -1,0 +1,245 @@
+use std::{
+    collections::HashSet, error::Error, fmt::Display, hash::Hash, panic::AssertUnwindSafe,
+    pin::pin, sync::Arc, time::Duration,
+};
+
+use futures::{FutureExt, StreamExt, channel::mpsc};
+use kube::runtime::scheduler::{ScheduleRequest, scheduler};
+use parking_lot::Mutex;
+use tokio::{task::JoinSet, time::Instant};
+use tracing::Instrument;
+
+use crate::{Backoff, Cache, Cacheable, ErrorExt, errors};
+
+/// How many keys of one queue are reconciled at once.
+const CONCURRENCY: usize = 32;
+
+/// Longer timers are cut to this. Waking early is harmless, and tokio's timers have a maximum.
+const LONGEST_TIMER: Duration = Duration::from_hours(24);
+
+/// When a key should be reconciled again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Next {
+    /// When something pushes it.
+    #[default]
+    OnChange,
+    /// Then, or after this time at the latest.
+    After(Duration),
+}
+
+impl From<Option<Duration>> for Next {
+    fn from(delay: Option<Duration>) -> Self {
+        delay.map_or(Self::OnChange, Self::After)
+    }
+}
+
+/// The keys that need reconciling. Clones share the queue.
+///
+/// It is kube's scheduler without its store: pushes of one key are merged, and no key runs twice at
+/// once. Unlike with kube's `Controller`, a key needn't name an object that exists, and the
+/// reconciler reads a [`Cache`] that includes its own writes.
+pub struct Queue<T> {
+    sender: mpsc::UnboundedSender<ScheduleRequest<T>>,
+    receiver: Arc<Mutex<Option<mpsc::UnboundedReceiver<ScheduleRequest<T>>>>>,
+}
+
+impl<T: Clone + Display + Eq + Hash + Send + Sync + 'static> Queue<T> {
+    /// An empty queue.
+    pub fn new() -> Self {
+        let (sender, receiver) = mpsc::unbounded();
+        Self {
+            sender,
+            receiver: Arc::new(Mutex::new(Some(receiver))),
+        }
+    }
+
+    /// Asks for a reconcile of `key`.
+    pub fn push(&self, key: T) {
+        self.push_after(key, Duration::ZERO);
+    }
+
+    /// Pushes the keys that an object of `cache` concerns, before and after each change of it.
+    pub fn follow<K: Cacheable, I>(
+        &self,
+        cache: &Cache<K>,
+        keys: impl Fn(&K) -> I + Send + Sync + 'static,
+    ) where
+        I: IntoIterator<Item = T>,
+    {
+        let queue = self.clone();
+        cache.on_change(move |before, after| {
+            let mut seen = HashSet::new();
+            for key in before.into_iter().chain(after).flat_map(&keys) {
+                if seen.insert(key.clone()) {
+                    queue.push(key);
+                }
+            }
+        });
+    }
+
+    fn push_after(&self, key: T, delay: Duration) {
+        let request = ScheduleRequest {
+            message: key,
+            run_at: Instant::now() + delay.min(LONGEST_TIMER),
+        };
+        // It fails only once the queue has stopped, when the key no longer matters.
+        let _ = self.sender.unbounded_send(request);
+    }
+
+    /// Reconciles keys until `stop` resolves, then lets the running reconciles finish.
+    pub(crate) async fn work<F, Fut, E>(
+        self,
+        controller: &'static str,
+        reconcile: F,
+        stop: impl Future<Output = ()>,
+    ) where
+        F: Fn(T) -> Fut,
+        Fut: Future<Output = Result<Next, E>> + Send + 'static,
+        E: Error + Send + 'static,
+    {
+        let Some(requests) = self.receiver.lock().take() else {
+            tracing::error!(controller, "the queue already has a controller");
+            return;
+        };
+        let (mut due, mut stop) = (pin!(scheduler(requests)), pin!(stop));
+        let backoff = Backoff::default();
+        let mut running = HashSet::new();
+        let mut tasks = JoinSet::new();
+        loop {
+            let has_room = running.len() < CONCURRENCY;
+            // Polled even when there is no room, so that pushes are merged and don't pile up.
+            let next = async {
+                due.as_mut()
+                    .hold_unless(|key| has_room && !running.contains(key))
+                    .next()
+                    .await
+            };
+            tokio::select! {
+                biased;
+                () = &mut stop => break,
+                Some(Ok((key, next))) = tasks.join_next() => {
+                    running.remove(&key);
+                    match next {
+                        Some(next) => {
+                            backoff.succeeded(&key);
+                            if let Next::After(delay) = next {
+                                self.push_after(key, delay);
+                            }
+                        }
+                        None => self.push_after(key.clone(), backoff.failed(key)),
+                    }
+                }
+                Some(key) = next => {
+                    running.insert(key.clone());
+                    let span = tracing::info_span!("reconcile", controller, %key);
+                    let attempt = attempt(reconcile(key.clone()));
+                    tasks.spawn(attempt.map(|next| (key, next)).instrument(span));
+                }
+            }
+        }
+        tasks.join_all().await;
+    }
+}
+
+/// Runs one reconcile. A failure or a panic is logged, and gives `None`.
+async fn attempt<E: Error + 'static>(
+    reconcile: impl Future<Output = Result<Next, E>>,
+) -> Option<Next> {
+    match AssertUnwindSafe(reconcile).catch_unwind().await {
+        Ok(Ok(next)) => return Some(next),
+        Ok(Err(error)) => {
+            let cause = errors::describe(&error);
+            let mut requests =
+                errors::chain(&error).filter_map(<dyn Error>::downcast_ref::<kube::Error>);
+            if requests.any(ErrorExt::is_conflict) {
+                tracing::debug!(cause, "acted on an old view; trying again");
+            } else {
+                tracing::warn!(cause, "reconcile failed; trying again");
+            }
+        }
+        Err(_) => tracing::error!("reconcile panicked; trying again"),
+    }
+    None
+}
+
+impl<T> Clone for Queue<T> {
+    fn clone(&self) -> Self {
+        Self {
+            sender: self.sender.clone(),
+            receiver: self.receiver.clone(),
+        }
+    }
+}
+
+impl<T: Clone + Display + Eq + Hash + Send + Sync + 'static> Default for Queue<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    /// Works the queue for a minute of paused time, and returns when each reconcile started.
+    async fn starts<F, Fut>(
+        queue: Queue<&'static str>,
+        reconcile: F,
+    ) -> Vec<(&'static str, Duration)>
+    where
+        F: Fn(&'static str, usize) -> Fut,
+        Fut: Future<Output = Result<Next, std::fmt::Error>> + Send + 'static,
+    {
+        let (origin, log) = (Instant::now(), Mutex::new(Vec::new()));
+        let logging = |key| {
+            let mut log = log.lock();
+            let earlier = log.iter().filter(|(other, _)| *other == key).count();
+            log.push((key, origin.elapsed()));
+            reconcile(key, earlier)
+        };
+        queue
+            .work("test", logging, sleep(Duration::from_mins(1)))
+            .await;
+        log.into_inner()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn pushes_during_a_reconcile_merge_into_one_after_it() {
+        let queue = Queue::new();
+        queue.push("a");
+        let log = starts(queue.clone(), |key, earlier| {
+            if earlier == 0 {
+                (0..5).for_each(|_| queue.push(key));
+            }
+            sleep(Duration::from_secs(10)).map(|()| Ok(Next::OnChange))
+        })
+        .await;
+        assert_eq!(
+            log.iter().map(|(_, at)| at.as_secs()).collect::<Vec<_>>(),
+            [0, 10]
+        );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_failing_or_panicking_key_backs_off_and_harms_no_other() {
+        let queue = Queue::new();
+        for key in ["fails", "panics", "timed"] {
+            queue.push(key);
+        }
+        let log = starts(queue, |key, earlier| async move {
+            match key {
+                "fails" => Err(std::fmt::Error),
+                "panics" if earlier == 0 => panic!("planted"),
+                "timed" => Ok(Next::After(Duration::from_secs(25))),
+                _ => Ok(Next::After(Duration::MAX)),
+            }
+        })
+        .await;
+        let count = |wanted| log.iter().filter(|(key, _)| *key == wanted).count();
+        assert!((12..=14).contains(&count("fails")), "{log:?}");
+        assert_eq!((count("panics"), count("timed")), (2, 3));
+    }
+}
