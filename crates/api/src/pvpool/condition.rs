@@ -1,0 +1,62 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use windlass_conditions::{Condition, Fields, Status};
+
+use crate::schema;
+
+/// One aspect of the state of a Pool or a Checkout.
+// The shape of `metav1.Condition`, but pvpool stored some without a reason or a message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PoolCondition {
+    /// What the condition is about.
+    #[serde(rename = "type")]
+    #[schemars(length(max = 316))]
+    pub type_: String,
+
+    /// Whether it holds.
+    #[schemars(schema_with = "schema::condition_status")]
+    pub status: Status,
+
+    /// The cause, in one word.
+    #[serde(default)]
+    #[schemars(length(max = 1024))]
+    pub reason: String,
+
+    /// The cause, for people.
+    #[serde(default)]
+    #[schemars(length(max = 32768))]
+    pub message: String,
+
+    /// When the status last changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_transition_time: Option<Time>,
+
+    /// The generation that was judged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+}
+
+impl Condition for PoolCondition {
+    fn fields(&self) -> Fields<'_> {
+        let mut fields = Fields::new(&self.type_, self.status);
+        fields.reason = &self.reason;
+        fields.message = &self.message;
+        fields.last_transition_time = self.last_transition_time.as_ref().map(|time| time.0);
+        fields.observed_generation = self.observed_generation;
+        fields
+    }
+
+    fn from_fields(fields: Fields<'_>) -> Self {
+        Self {
+            type_: fields.type_.into(),
+            status: fields.status,
+            reason: fields.reason.into(),
+            message: fields.message.into(),
+            last_transition_time: fields.last_transition_time.map(Time),
+            observed_generation: fields.observed_generation,
+        }
+    }
+}

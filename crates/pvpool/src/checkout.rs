@@ -1,0 +1,114 @@
+mod apply;
+mod plan;
+mod status;
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+use kube::ResourceExt;
+pub use plan::{CheckoutAction, CheckoutPlan};
+use windlass_api::pvpool::{Checkout, Pool};
+use windlass_runtime::Key;
+
+use crate::{Inventory, PoolReplica, Refusal, handover, inventory, marks};
+
+/// A Checkout and what it is about, as observed.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[must_use]
+pub struct CheckoutState {
+    /// The Checkout.
+    pub checkout: Arc<Checkout>,
+    /// The pool that it names.
+    pub pool: Option<Arc<Pool>>,
+    /// The claim that has the name asked for, whoever controls it.
+    pub claim: Option<Arc<PersistentVolumeClaim>>,
+    /// The volume that this claim names.
+    pub volume: Option<Arc<PersistentVolume>>,
+    /// The volume that this claim is taking. It is `volume` too, unless that is a read-only copy.
+    pub source: Option<Arc<PersistentVolume>>,
+    /// The spare that holds `source`. Without a claim, the spare that this Checkout may take, if any.
+    pub spare: Option<PoolReplica>,
+    /// Claims that the Checkout controls under other names, from before its spec was edited.
+    pub other_claims: Vec<Arc<PersistentVolumeClaim>>,
+    /// What the server refused when an earlier plan was applied.
+    pub refusal: Option<Refusal>,
+}
+
+impl CheckoutState {
+    /// A Checkout of which nothing else is known. Set the other fields from what you observe.
+    pub fn new(checkout: impl Into<Arc<Checkout>>) -> Self {
+        Self {
+            checkout: checkout.into(),
+            pool: None,
+            claim: None,
+            volume: None,
+            source: None,
+            spare: None,
+            other_claims: Vec::new(),
+            refusal: None,
+        }
+    }
+
+    /// Reads the caches. It offers no spare: if [`needs_spare`](Self::needs_spare), set one of
+    /// [`PoolState::available`](crate::PoolState::available).
+    pub fn observe(checkout: &Arc<Checkout>, inventory: &Inventory) -> Self {
+        let pool = inventory.pools.get(&inventory::pool_key(checkout));
+        let claim = inventory
+            .claims
+            .get(&Key::beside(&**checkout, checkout.claim_name()));
+        let source = inventory.volume(claim.as_deref().and_then(handover::awaited_volume));
+        let holder = source
+            .as_deref()
+            .and_then(inventory::claim_key)
+            .and_then(|key| inventory.claims.get(&key));
+        let mut other_claims = inventory.claims_of(&**checkout);
+        other_claims.retain(|claim| claim.name_any() != checkout.claim_name());
+        Self {
+            volume: inventory.volume(claim.as_deref().and_then(handover::volume_name)),
+            spare: pool
+                .as_ref()
+                .zip(holder)
+                .map(|(pool, holder)| inventory.replica(pool, holder)),
+            pool,
+            claim,
+            source,
+            other_claims,
+            ..Self::new(checkout.clone())
+        }
+    }
+
+    /// Whether a spare is all that the Checkout lacks.
+    pub fn needs_spare(&self) -> bool {
+        !marks::is_terminating(&*self.checkout)
+            && self.claim.is_none()
+            && recorded_volume(&self.checkout).is_none()
+            && self.live_pool().is_some()
+            && self.refusal.as_ref().is_none_or(|refusal| !refusal.holds)
+            && self.leftovers().next().is_none()
+    }
+
+    fn live_pool(&self) -> Option<&Pool> {
+        let is_named = |pool: &&Pool| Key::of(*pool) == inventory::pool_key(&self.checkout);
+        self.pool
+            .as_deref()
+            .filter(is_named)
+            .filter(|pool| !marks::is_terminating(*pool))
+    }
+
+    fn leftovers(&self) -> impl Iterator<Item = &Arc<PersistentVolumeClaim>> {
+        let is_leftover = |claim: &&Arc<PersistentVolumeClaim>| {
+            marks::controls(&*self.checkout, &***claim) && handover::awaited_volume(claim).is_some()
+        };
+        self.other_claims.iter().filter(is_leftover)
+    }
+}
+
+pub(crate) fn recorded_volume(checkout: &Checkout) -> Option<&str> {
+    checkout
+        .status
+        .as_ref()?
+        .volume_name
+        .as_deref()
+        .filter(|name| !name.is_empty())
+}

@@ -1,0 +1,72 @@
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kube::api::PropagationPolicy;
+use windlass_runtime::{Key, StatusWriter, Written};
+
+use super::{CheckoutAction, CheckoutPlan};
+use crate::{Error, Inventory, Request, handover};
+
+impl CheckoutPlan {
+    /// Writes the status, then carries out the action.
+    ///
+    /// # Errors
+    /// If a request fails.
+    pub async fn apply(&self, inventory: &Inventory) -> Result<(), Error> {
+        // First, and only on this version: `status.volumeName` freezes the spec that the volume is
+        // moved for.
+        if let Some(next) = &self.status {
+            let writer = StatusWriter::for_cache(&inventory.checkouts);
+            if let Written::Gone = writer
+                .compare_and_swap(&self.checkout, |status| status.clone_from(next))
+                .await?
+            {
+                return Ok(());
+            }
+        }
+        match &self.action {
+            Some(CheckoutAction::CreateClaim(claim)) => {
+                let created = inventory.claims.create(&Key::of(&**claim), &**claim).await;
+                created.map_err(|error| Request::CreateClaim.failed(error))?;
+            }
+            Some(CheckoutAction::MoveVolume { volume, claim }) => {
+                let moved = inventory
+                    .volumes
+                    .patch(volume, |volume| handover::swap(volume, claim))
+                    .await;
+                moved.map_err(|error| Request::MoveVolume.failed(error))?;
+            }
+            Some(CheckoutAction::PromptBinder(claim)) => {
+                inventory
+                    .claims
+                    .patch(claim, |claim| handover::prompt(claim, self.now))
+                    .await?;
+            }
+            Some(CheckoutAction::AbandonClaim(claim)) => abandon(claim, inventory).await?,
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+/// Deleting a claim that has its volume would destroy that volume, so the cache's word isn't enough.
+async fn abandon(claim: &PersistentVolumeClaim, inventory: &Inventory) -> kube::Result<()> {
+    // The source first: it is deleted only after its copy exists, so this order can't miss both.
+    let mut names: Vec<_> = handover::awaited_volume(claim)
+        .into_iter()
+        .chain(handover::volume_name(claim))
+        .collect();
+    names.dedup();
+    for name in names {
+        if inventory
+            .volumes
+            .refresh(&Key::cluster(name))
+            .await?
+            .is_some_and(|v| handover::belongs_to(&v, claim))
+        {
+            return Ok(());
+        }
+    }
+    inventory
+        .claims
+        .delete(claim, PropagationPolicy::Background)
+        .await
+}

@@ -1,0 +1,190 @@
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::{
+    api::core::v1::{PersistentVolume, PersistentVolumeClaim},
+    jiff::Timestamp,
+};
+use windlass_api::pvpool::{Checkout, CheckoutStatus};
+
+use super::{CheckoutState, recorded_volume, status::Situation};
+use crate::{
+    ReplicaState,
+    handover::{self, ClaimPhase},
+    marks,
+    verdict::Verdict,
+};
+
+/// One step of a hand-over.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum CheckoutAction {
+    /// Create this claim, which names the volume that it is to get.
+    CreateClaim(Arc<PersistentVolumeClaim>),
+    /// Point exactly this version of the volume at the claim, or reserve it for a read-only copy.
+    #[non_exhaustive]
+    MoveVolume {
+        /// The spare's volume.
+        volume: Arc<PersistentVolume>,
+        /// The Checkout's claim.
+        claim: Arc<PersistentVolumeClaim>,
+    },
+    /// Touch the claim, so that the volume binder looks at it again.
+    PromptBinder(Arc<PersistentVolumeClaim>),
+    /// Delete a pending claim that can't get its volume, unless the server says that it has it.
+    AbandonClaim(Arc<PersistentVolumeClaim>),
+}
+
+/// What to do about a Checkout now, and what its status should say.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct CheckoutPlan {
+    pub(super) checkout: Arc<Checkout>,
+    pub(super) action: Option<CheckoutAction>,
+    pub(super) status: Option<CheckoutStatus>,
+    pub(crate) verdict: Option<Verdict>,
+    pub(super) now: Timestamp,
+    recheck_after: Option<Duration>,
+}
+
+impl CheckoutPlan {
+    /// The next write after the status. Each leads to a change, and so to another plan.
+    pub fn action(&self) -> Option<&CheckoutAction> {
+        self.action.as_ref()
+    }
+
+    /// The status that the Checkout should have, or `None` to leave it as it is.
+    pub fn status(&self) -> Option<&CheckoutStatus> {
+        self.status.as_ref()
+    }
+
+    /// When to plan again even if nothing changes.
+    pub fn recheck_after(&self) -> Option<Duration> {
+        self.recheck_after
+    }
+}
+
+impl CheckoutState {
+    /// Decides the next step.
+    pub fn plan(&self, now: Timestamp) -> CheckoutPlan {
+        let (situation, mut action) = self.next_step();
+        let mut recheck_after = None;
+        if let Some(CheckoutAction::PromptBinder(claim)) = &action {
+            recheck_after =
+                Some(handover::until_next_prompt(claim, now)).filter(|wait| !wait.is_zero());
+            action = action.filter(|_| recheck_after.is_none());
+        }
+        let (status, verdict) = situation
+            .map(|situation| situation.report(&self.checkout, now))
+            .unzip();
+        CheckoutPlan {
+            checkout: self.checkout.clone(),
+            action,
+            status,
+            verdict,
+            now,
+            recheck_after,
+        }
+    }
+
+    fn next_step(&self) -> (Option<Situation<'_>>, Option<CheckoutAction>) {
+        let checkout = &*self.checkout;
+        if marks::is_terminating(checkout) {
+            // The garbage collector deletes the claim, and the volume follows its reclaim policy.
+            return (None, None);
+        }
+        let situation = match &self.claim {
+            Some(claim) if !marks::controls(checkout, &**claim) => Situation::Conflict(claim),
+            Some(claim) if marks::is_terminating(&**claim) => Situation::ClaimTerminating(claim),
+            Some(claim) => match handover::phase(claim) {
+                ClaimPhase::Bound => Situation::Acquired(claim),
+                ClaimPhase::Lost => Situation::Lost(claim),
+                ClaimPhase::Pending => return self.hand_over(claim),
+            },
+            // A step of its own: the write fails if the Checkout is gone too, which is the usual
+            // cause, and then no spare is wasted on it.
+            None if recorded_volume(checkout).is_some() => Situation::ClaimGone,
+            None => match (&self.refusal, self.source_to_take()) {
+                _ if self.live_pool().is_none() => Situation::NoPool {
+                    is_being_deleted: self.pool.is_some(),
+                },
+                (Some(refusal), _) if refusal.holds => Situation::Refused(refusal, None),
+                (_, Some(source))
+                    if self.needs_spare()
+                        && self.spare.as_ref().is_some_and(|spare| !spare.is_promised) =>
+                {
+                    return (
+                        None,
+                        Some(CheckoutAction::CreateClaim(
+                            handover::claim(checkout, source).into(),
+                        )),
+                    );
+                }
+                _ => Situation::NoSpare,
+            },
+        };
+        (
+            Some(situation),
+            self.leftovers()
+                .next()
+                .cloned()
+                .map(CheckoutAction::AbandonClaim),
+        )
+    }
+
+    fn hand_over<'a>(
+        &'a self,
+        claim: &'a Arc<PersistentVolumeClaim>,
+    ) -> (Option<Situation<'a>>, Option<CheckoutAction>) {
+        let has_moved = |volume: &Option<Arc<PersistentVolume>>| {
+            volume
+                .as_ref()
+                .is_some_and(|v| handover::belongs_to(v, claim))
+        };
+        let binding = Some(Situation::Binding(claim));
+        if has_moved(&self.volume) {
+            return (binding, Some(CheckoutAction::PromptBinder(claim.clone())));
+        }
+        if has_moved(&self.source) {
+            // Reserved: its read-only copy is on the way.
+            return (binding, None);
+        }
+        // Neither the claim nor the status is trusted: the volume must be a spare's of the named pool.
+        match (
+            self.source_to_take()
+                .filter(|source| handover::is_as_intended(claim, &self.checkout, source)),
+            &self.refusal,
+        ) {
+            (Some(_), Some(refusal)) if refusal.holds => {
+                (Some(Situation::Refused(refusal, Some(claim))), None)
+            }
+            (Some(source), refusal) => {
+                let still_refused = refusal
+                    .as_ref()
+                    .filter(|refusal| refusal.request == crate::Request::MoveVolume);
+                let situation = still_refused
+                    .map(|refusal| Situation::Refused(refusal, Some(claim)))
+                    .or(binding);
+                (
+                    situation,
+                    Some(CheckoutAction::MoveVolume {
+                        volume: source.clone(),
+                        claim: claim.clone(),
+                    }),
+                )
+            }
+            (None, _) => (None, Some(CheckoutAction::AbandonClaim(claim.clone()))),
+        }
+    }
+
+    /// The spare's volume, if the spare is the named pool's and can be served.
+    fn source_to_take(&self) -> Option<&Arc<PersistentVolume>> {
+        let (pool, spare) = (self.live_pool()?, self.spare.as_ref()?);
+        let is_the_pools = marks::controls(pool, &*spare.claim)
+            && pool.metadata.namespace == spare.claim.metadata.namespace;
+        let is_served = matches!(
+            spare.state(),
+            ReplicaState::Available | ReplicaState::Promised
+        );
+        spare.volume.as_ref().filter(|_| is_the_pools && is_served)
+    }
+}

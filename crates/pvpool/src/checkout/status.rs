@@ -1,0 +1,139 @@
+use k8s_openapi::{api::core::v1::PersistentVolumeClaim, jiff::Timestamp};
+use kube::ResourceExt;
+use windlass_api::pvpool::{Checkout, CheckoutStatus, ClaimRef};
+use windlass_conditions::{self as conditions, READY, Status};
+
+use crate::{Refusal, handover, inventory, marks, verdict::Verdict};
+
+/// Where a Checkout stands.
+#[derive(Clone, Copy)]
+pub(super) enum Situation<'a> {
+    NoPool { is_being_deleted: bool },
+    NoSpare,
+    Conflict(&'a PersistentVolumeClaim),
+    Refused(&'a Refusal, Option<&'a PersistentVolumeClaim>),
+    Binding(&'a PersistentVolumeClaim),
+    Acquired(&'a PersistentVolumeClaim),
+    Lost(&'a PersistentVolumeClaim),
+    ClaimTerminating(&'a PersistentVolumeClaim),
+    ClaimGone,
+}
+
+impl<'a> Situation<'a> {
+    pub(super) fn report(self, checkout: &Checkout, now: Timestamp) -> (CheckoutStatus, Verdict) {
+        let mut status = checkout.status.clone().unwrap_or_default();
+        let is_acquired = matches!(self, Self::Acquired(_));
+        status.observed_generation = checkout.metadata.generation.unwrap_or_default();
+        status.volume_name = self
+            .own_claim()
+            .and_then(handover::volume_name)
+            .map(Into::into);
+        status.volume_claim_ref = is_acquired.then(|| ClaimRef::new(checkout.claim_name()));
+
+        let verdict = self.verdict(checkout);
+        let acquired = verdict
+            .update
+            .clone()
+            .observed_generation(checkout.metadata.generation);
+        // The transition time is the place in the queue, and the wait began with the Checkout.
+        let is_first_wait =
+            !is_acquired && conditions::get(&status.conditions, Checkout::ACQUIRED).is_none();
+        let since = checkout
+            .creation_timestamp()
+            .filter(|_| is_first_wait)
+            .map_or(now, |created| created.0);
+        conditions::set(&mut status.conditions, acquired.clone(), since);
+        conditions::set(
+            &mut status.conditions,
+            acquired.restated(READY, is_acquired),
+            since,
+        );
+        conditions::set_stalled(
+            &mut status.conditions,
+            verdict.is_stalled.then_some(&acquired),
+            now,
+        );
+        (status, verdict)
+    }
+
+    fn own_claim(self) -> Option<&'a PersistentVolumeClaim> {
+        match self {
+            Self::Binding(claim)
+            | Self::Acquired(claim)
+            | Self::Lost(claim)
+            | Self::ClaimTerminating(claim) => Some(claim),
+            Self::Refused(_, claim) => claim,
+            Self::NoPool { .. } | Self::NoSpare | Self::Conflict(_) | Self::ClaimGone => None,
+        }
+    }
+
+    fn verdict(self, checkout: &Checkout) -> Verdict {
+        let (pool, claim) = (inventory::pool_key(checkout), checkout.claim_name());
+        let volume = self
+            .own_claim()
+            .and_then(handover::volume_name)
+            .unwrap_or_default();
+        let waiting = |reason, message: String| {
+            Verdict::new(Checkout::ACQUIRED, Status::Unknown, reason, message)
+        };
+        let invalid = |message: String| {
+            Verdict::new(Checkout::ACQUIRED, false, "Invalid", message).trouble(true)
+        };
+        match self {
+            Self::NoPool { is_being_deleted } => {
+                let state = if is_being_deleted {
+                    "is being deleted"
+                } else {
+                    "doesn't exist"
+                };
+                waiting("PoolDoesNotExist", format!("pool {pool} {state}")).trouble(false)
+            }
+            Self::NoSpare => waiting(
+                "NotAvailable",
+                format!("waiting for a spare of pool {pool}"),
+            ),
+            Self::Conflict(foreign) => {
+                let of_namesake = marks::controller_of_kind::<Checkout>(foreign)
+                    .is_some_and(|o| o.name == checkout.name_any());
+                let goes_by_itself = of_namesake || marks::is_terminating(foreign);
+                let remedy = if goes_by_itself {
+                    "waiting for it to be deleted"
+                } else {
+                    "delete it, or set spec.claimName"
+                };
+                waiting(
+                    "Conflict",
+                    format!("claim {claim} exists and isn't this Checkout's; {remedy}"),
+                )
+                .trouble(!goes_by_itself)
+            }
+            Self::Refused(refusal, _) if refusal.is_invalid => invalid(refusal.message.clone()),
+            Self::Refused(refusal, _) => {
+                waiting("ClaimRefused", refusal.message.clone()).trouble(false)
+            }
+            Self::Binding(_) => waiting(
+                "Binding",
+                format!("waiting for claim {claim} to be bound to volume {volume}"),
+            ),
+            Self::Acquired(_) => Verdict::new(
+                Checkout::ACQUIRED,
+                true,
+                "CheckedOut",
+                format!("claim {claim} is bound to volume {volume}"),
+            ),
+            Self::Lost(_) => invalid(format!(
+                "claim {claim} lost volume {volume}; delete the claim to get a fresh one"
+            )),
+            Self::ClaimTerminating(_) => waiting(
+                "ClaimDeleted",
+                format!(
+                    "claim {claim} is being deleted; a fresh volume follows once no pod uses it"
+                ),
+            ),
+            Self::ClaimGone => waiting(
+                "ClaimDeleted",
+                format!("claim {claim} is gone; a fresh volume follows"),
+            ),
+        }
+    }
+}

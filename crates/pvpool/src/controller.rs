@@ -1,0 +1,106 @@
+//! The reconcilers, and the changes that wake each of them.
+
+mod checkouts;
+mod dispatch;
+mod orphan_jobs;
+mod pools;
+mod refusals;
+
+use std::sync::Arc;
+
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use windlass_api::pvpool::PoolCondition;
+use windlass_conditions::Condition;
+use windlass_runtime::{Events, Key, Manager, Next, Queue, rule};
+
+use crate::{DEFAULT_INIT_IMAGE, Error, Inventory, read_only, verdict::Verdict};
+
+/// Settings of the reconcilers.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The image of the Job that makes a WaitForFirstConsumer class provision a spare, for a pool
+    /// without an `initJob`. Its own command runs, as an unprivileged user, and must exit with 0.
+    pub default_init_image: String,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            default_init_image: DEFAULT_INIT_IMAGE.into(),
+        }
+    }
+}
+
+/// Adds the reconcilers of Pool and Checkout.
+///
+/// The cluster needs [`windlass_api::pvpool::bundle`], and the connection the rights of [`rules`].
+pub fn mount(manager: &mut Manager, options: Options) {
+    let inventory = Inventory::new(manager);
+    pools::mount(manager, &inventory, options);
+    checkouts::mount(manager, &inventory);
+    orphan_jobs::mount(manager, &inventory);
+
+    let originals = Queue::new();
+    originals.follow(&inventory.volumes, |volume| {
+        read_only::recipient(volume).map(|_| Key::of(volume))
+    });
+    let inventory = Arc::new(inventory);
+    manager.add_controller("read-only-copy", &originals, move |key| {
+        let inventory = inventory.clone();
+        async move {
+            if let Some(original) = inventory.volumes.get(&key) {
+                inventory.finish_read_only_copy(&original).await?;
+            }
+            Ok::<_, Error>(Next::OnChange)
+        }
+    });
+}
+
+/// The rights that the reconcilers use, in every namespace.
+pub fn rules() -> Vec<PolicyRule> {
+    const GROUP: &str = "pvpool.puppet.com";
+    const MANAGE: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
+    vec![
+        rule(GROUP, &["pools"], &["get", "list", "watch", "patch"]),
+        rule(GROUP, &["checkouts"], &["get", "list", "watch"]),
+        rule(GROUP, &["pools/status", "checkouts/status"], &["patch"]),
+        // For `blockOwnerDeletion`, on clusters that enforce permissions on owner references.
+        rule(
+            GROUP,
+            &["pools/finalizers", "checkouts/finalizers"],
+            &["update"],
+        ),
+        rule("", &["persistentvolumeclaims", "persistentvolumes"], MANAGE),
+        rule(
+            "",
+            &["pods", "resourcequotas", "limitranges"],
+            &["list", "watch"],
+        ),
+        rule("batch", &["jobs"], MANAGE),
+        rule("storage.k8s.io", &["storageclasses"], &["list", "watch"]),
+        rule("events.k8s.io", &["events"], &["create", "patch"]),
+    ]
+}
+
+/// Records an Event if a reconcile changed the main condition to a success or to trouble.
+fn announce(
+    events: &Events,
+    object: &impl kube::Resource<DynamicType = ()>,
+    (before, after): (&[PoolCondition], &[PoolCondition]),
+    verdict: &Verdict,
+) {
+    let said = verdict.update.fields();
+    let says_it = |conditions: &[PoolCondition]| {
+        let stored = windlass_conditions::get(conditions, said.type_).map(Condition::fields);
+        stored.is_some_and(|stored| (stored.reason, stored.message) == (said.reason, said.message))
+    };
+    if says_it(before) || !says_it(after) {
+        return;
+    }
+    if verdict.is_trouble {
+        events.warning(object, said.reason, said.message);
+    } else if said.status == windlass_conditions::Status::True {
+        events.normal(object, said.reason, said.message);
+    }
+}

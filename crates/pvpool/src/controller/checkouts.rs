@@ -1,0 +1,146 @@
+use std::{convert::Infallible, sync::Arc};
+
+use k8s_openapi::jiff::Timestamp;
+use windlass_api::pvpool::Checkout;
+use windlass_runtime::{Events, Key, Manager, Next, Queue};
+
+use super::{
+    announce,
+    dispatch::{Dispatcher, awaited_pool},
+    pools::follow_spares,
+    refusals::Refusals,
+};
+use crate::{
+    CheckoutState, Error, Inventory, checkout::recorded_volume, handover, inventory, marks,
+};
+
+struct Checkouts {
+    inventory: Inventory,
+    refusals: Refusals,
+    events: Events,
+    dispatcher: Arc<Dispatcher>,
+    pools_to_dispatch: Queue<Key>,
+}
+
+pub(super) fn mount(manager: &mut Manager, inventory: &Inventory) {
+    let queue = Queue::new();
+    let refusals = Refusals::new(manager, &queue);
+    // Before any other listener, so that an arrival is noted before anything reacts to it.
+    let dispatcher = Arc::new(Dispatcher::new(inventory, &refusals, &queue));
+    follow_causes(&queue, inventory);
+
+    let pools_to_dispatch = Queue::new();
+    follow_spares(&pools_to_dispatch, manager, inventory);
+    pools_to_dispatch.follow(&inventory.checkouts, awaited_pool);
+    let shared = dispatcher.clone();
+    manager.add_controller("dispatch", &pools_to_dispatch, move |pool| {
+        let dispatcher = shared.clone();
+        async move {
+            dispatcher.dispatch(&pool);
+            Ok::<_, Infallible>(Next::OnChange)
+        }
+    });
+
+    let events = manager.events();
+    let checkouts = Arc::new(Checkouts {
+        inventory: inventory.clone(),
+        refusals,
+        events,
+        dispatcher,
+        pools_to_dispatch,
+    });
+    manager.add_controller("checkout", &queue, move |key| {
+        checkouts.clone().reconcile(key)
+    });
+}
+
+/// Pushes a Checkout when it changes, or the claim, volume or pool that it waits for.
+fn follow_causes(queue: &Queue<Key>, inventory: &Inventory) {
+    let keys =
+        |checkouts: Vec<Arc<Checkout>>| checkouts.into_iter().map(|checkout| Key::of(&*checkout));
+    queue.follow(&inventory.checkouts, |checkout| Some(Key::of(checkout)));
+
+    let by_claim = inventory
+        .checkouts
+        .index(|checkout| Some(Key::beside(checkout, checkout.claim_name()).to_string()));
+    queue.follow(&inventory.claims, move |claim| {
+        let owner = marks::controller_of_kind::<Checkout>(claim)
+            .map(|owner| Key::beside(claim, &owner.name));
+        keys(by_claim.get(&Key::of(claim).to_string())).chain(owner)
+    });
+
+    let pending_by_volume = inventory.claims.index(|claim| {
+        let names = handover::awaited_volume(claim)
+            .map(|source| [source, handover::volume_name(claim).unwrap_or(source)]);
+        names
+            .into_iter()
+            .flatten()
+            .map(String::from)
+            .collect::<Vec<_>>()
+    });
+    queue.follow(&inventory.volumes, move |volume| {
+        pending_by_volume
+            .get(&Key::of(volume).name)
+            .into_iter()
+            .filter_map(|claim| {
+                marks::controller_of_kind::<Checkout>(&*claim)
+                    .map(|owner| Key::beside(&*claim, &owner.name))
+            })
+    });
+
+    // A pool's status changes all the time. Only its coming and going concerns every Checkout.
+    let by_pool = inventory
+        .checkouts
+        .index(|checkout| Some(inventory::pool_key(checkout).to_string()));
+    let queue = queue.clone();
+    inventory.pools.on_change(move |before, after| {
+        let life = |pool: Option<&_>| {
+            pool.map(|pool| (marks::uid(pool).to_owned(), marks::is_terminating(pool)))
+        };
+        if let Some(pool) = after.or(before).filter(|_| life(before) != life(after)) {
+            keys(by_pool.get(&Key::of(pool).to_string())).for_each(|key| queue.push(key));
+        }
+    });
+}
+
+impl Checkouts {
+    async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next, Error> {
+        let inventory = &self.inventory;
+        inventory.claims.settle(key.namespace.as_deref()).await?;
+        let Some(checkout) = inventory.checkouts.get(&key) else {
+            self.refusals.forget(&key);
+            return Ok(Next::OnChange);
+        };
+        let claim = Key::beside(&*checkout, checkout.claim_name());
+        if recorded_volume(&checkout).is_some() && inventory.claims.get(&claim).is_none() {
+            inventory.claims.refresh(&claim).await?;
+        }
+
+        let recalled = self.refusals.recall(&*checkout);
+        let mut state = CheckoutState::observe(&checkout, inventory);
+        state.refusal.clone_from(&recalled.0);
+        if state.needs_spare() {
+            state.spare = self.dispatcher.offer_for(&checkout);
+        }
+        let plan = state.plan(Timestamp::now());
+        let outcome = plan.apply(inventory).await;
+
+        if let Some((verdict, after)) = plan.verdict.as_ref().zip(inventory.checkouts.get(&key)) {
+            announce(
+                &self.events,
+                &*checkout,
+                (checkout.conditions(), after.conditions()),
+                verdict,
+            );
+        }
+        let was_refused = matches!(outcome, Err(Error::Refused { .. }));
+        let next = self
+            .refusals
+            .conclude(&key, recalled, outcome.map(|()| plan.recheck_after()));
+        if was_refused {
+            // Its spare goes to the next in line.
+            self.pools_to_dispatch.push(inventory::pool_key(&checkout));
+        }
+        next
+    }
+}

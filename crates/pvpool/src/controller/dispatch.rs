@@ -1,0 +1,178 @@
+//! Decides who gets which spare: the oldest goes to the Checkout that has waited longest.
+//!
+//! Offers live in memory, and only keep Checkouts from competing. What makes it impossible to give
+//! a volume twice is the guarded swap.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use parking_lot::Mutex;
+use windlass_api::pvpool::Checkout;
+use windlass_runtime::{Index, Key, Queue};
+
+use super::refusals::Refusals;
+use crate::{
+    CheckoutState, Inventory, PoolReplica, PoolState, checkout::recorded_volume, inventory, marks,
+};
+
+/// The spare on offer to each Checkout, by the Checkout's UID.
+type Offers = HashMap<String, Key>;
+
+pub(super) struct Dispatcher {
+    inventory: Inventory,
+    refusals: Refusals,
+    checkouts: Queue<Key>,
+    unserved: Index<Checkout>,
+    offers: Mutex<HashMap<Key, Offers>>,
+    arrivals: Arc<Mutex<Arrivals>>,
+}
+
+/// The order in which waiting Checkouts were seen. It breaks ties, since times are whole seconds.
+#[derive(Default)]
+struct Arrivals {
+    next: u64,
+    by_uid: HashMap<String, u64>,
+}
+
+impl Dispatcher {
+    pub(super) fn new(inventory: &Inventory, refusals: &Refusals, checkouts: &Queue<Key>) -> Self {
+        let arrivals = Arc::new(Mutex::new(Arrivals::default()));
+        let seen = arrivals.clone();
+        inventory.checkouts.on_change(move |before, after| {
+            let Arrivals { next, by_uid } = &mut *seen.lock();
+            if let Some(gone) =
+                before.filter(|before| after.map(marks::uid) != Some(marks::uid(*before)))
+            {
+                by_uid.remove(marks::uid(gone));
+            }
+            match after {
+                Some(served)
+                    if windlass_conditions::is_true(served.conditions(), Checkout::ACQUIRED) =>
+                {
+                    by_uid.remove(marks::uid(served));
+                }
+                Some(waiting) => {
+                    *next += 1;
+                    by_uid.entry(marks::uid(waiting).into()).or_insert(*next);
+                }
+                None => {}
+            }
+        });
+        Self {
+            inventory: inventory.clone(),
+            refusals: refusals.clone(),
+            checkouts: checkouts.clone(),
+            unserved: inventory
+                .checkouts
+                .index(|checkout| awaited_pool(checkout).map(|pool| pool.to_string())),
+            offers: Mutex::default(),
+            arrivals,
+        }
+    }
+
+    /// The spare that this Checkout may take, if it is its turn.
+    pub(super) fn offer_for(&self, checkout: &Checkout) -> Option<PoolReplica> {
+        let key = inventory::pool_key(checkout);
+        let standing = || {
+            let spare = self
+                .offers
+                .lock()
+                .get(&key)?
+                .get(marks::uid(checkout))
+                .cloned()?;
+            let (pool, claim) = (
+                self.inventory.pools.get(&key)?,
+                self.inventory.claims.get(&spare)?,
+            );
+            Some(self.inventory.replica(&pool, claim)).filter(PoolReplica::is_available)
+        };
+        standing().or_else(|| {
+            self.dispatch(&key);
+            standing()
+        })
+    }
+
+    /// Offers the pool's free spares, and wakes the Checkouts that get one.
+    pub(super) fn dispatch(&self, key: &Key) {
+        let mut all_offers = self.offers.lock();
+        let mut offers = all_offers.remove(key).unwrap_or_default();
+        let Some(pool) = self.inventory.pools.get(key) else {
+            return;
+        };
+        let unserved = self.unserved.get(&key.to_string());
+        if unserved.is_empty()
+            || PoolState::observe(&pool, &self.inventory)
+                .available()
+                .next()
+                .is_none()
+        {
+            return;
+        }
+        // The Checkouts are read before the spares. A claim that appears in between then makes its
+        // spare promised. The other way round, that spare would seem free.
+        let waiting = self.in_order(unserved);
+        let state = PoolState::observe(&pool, &self.inventory);
+        let spares: Vec<_> = state
+            .available()
+            .map(|spare| Key::of(&*spare.claim))
+            .collect();
+
+        let uids: HashSet<_> = waiting
+            .iter()
+            .map(|checkout| marks::uid(&**checkout))
+            .collect();
+        let mut free: HashSet<_> = spares.iter().collect();
+        offers.retain(|uid, spare| uids.contains(uid.as_str()) && free.remove(spare));
+        let without_offer: Vec<_> = waiting
+            .iter()
+            .filter(|checkout| !offers.contains_key(marks::uid(&***checkout)))
+            .collect();
+        for (checkout, spare) in without_offer
+            .into_iter()
+            .zip(spares.iter().filter(|spare| free.contains(spare)))
+        {
+            offers.insert(marks::uid(&**checkout).into(), spare.clone());
+            self.checkouts.push(Key::of(&**checkout));
+        }
+        all_offers.insert(key.clone(), offers);
+    }
+
+    /// Those that lack only a spare, from the one that has waited longest.
+    fn in_order(&self, mut checkouts: Vec<Arc<Checkout>>) -> Vec<Arc<Checkout>> {
+        checkouts.retain(|checkout| {
+            let mut state = CheckoutState::observe(checkout, &self.inventory);
+            state.refusal = self.refusals.recall(&**checkout).0;
+            state.needs_spare()
+        });
+        let arrivals = self.arrivals.lock();
+        let arrival = |checkout: &Checkout| {
+            arrivals
+                .by_uid
+                .get(marks::uid(checkout))
+                .copied()
+                .unwrap_or(u64::MAX)
+        };
+        checkouts.sort_by_cached_key(|checkout| (waiting_since(checkout), arrival(checkout)));
+        checkouts
+    }
+}
+
+/// The pool of a Checkout that has no volume.
+pub(super) fn awaited_pool(checkout: &Checkout) -> Option<Key> {
+    recorded_volume(checkout)
+        .is_none()
+        .then(|| inventory::pool_key(checkout))
+}
+
+fn waiting_since(checkout: &Checkout) -> Option<Timestamp> {
+    let acquired = windlass_conditions::get(checkout.conditions(), Checkout::ACQUIRED);
+    // The later of the two, so that a forged status can't make it older than it is.
+    acquired
+        .and_then(|acquired| acquired.last_transition_time.clone())
+        .max(checkout.creation_timestamp())
+        .map(|time| time.0)
+}

@@ -1,0 +1,104 @@
+use std::sync::Arc;
+
+use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
+use windlass_api::pvpool::Pool;
+use windlass_runtime::{Events, Key, Manager, Next, Queue};
+
+use super::{Options, announce, refusals::Refusals};
+use crate::{Error, Inventory, PoolState, handover, inventory, marks};
+
+struct Pools {
+    inventory: Inventory,
+    refusals: Refusals,
+    events: Events,
+    options: Options,
+}
+
+pub(super) fn mount(manager: &mut Manager, inventory: &Inventory, options: Options) {
+    let queue = Queue::new();
+    follow_spares(&queue, manager, inventory);
+    let pools = inventory.pools.clone();
+    queue.follow(&inventory.classes, move |_| {
+        pools.all().into_iter().map(|pool| Key::of(&*pool))
+    });
+
+    let refusals = Refusals::new(manager, &queue);
+    let pools = Arc::new(Pools {
+        inventory: inventory.clone(),
+        refusals,
+        events: manager.events(),
+        options,
+    });
+    manager.add_controller("pool", &queue, move |key| pools.clone().reconcile(key));
+}
+
+/// Pushes a pool whenever it changes, or anything that the state of one of its spares rests on.
+pub(super) fn follow_spares(queue: &Queue<Key>, manager: &mut Manager, inventory: &Inventory) {
+    let pool_of_spare = {
+        let claims = inventory.claims.clone();
+        move |spare: Option<Key>| {
+            let spare = claims.get(&spare?)?;
+            Some(Key::beside(
+                &*spare,
+                &marks::controller_of_kind::<Pool>(&*spare)?.name,
+            ))
+        }
+    };
+    queue.follow(&inventory.pools, |pool| Some(Key::of(pool)));
+    let look_up = pool_of_spare.clone();
+    queue.follow(&inventory.volumes, move |volume| {
+        look_up(inventory::claim_key(volume))
+    });
+    let look_up = pool_of_spare.clone();
+    queue.follow(&inventory.jobs, move |job| look_up(Some(Key::of(job))));
+    let look_up = pool_of_spare.clone();
+    queue.follow(&manager.cache::<Pod>(), move |pod| {
+        look_up(inventory::init_job_of(pod))
+    });
+
+    let volumes = inventory.volumes.clone();
+    queue.follow(
+        &inventory.claims,
+        move |claim| match marks::controller_of_kind::<Pool>(claim) {
+            Some(pool) => Some(Key::beside(claim, &pool.name)),
+            // A Checkout's pending claim makes a spare promised.
+            None => pool_of_spare(inventory::claim_key(
+                &*volumes.get(&Key::cluster(handover::awaited_volume(claim)?))?,
+            )),
+        },
+    );
+}
+
+impl Pools {
+    async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next, Error> {
+        let inventory = &self.inventory;
+        inventory.claims.settle(key.namespace.as_deref()).await?;
+        inventory.jobs.settle(key.namespace.as_deref()).await?;
+        let Some(pool) = inventory.pools.get(&key) else {
+            self.refusals.forget(&key);
+            return Ok(Next::OnChange);
+        };
+        let recalled = self.refusals.recall(&*pool);
+        let plan = PoolState::observe(&pool, inventory)
+            .with_refusal(recalled.0.clone())
+            .with_default_init_image(&self.options.default_init_image)
+            .plan(Timestamp::now(), &mut rand::rng());
+        let outcome = plan.apply(inventory).await;
+
+        // A busy pool settles after every checkout, which is no news.
+        if let Some(after) = inventory
+            .pools
+            .get(&key)
+            .filter(|_| plan.report.settlement.is_trouble)
+        {
+            announce(
+                &self.events,
+                &*pool,
+                (pool.conditions(), after.conditions()),
+                &plan.report.settlement,
+            );
+        }
+        self.refusals
+            .conclude(&key, recalled, outcome.map(|()| plan.recheck_after()))
+    }
+}

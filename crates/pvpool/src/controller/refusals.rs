@@ -1,0 +1,149 @@
+//! Remembers what the server refused, and decides when to ask again.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use k8s_openapi::api::core::v1::{LimitRange, ResourceQuota};
+use kube::Resource;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use windlass_runtime::{Cache, Cacheable, Delays, Key, Manager, Next, Queue};
+
+use crate::{Error, Refusal};
+
+/// For causes that we can't watch, such as a webhook, or the server's own lagging view of a quota.
+const RETRIES: Delays = Delays::new(Duration::from_millis(250), Duration::from_mins(5));
+
+/// Kept in memory only: after a restart, one request finds it out again.
+#[derive(Clone, Default)]
+pub(super) struct Refusals(Arc<Mutex<Memory>>);
+
+#[derive(Default)]
+struct Memory {
+    entries: HashMap<Key, Entry>,
+    /// Counts the changes of quotas and limit ranges in each namespace that has any.
+    limit_changes: HashMap<Option<String>, u64>,
+}
+
+struct Entry {
+    refusal: Refusal,
+    circumstances: Circumstances,
+    failures: u32,
+    retry_at: Instant,
+}
+
+/// What a request's fate depends on. It is read before the request, so that no change is missed.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Circumstances {
+    spec: (Option<String>, Option<i64>),
+    limit_changes: u64,
+}
+
+impl Memory {
+    fn circumstances(&self, object: &impl Resource) -> Circumstances {
+        let meta = object.meta();
+        let limit_changes = self
+            .limit_changes
+            .get(&meta.namespace)
+            .copied()
+            .unwrap_or(0);
+        Circumstances {
+            spec: (meta.uid.clone(), meta.generation),
+            limit_changes,
+        }
+    }
+}
+
+impl Refusals {
+    /// A memory that wakes its objects in `queue` when their namespace's limits change.
+    pub(super) fn new(manager: &mut Manager, queue: &Queue<Key>) -> Self {
+        let refusals = Self::default();
+        refusals.follow(&manager.cache::<ResourceQuota>(), queue.clone());
+        refusals.follow(&manager.cache::<LimitRange>(), queue.clone());
+        refusals
+    }
+
+    fn follow<K: Cacheable>(&self, limits: &Cache<K>, queue: Queue<Key>) {
+        let memory = self.0.clone();
+        limits.on_change(move |before, after| {
+            let namespace = after
+                .or(before)
+                .and_then(|limit| limit.meta().namespace.clone());
+            let mut memory = memory.lock();
+            let waiting: Vec<_> = memory
+                .entries
+                .keys()
+                .filter(|key| key.namespace == namespace)
+                .cloned()
+                .collect();
+            if after.is_none() && waiting.is_empty() {
+                memory.limit_changes.remove(&namespace);
+            } else {
+                *memory.limit_changes.entry(namespace).or_default() += 1;
+            }
+            for key in waiting {
+                queue.push(key);
+            }
+        });
+    }
+
+    /// The object's last refusal, if its spec is still the same.
+    pub(super) fn recall(&self, object: &impl Resource) -> (Option<Refusal>, Circumstances) {
+        let memory = self.0.lock();
+        let now = memory.circumstances(object);
+        let entry = memory
+            .entries
+            .get(&Key::of(object))
+            .filter(|entry| entry.circumstances.spec == now.spec);
+        let refusal = entry.map(|entry| Refusal {
+            holds: entry.refusal.is_invalid
+                || (entry.circumstances == now && Instant::now() < entry.retry_at),
+            ..entry.refusal.clone()
+        });
+        (refusal, now)
+    }
+
+    pub(super) fn forget(&self, key: &Key) {
+        self.0.lock().entries.remove(key);
+    }
+
+    /// Takes in the outcome of an apply, and says when to reconcile again.
+    pub(super) fn conclude(
+        &self,
+        key: &Key,
+        (recalled, circumstances): (Option<Refusal>, Circumstances),
+        outcome: Result<Option<Duration>, Error>,
+    ) -> Result<Next, Error> {
+        let entries = &mut self.0.lock().entries;
+        match (outcome, recalled) {
+            (Err(Error::Refused { refusal, .. }), _) => {
+                let earlier = entries
+                    .get(key)
+                    .filter(|entry| entry.circumstances == circumstances);
+                let failures = earlier.map_or(1, |entry| entry.failures.saturating_add(1));
+                let retry_at = Instant::now() + RETRIES.after(failures, &mut rand::rng());
+                entries.insert(
+                    key.clone(),
+                    Entry {
+                        refusal,
+                        circumstances,
+                        failures,
+                        retry_at,
+                    },
+                );
+                // At once, to report it.
+                Ok(Next::After(Duration::ZERO))
+            }
+            (Err(error), _) => Err(error),
+            (Ok(recheck), Some(refusal)) if refusal.holds => {
+                let entry = entries.get(key).filter(|_| !refusal.is_invalid);
+                let retry =
+                    entry.map(|entry| entry.retry_at.saturating_duration_since(Instant::now()));
+                Ok(recheck.into_iter().chain(retry).min().into())
+            }
+            (Ok(recheck), recalled) => {
+                entries.remove(key);
+                Ok(recalled.map(|_| Duration::ZERO).or(recheck).into())
+            }
+        }
+    }
+}

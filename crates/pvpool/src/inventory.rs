@@ -1,0 +1,117 @@
+use std::sync::Arc;
+
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{PersistentVolume, PersistentVolumeClaim, Pod},
+    storage::v1::StorageClass,
+};
+use kube::ResourceExt;
+use windlass_api::pvpool::{Checkout, Pool};
+use windlass_runtime::{Cache, Index, Key, Manager};
+
+use crate::{PoolReplica, handover, marks};
+
+/// The caches that states are observed from and plans are applied through.
+#[derive(Clone)]
+pub struct Inventory {
+    pub(crate) pools: Cache<Pool>,
+    pub(crate) checkouts: Cache<Checkout>,
+    pub(crate) claims: Cache<PersistentVolumeClaim>,
+    pub(crate) volumes: Cache<PersistentVolume>,
+    pub(crate) jobs: Cache<Job>,
+    pub(crate) classes: Cache<StorageClass>,
+    claims_by_controller: Index<PersistentVolumeClaim>,
+    claims_by_awaited_volume: Index<PersistentVolumeClaim>,
+    pods_by_init_job: Index<Pod>,
+}
+
+impl Inventory {
+    /// Asks the manager for the caches, and indexes them.
+    pub fn new(manager: &mut Manager) -> Self {
+        let claims = manager.cache::<PersistentVolumeClaim>();
+        Self {
+            pools: manager.cache(),
+            checkouts: manager.cache(),
+            volumes: manager.cache(),
+            jobs: manager.cache(),
+            classes: manager.cache(),
+            // With the namespace, because an owner reference to another namespace's UID is a forgery.
+            claims_by_controller: claims.index(|claim| {
+                marks::controller(claim).map(|owner| Key::beside(claim, &owner.uid).to_string())
+            }),
+            claims_by_awaited_volume: claims
+                .index(|claim| handover::awaited_volume(claim).map(Into::into)),
+            pods_by_init_job: manager
+                .cache::<Pod>()
+                .index(|pod| init_job_of(pod).map(|job| job.to_string())),
+            claims,
+        }
+    }
+
+    pub(crate) fn claims_of(&self, owner: &impl kube::Resource) -> Vec<Arc<PersistentVolumeClaim>> {
+        self.claims_by_controller
+            .get(&Key::beside(owner, marks::uid(owner)).to_string())
+    }
+
+    pub(crate) fn volume(&self, name: Option<&str>) -> Option<Arc<PersistentVolume>> {
+        self.volumes.get(&Key::cluster(name?))
+    }
+
+    pub(crate) fn replica(&self, pool: &Pool, claim: Arc<PersistentVolumeClaim>) -> PoolReplica {
+        let (key, volume_name) = (Key::of(&*claim), handover::volume_name(&claim));
+        let takers = volume_name
+            .map(|name| self.claims_by_awaited_volume.get(name))
+            .unwrap_or_default();
+        // Anyone can write such a claim. Only one of a live Checkout of this pool counts.
+        let is_promised = takers
+            .iter()
+            .filter_map(|taker| self.checkout_of(taker))
+            .any(|checkout| {
+                pool_key(&checkout) == Key::of(pool) && !marks::is_terminating(&*checkout)
+            });
+        PoolReplica {
+            volume: self.volume(volume_name),
+            init_job: self.jobs.get(&key),
+            init_pods: self.pods_by_init_job.get(&key.to_string()),
+            is_promised,
+            claim,
+        }
+    }
+
+    pub(crate) fn checkout_of(&self, claim: &PersistentVolumeClaim) -> Option<Arc<Checkout>> {
+        let owner = marks::controller_of_kind::<Checkout>(claim)?;
+        self.checkouts
+            .get(&Key::beside(claim, &owner.name))
+            .filter(|checkout| marks::controls(&**checkout, claim))
+    }
+}
+
+pub(crate) fn pool_key(checkout: &Checkout) -> Key {
+    Key::namespaced(checkout.pool_namespace(), &checkout.spec.pool_ref.name)
+}
+
+/// The claim that a volume's `claimRef` names.
+pub(crate) fn claim_key(volume: &PersistentVolume) -> Option<Key> {
+    let reference = volume.spec.as_ref()?.claim_ref.as_ref()?;
+    Some(Key {
+        namespace: reference.namespace.clone(),
+        name: reference.name.clone()?,
+    })
+}
+
+/// The pod's Job, if the pod uses a claim of the same name, as the pods of an init Job do.
+pub(crate) fn init_job_of(pod: &Pod) -> Option<Key> {
+    // The label still tells once the pod is orphaned.
+    let owner = marks::controller_of_kind::<Job>(pod).map(|owner| &owner.name);
+    let job = owner.or_else(|| pod.labels().get("job-name"))?;
+    let mut claims = pod
+        .spec
+        .as_ref()?
+        .volumes
+        .iter()
+        .flatten()
+        .filter_map(|v| v.persistent_volume_claim.as_ref());
+    claims
+        .any(|claim| claim.claim_name == *job)
+        .then(|| Key::beside(pod, job))
+}

@@ -1,0 +1,85 @@
+//! The annotations and finalizers in which progress is recorded. They are a stored format.
+
+use k8s_openapi::{api::batch::v1::Job, apimachinery::pkg::apis::meta::v1::OwnerReference};
+use kube::{Resource, ResourceExt};
+
+/// On a spare: [`INITIALIZING`], then [`AVAILABLE`].
+pub const PHASE: &str = "pvpool.puppet.com/replica.phase";
+/// The [`PHASE`] of a spare that is being provisioned or filled.
+pub const INITIALIZING: &str = "Initializing";
+/// The [`PHASE`] of a spare that may be checked out.
+pub const AVAILABLE: &str = "Available";
+/// On an init Job: its pool's `apiVersion`, `kind`, `namespace`, `name` and `uid`, as JSON.
+pub const OWNER: &str = "pvpool.puppet.com/owner";
+/// On a volume that is being replaced by a read-only copy: the reclaim policy that it had.
+pub const RECLAIM_POLICY: &str = "pvpool.puppet.com/checkout.reclaim-policy";
+
+/// On a spare: the fingerprint of the templates that it was made from.
+pub(crate) const REVISION: &str = "windlass.dev/revision";
+/// On a spare: how many attempts had failed when it was made.
+pub(crate) const ATTEMPT: &str = "windlass.dev/attempt";
+/// On a spare: `Succeeded`, or `Failed: ` and why.
+pub(crate) const INIT_RESULT: &str = "windlass.dev/init-result";
+/// The finalizer that keeps an init Job until its result is recorded.
+pub(crate) const JOB_FINALIZER: &str = "windlass.dev/init-result";
+/// On a Checkout's claim: the volume of the spare that it takes.
+pub(crate) const SOURCE_VOLUME: &str = "windlass.dev/source-volume";
+/// On a Checkout's claim: how often the binder was prompted, `@`, and when last.
+pub(crate) const PROMPTED: &str = "windlass.dev/binder-prompted";
+/// On a volume: the claim that its read-only copy is for, as an object reference in JSON.
+pub(crate) const COPY_FOR: &str = "windlass.dev/read-only-copy-for";
+
+pub(crate) fn get<'a>(object: &'a impl Resource, key: &str) -> Option<&'a str> {
+    object.annotations().get(key).map(String::as_str)
+}
+
+pub(crate) fn set(object: &mut impl Resource, key: &str, value: impl Into<String>) {
+    object.annotations_mut().insert(key.into(), value.into());
+}
+
+pub(crate) fn uid(object: &impl Resource) -> &str {
+    object.meta().uid.as_deref().unwrap_or_default()
+}
+
+pub(crate) fn is_terminating(object: &impl Resource) -> bool {
+    object.meta().deletion_timestamp.is_some()
+}
+
+pub(crate) fn controller(object: &impl Resource) -> Option<&OwnerReference> {
+    object
+        .owner_references()
+        .iter()
+        .find(|owner| owner.controller == Some(true))
+}
+
+/// The controller of `object`, if it says that it is a `K`.
+pub(crate) fn controller_of_kind<K: Resource<DynamicType = ()>>(
+    object: &impl Resource,
+) -> Option<&OwnerReference> {
+    controller(object)
+        .filter(|owner| owner.kind == K::kind(&()) && owner.api_version == K::api_version(&()))
+}
+
+pub(crate) fn controls(owner: &impl Resource, object: &impl Resource) -> bool {
+    controller(object).is_some_and(|reference| reference.uid == uid(owner))
+}
+
+/// The reference of a child that a foreground deletion of `owner` waits for.
+pub(crate) fn owned_by(owner: &impl Resource<DynamicType = ()>) -> Option<Vec<OwnerReference>> {
+    let reference = owner.controller_owner_ref(&())?;
+    Some(vec![OwnerReference {
+        block_owner_deletion: Some(true),
+        ..reference
+    }])
+}
+
+pub(crate) fn is_held(job: &Job) -> bool {
+    job.finalizers()
+        .iter()
+        .any(|finalizer| finalizer == JOB_FINALIZER)
+}
+
+pub(crate) fn release(job: &mut Job) {
+    job.finalizers_mut()
+        .retain(|finalizer| finalizer != JOB_FINALIZER);
+}

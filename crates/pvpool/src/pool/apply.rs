@@ -1,0 +1,171 @@
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kube::{ResourceExt, api::PropagationPolicy};
+use windlass_api::pvpool::Pool;
+use windlass_runtime::{Key, StatusWriter, Written};
+
+use super::{PoolAction, PoolPlan};
+use crate::{Error, Inventory, Request, marks, replica, template};
+
+/// The most requests that one pool has under way.
+const CONCURRENCY: usize = 32;
+
+/// The most creations in one apply, so that a large pool reports progress and notices a change.
+const MAX_CREATIONS: usize = 255;
+
+impl PoolPlan {
+    /// Writes the status, then carries out the actions.
+    ///
+    /// Creations go out in batches of 1, 2, 4 and so on, so that what is refused is refused once.
+    /// A large pool takes several plans to fill.
+    ///
+    /// # Errors
+    /// With one of the requests that failed. The others were still made.
+    pub async fn apply(&self, inventory: &Inventory) -> Result<(), Error> {
+        if let [action @ (PoolAction::AddFinalizer | PoolAction::RemoveFinalizer)] = &*self.actions
+        {
+            return self.carry_out(action, inventory).await;
+        }
+        // First, because it records the backoff; and only on this version, because that rules out
+        // acting on a spec that has changed since.
+        let writer = StatusWriter::for_cache(&inventory.pools);
+        if let Written::Gone = writer
+            .compare_and_swap(&self.pool, |status| *status = self.status())
+            .await?
+        {
+            return Ok(());
+        }
+
+        let (mut creations, others): (Vec<_>, Vec<_>) = self.actions.iter().partition(|action| {
+            matches!(
+                action,
+                PoolAction::CreateSpare { .. } | PoolAction::StartJob(_)
+            )
+        });
+        creations.truncate(MAX_CREATIONS);
+        let growing = async {
+            let (mut rest, mut size) = (&creations[..], 1);
+            while !rest.is_empty() {
+                let (batch, later) = rest.split_at(rest.len().min(size));
+                self.carry_out_all(batch, inventory).await?;
+                (rest, size) = (later, size * 2);
+            }
+            Ok(())
+        };
+        let (created, others) = futures::join!(growing, self.carry_out_all(&others, inventory));
+        created.and(others)
+    }
+
+    async fn carry_out_all(
+        &self,
+        actions: &[&PoolAction],
+        inventory: &Inventory,
+    ) -> Result<(), Error> {
+        let requests: Vec<_> = actions
+            .iter()
+            .map(|action| self.carry_out(action, inventory))
+            .collect();
+        let results: Vec<_> = stream::iter(requests)
+            .buffer_unordered(CONCURRENCY)
+            .collect()
+            .await;
+        results.into_iter().collect()
+    }
+
+    async fn carry_out(&self, action: &PoolAction, inventory: &Inventory) -> Result<(), Error> {
+        let Inventory {
+            pools,
+            claims,
+            jobs,
+            ..
+        } = inventory;
+        let stamp = |claim: &mut PersistentVolumeClaim| {
+            claim
+                .annotations_mut()
+                .entry(marks::REVISION.into())
+                .or_insert_with(|| template::revision(&self.pool));
+        };
+        match action {
+            PoolAction::AddFinalizer => {
+                pools
+                    .patch(&self.pool, |pool| {
+                        pool.finalizers_mut().push(Pool::FINALIZER.into());
+                    })
+                    .await?;
+            }
+            PoolAction::RemoveFinalizer => {
+                pools
+                    .patch(&self.pool, |pool| {
+                        pool.finalizers_mut().retain(|f| f != Pool::FINALIZER);
+                    })
+                    .await?;
+            }
+            PoolAction::CreateSpare { name } => {
+                let attempt = self
+                    .report
+                    .backoff
+                    .as_ref()
+                    .map_or(0, |backoff| backoff.failures);
+                let spare = template::spare(&self.pool, name, attempt);
+                let created = claims.create(&Key::of(&spare), &spare).await;
+                let spare =
+                    created.map_err(|error| self.failed(Request::CreateClaim, name, error))?;
+                if self.pool.spec.init_job.is_some() {
+                    self.start_job(&spare, inventory).await?;
+                }
+            }
+            PoolAction::StartJob(spare) => self.start_job(spare, inventory).await?,
+            PoolAction::RecordResult(spare, result) => {
+                claims
+                    .patch(spare, |spare| replica::record_result(spare, result))
+                    .await?;
+            }
+            PoolAction::ReleaseJob(job) => drop(jobs.patch(job, marks::release).await?),
+            PoolAction::RemoveJob(job) => {
+                if let Some(job) = jobs
+                    .patch(job, marks::release)
+                    .await?
+                    .filter(|job| !marks::is_terminating(&**job))
+                {
+                    // In the foreground, so that the Job's absence proves that of its pods.
+                    jobs.delete(&job, PropagationPolicy::Foreground).await?;
+                }
+            }
+            PoolAction::MarkAvailable(spare) => {
+                let offer = |spare: &mut PersistentVolumeClaim| {
+                    stamp(spare);
+                    marks::set(spare, marks::PHASE, marks::AVAILABLE);
+                };
+                claims.patch(spare, offer).await?;
+            }
+            PoolAction::Stamp(spare) => drop(claims.patch(spare, stamp).await?),
+            PoolAction::DeleteSpare(spare) => {
+                claims.delete(spare, PropagationPolicy::Background).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn start_job(
+        &self,
+        spare: &PersistentVolumeClaim,
+        inventory: &Inventory,
+    ) -> Result<(), Error> {
+        let job = template::job(&self.pool, spare, &self.default_init_image);
+        let created = inventory.jobs.create(&Key::of(spare), &job).await;
+        created
+            .map(drop)
+            .map_err(|error| self.failed(Request::CreateJob, &spare.name_any(), error))
+    }
+
+    fn failed(&self, request: Request, name: &str, error: kube::Error) -> Error {
+        let mut error = request.failed(error);
+        // Each attempt has a new name, which would make the same refusal a new status.
+        if let Error::Refused { refusal, .. } = &mut error {
+            refusal.message = refusal
+                .message
+                .replace(name, &format!("{}-*", self.pool.name_any()));
+        }
+        error
+    }
+}

@@ -1,0 +1,324 @@
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::{
+    api::{batch::v1::Job, core::v1::PersistentVolumeClaim},
+    jiff::Timestamp,
+};
+use kube::ResourceExt;
+use rand::{
+    Rng,
+    seq::{IndexedRandom, SliceRandom},
+};
+use windlass_api::{
+    child_name,
+    pvpool::{InitBackoff, Pool, PoolStatus},
+};
+
+use super::{PoolState, backoff, status::Report};
+use crate::{PoolReplica, ReplicaState, Request, Staleness, marks, replica::Init};
+
+/// One write that brings a pool closer to its spec.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum PoolAction {
+    /// Put the finalizer on the pool.
+    AddFinalizer,
+    /// Let the pool go.
+    RemoveFinalizer,
+    /// Create a spare, and its Job if the pool has an `initJob`.
+    #[non_exhaustive]
+    CreateSpare {
+        /// The claim's name.
+        name: String,
+    },
+    /// Create this spare's Job.
+    StartJob(Arc<PersistentVolumeClaim>),
+    /// Write on the spare that its Job succeeded, or why it failed.
+    RecordResult(Arc<PersistentVolumeClaim>, Result<(), String>),
+    /// Take our finalizer off a Job whose result is recorded.
+    ReleaseJob(Arc<Job>),
+    /// Release a Job, and delete it with its pods.
+    RemoveJob(Arc<Job>),
+    /// Offer the spare for checkout.
+    MarkAvailable(Arc<PersistentVolumeClaim>),
+    /// Give a spare that pvpool made the present revision, so that later changes replace it.
+    Stamp(Arc<PersistentVolumeClaim>),
+    /// Delete the spare. Its Job is removed once it is terminating.
+    DeleteSpare(Arc<PersistentVolumeClaim>),
+}
+
+/// What to do about a pool now, and what its status should say.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct PoolPlan {
+    pub(super) pool: Arc<Pool>,
+    pub(super) default_init_image: String,
+    pub(super) actions: Vec<PoolAction>,
+    pub(crate) report: Report,
+    recheck_after: Option<Duration>,
+}
+
+impl PoolPlan {
+    /// The writes. None depends on another.
+    pub fn actions(&self) -> &[PoolAction] {
+        &self.actions
+    }
+
+    /// The status that the pool should have.
+    pub fn status(&self) -> PoolStatus {
+        let mut status = self.pool.status.clone().unwrap_or_default();
+        self.report.write_to(&mut status);
+        status
+    }
+
+    /// When to plan again even if nothing changes.
+    pub fn recheck_after(&self) -> Option<Duration> {
+        self.recheck_after
+    }
+}
+
+/// The spares, sorted by what is to become of them. Each list runs from the oldest.
+#[derive(Default)]
+pub(super) struct Census<'a> {
+    pub(super) current: Vec<&'a PoolReplica>,
+    pub(super) outdated: Vec<&'a PoolReplica>,
+    pub(super) initializing: Vec<&'a PoolReplica>,
+    failed: Vec<(&'a PoolReplica, String)>,
+    pub(super) unwanted: Vec<&'a PoolReplica>,
+}
+
+impl PoolState {
+    /// Decides what to do. `rng` names new spares, picks those to drop, and spreads retries.
+    pub fn plan(&self, now: Timestamp, rng: &mut impl Rng) -> PoolPlan {
+        let mut census = self.census();
+        let missing = self.fit_to_size(&mut census, rng);
+        let mut actions: Vec<_> = census
+            .initializing
+            .iter()
+            .filter_map(|spare| self.advance(spare))
+            .collect();
+        let backoff = self.backoff(&census, &actions, missing, now, rng);
+        let pause = backoff
+            .as_ref()
+            .and_then(|backoff| backoff::remaining(backoff, now));
+
+        // The latest failure stays until the next attempt, so that its pod's log can be read.
+        if let Some((kept, _)) = pause.and_then(|_| census.failed.pop()) {
+            actions.extend(keep_failed(kept));
+        }
+        census
+            .unwanted
+            .extend(census.failed.drain(..).map(|(spare, _)| spare));
+        actions.extend(census.unwanted.iter().filter_map(|spare| discard(spare)));
+        let unstamped = census
+            .current
+            .iter()
+            .filter(|spare| marks::get(&*spare.claim, marks::REVISION).is_none());
+        actions.extend(unstamped.map(|spare| PoolAction::Stamp(spare.claim.clone())));
+
+        let allowed = match &backoff {
+            _ if self.refusal.as_ref().is_some_and(|refusal| refusal.holds) => 0,
+            Some(backoff) => {
+                let is_trying = census
+                    .initializing
+                    .iter()
+                    .any(|spare| spare.attempt() >= backoff.failures);
+                usize::from(pause.is_none() && !is_trying)
+            }
+            None => missing,
+        };
+        let names = std::iter::repeat_with(|| child_name(&self.pool.name_any(), &random_id(rng)));
+        actions.extend(
+            names
+                .take(missing.min(allowed))
+                .map(|name| PoolAction::CreateSpare { name }),
+        );
+
+        let has_finalizer = self
+            .pool
+            .finalizers()
+            .iter()
+            .any(|finalizer| finalizer == Pool::FINALIZER);
+        if marks::is_terminating(&*self.pool) {
+            if has_finalizer && census.unwanted.is_empty() {
+                actions = vec![PoolAction::RemoveFinalizer];
+            }
+        } else if !has_finalizer {
+            actions = vec![PoolAction::AddFinalizer];
+        }
+        PoolPlan {
+            pool: self.pool.clone(),
+            default_init_image: self.default_init_image.clone(),
+            actions,
+            report: self.report(&census, backoff, now),
+            recheck_after: pause,
+        }
+    }
+
+    pub(super) fn wanted(&self) -> usize {
+        if marks::is_terminating(&*self.pool) {
+            0
+        } else {
+            self.pool.spec.replicas as usize
+        }
+    }
+
+    fn census(&self) -> Census<'_> {
+        let mut census = Census::default();
+        if marks::is_terminating(&*self.pool) {
+            // With `--cascade=orphan` the user asks for the spares to stay.
+            if !self
+                .pool
+                .finalizers()
+                .iter()
+                .any(|finalizer| finalizer == "orphan")
+            {
+                census.unwanted.extend(&self.replicas);
+            }
+            return census;
+        }
+        for spare in &self.replicas {
+            match (spare.state(), spare.is_of_revision(&self.revision)) {
+                (ReplicaState::Promised, _) => {}
+                (ReplicaState::Available, true) => census.current.push(spare),
+                (ReplicaState::Available, false) => census.outdated.push(spare),
+                (ReplicaState::Initializing, true) => census.initializing.push(spare),
+                (ReplicaState::Stale(Staleness::InitFailed(why)), true) => {
+                    census.failed.push((spare, why));
+                }
+                // Marked available, so only our view of its volume or its Job lags.
+                (ReplicaState::Initializing, false) if spare.is_marked_available() => {
+                    census.initializing.push(spare);
+                }
+                _ => census.unwanted.push(spare),
+            }
+        }
+        census
+    }
+
+    /// Moves the surplus to `unwanted`, and returns how many spares are missing.
+    fn fit_to_size(&self, census: &mut Census<'_>, rng: &mut impl Rng) -> usize {
+        let wanted = self.wanted();
+        // Only more than are wanted are ever dropped, which is why a replacement can't empty the pool.
+        if census.current.len() > wanted {
+            census.current.shuffle(rng);
+            census.unwanted.extend(census.current.drain(wanted..));
+        }
+        let surplus = (census.current.len() + census.outdated.len()).saturating_sub(wanted);
+        census.unwanted.extend(census.outdated.drain(..surplus));
+
+        // Outdated spares are replaced a quarter of the pool at a time.
+        let replacing = census.outdated.len().min(wanted.div_ceil(4));
+        let room = wanted - census.current.len() - census.outdated.len() + replacing;
+        if census.initializing.len() > room {
+            census.unwanted.extend(census.initializing.drain(room..));
+        }
+        room - census.initializing.len()
+    }
+
+    /// The next step of a spare that isn't ready yet.
+    fn advance(&self, spare: &PoolReplica) -> Option<PoolAction> {
+        let claim = spare.claim.clone();
+        let finish = || match spare.own_job() {
+            Some(job) => remove(job),
+            None => spare
+                .is_ready_to_serve()
+                .then(|| PoolAction::MarkAvailable(spare.claim.clone())),
+        };
+        match spare.init() {
+            Init::Running => None,
+            Init::Unrecorded(result) => Some(PoolAction::RecordResult(claim, result)),
+            Init::NotStarted if self.needs_job(spare) => {
+                let is_held = self
+                    .refusal
+                    .as_ref()
+                    .is_some_and(|r| r.holds && r.request == Request::CreateJob);
+                // Pods without their Job are from an earlier run, which may still be writing.
+                (!is_held && spare.init_pods.is_empty()).then_some(PoolAction::StartJob(claim))
+            }
+            Init::NotStarted | Init::Recorded(_) => finish(),
+        }
+    }
+
+    fn needs_job(&self, spare: &PoolReplica) -> bool {
+        let mode = self
+            .class_of(spare)
+            .and_then(|class| class.volume_binding_mode.as_deref());
+        self.pool.spec.init_job.is_some()
+            || (mode == Some("WaitForFirstConsumer") && !spare.is_bound())
+    }
+
+    fn backoff(
+        &self,
+        census: &Census<'_>,
+        advances: &[PoolAction],
+        missing: usize,
+        now: Timestamp,
+        rng: &mut impl Rng,
+    ) -> Option<InitBackoff> {
+        let is_success = |a: &PoolAction| {
+            matches!(
+                a,
+                PoolAction::RecordResult(_, Ok(())) | PoolAction::MarkAvailable(_)
+            )
+        };
+        if advances.iter().any(is_success) || missing + census.initializing.len() == 0 {
+            return None;
+        }
+        let stored = self
+            .pool
+            .status
+            .as_ref()
+            .and_then(|status| status.init_backoff.clone());
+        let stored = stored.filter(|backoff| backoff.revision == self.revision);
+        match census
+            .failed
+            .iter()
+            .max_by_key(|(spare, _)| spare.attempt())
+        {
+            Some((spare, why)) => Some(backoff::count(
+                stored,
+                (spare, why),
+                &self.revision,
+                now,
+                rng,
+            )),
+            None => stored,
+        }
+    }
+}
+
+fn keep_failed(spare: &PoolReplica) -> Option<PoolAction> {
+    match spare.init() {
+        Init::Unrecorded(result) => Some(PoolAction::RecordResult(spare.claim.clone(), result)),
+        _ => spare
+            .own_job()
+            .filter(|job| marks::is_held(job))
+            .map(|job| PoolAction::ReleaseJob(job.clone())),
+    }
+}
+
+/// The claim goes first: without its Job it would look like a spare that has yet to start one.
+///
+/// The Job can't be left to the garbage collector, which waits for the claim, which waits for the
+/// Job's pods.
+fn discard(spare: &PoolReplica) -> Option<PoolAction> {
+    if marks::is_terminating(&*spare.claim) {
+        remove(spare.own_job()?)
+    } else {
+        Some(PoolAction::DeleteSpare(spare.claim.clone()))
+    }
+}
+
+fn remove(job: &Arc<Job>) -> Option<PoolAction> {
+    (marks::is_held(job) || !marks::is_terminating(&**job))
+        .then(|| PoolAction::RemoveJob(job.clone()))
+}
+
+/// Without vowels, as in Kubernetes' own generated names, so that it spells no word.
+fn random_id(rng: &mut impl Rng) -> String {
+    (0..10)
+        .filter_map(|_| b"bcdfghjklmnpqrstvwxz2456789".choose(rng))
+        .map(|&byte| char::from(byte))
+        .collect()
+}

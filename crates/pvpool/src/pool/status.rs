@@ -1,0 +1,172 @@
+use k8s_openapi::jiff::Timestamp;
+use kube::{ResourceExt, core::Selector};
+use windlass_api::pvpool::{InitBackoff, Pool, PoolStatus};
+use windlass_conditions::{self as conditions, READY, Status, Update};
+
+use super::{PoolState, plan::Census};
+use crate::{PoolReplica, Request, marks, replica::Init, verdict::Verdict};
+
+/// After this many failed attempts in a row, waiting is unlikely to help.
+const FAILURES_UNTIL_STALLED: u32 = 3;
+
+/// Our part of a pool's status.
+#[derive(Clone, Debug)]
+pub(crate) struct Report {
+    generation: Option<i64>,
+    replicas: usize,
+    available: usize,
+    selector: Option<String>,
+    pub(super) backoff: Option<InitBackoff>,
+    availability: Update,
+    is_ready: bool,
+    pub(crate) settlement: Verdict,
+    now: Timestamp,
+}
+
+impl Report {
+    pub(super) fn write_to(&self, status: &mut PoolStatus) {
+        status.observed_generation = self.generation.unwrap_or_default();
+        status.replicas = self.replicas.try_into().unwrap_or(u32::MAX);
+        status.available_replicas = self.available.try_into().unwrap_or(u32::MAX);
+        status.selector.clone_from(&self.selector);
+        status.init_backoff.clone_from(&self.backoff);
+
+        let settlement = self
+            .settlement
+            .update
+            .clone()
+            .observed_generation(self.generation);
+        let ready = if self.is_ready {
+            &self.availability
+        } else {
+            &settlement
+        }
+        .restated(READY, self.is_ready);
+        conditions::set_stalled(
+            &mut status.conditions,
+            self.settlement.is_stalled.then_some(&settlement),
+            self.now,
+        );
+        for update in [self.availability.clone(), settlement, ready] {
+            conditions::set(
+                &mut status.conditions,
+                update.observed_generation(self.generation),
+                self.now,
+            );
+        }
+    }
+}
+
+impl PoolState {
+    pub(super) fn report(
+        &self,
+        census: &Census<'_>,
+        backoff: Option<InitBackoff>,
+        now: Timestamp,
+    ) -> Report {
+        let available = census.current.len() + census.outdated.len();
+        let (reason, message) = match (available, self.pool.spec.replicas) {
+            (1.., _) => ("MinimumReplicasAvailable", "a spare can be checked out"),
+            (0, 0) => ("NoReplicasRequested", "the pool asks for no spares"),
+            (0, _) => ("NoReplicasAvailable", "no spare can be checked out"),
+        };
+        Report {
+            generation: self.pool.metadata.generation,
+            replicas: available + census.initializing.len(),
+            available,
+            selector: Selector::try_from(self.pool.spec.selector.clone())
+                .ok()
+                .map(|selector| selector.to_string()),
+            availability: Update::new(Pool::AVAILABLE, available > 0, reason).message(message),
+            is_ready: !marks::is_terminating(&*self.pool) && (available > 0 || self.wanted() == 0),
+            settlement: self.settlement(census, backoff.as_ref()),
+            backoff,
+            now,
+        }
+    }
+
+    fn settlement(&self, census: &Census<'_>, backoff: Option<&InitBackoff>) -> Verdict {
+        let open = |reason, message: &str| {
+            Verdict::new(Pool::SETTLEMENT, Status::Unknown, reason, message)
+        };
+        if marks::is_terminating(&*self.pool) {
+            let blocker = census.unwanted.first().map_or_else(String::new, |spare| {
+                format!("; claim {} goes once no pod uses it", spare.name())
+            });
+            return open("Deleting", &format!("removing the spares{blocker}"));
+        }
+        if census.current.len() == self.wanted() {
+            return Verdict::new(
+                Pool::SETTLEMENT,
+                true,
+                "Settled",
+                "every spare is available",
+            );
+        }
+        match (&self.refusal, backoff) {
+            (Some(refusal), _) if refusal.is_invalid => {
+                Verdict::new(Pool::SETTLEMENT, false, "Invalid", &refusal.message).trouble(true)
+            }
+            (Some(refusal), _) => {
+                let reason = if refusal.request == Request::CreateJob {
+                    "InitJobRefused"
+                } else {
+                    "ClaimRefused"
+                };
+                open(reason, &refusal.message).trouble(false)
+            }
+            (None, Some(backoff)) => open(
+                "InitJobFailed",
+                &format!("{} (attempt {})", backoff.message, backoff.failures),
+            )
+            .trouble(backoff.failures >= FAILURES_UNTIL_STALLED),
+            (None, None) => {
+                let reason = if census.outdated.is_empty() {
+                    "Filling"
+                } else {
+                    "Replacing"
+                };
+                let progress = format!(
+                    "{} of {} spares are ready",
+                    census.current.len(),
+                    self.wanted()
+                );
+                match census
+                    .initializing
+                    .first()
+                    .and_then(|spare| self.blocker(spare))
+                {
+                    Some(blocker) => open(reason, &format!("{progress}; {blocker}")),
+                    None => open(reason, &progress),
+                }
+            }
+        }
+    }
+
+    /// What the spare waits for.
+    fn blocker(&self, spare: &PoolReplica) -> Option<String> {
+        let name = spare.name();
+        if !spare.is_bound() && self.class_of(spare).is_none() {
+            return Some(match Self::class_name(spare) {
+                Some(class) => format!("storage class {class} doesn't exist"),
+                None => {
+                    "the template names no storage class, and the cluster has no default".into()
+                }
+            });
+        }
+        if spare.init() == Init::Running {
+            return Some(match spare.explain_pods() {
+                Some(why) => format!("init Job {name}: {why}"),
+                None => format!("waiting for init Job {name}"),
+            });
+        }
+        if let Some(pod) = spare.init_pods.first() {
+            return Some(format!(
+                "waiting for pod {} of the init Job to be deleted",
+                pod.name_any()
+            ));
+        }
+        let provisioner = &self.class_of(spare)?.provisioner;
+        (!spare.is_bound()).then(|| format!("waiting for {provisioner} to provision claim {name}"))
+    }
+}

@@ -1,0 +1,136 @@
+//! Replaces a CSI volume by a read-only copy of its PersistentVolume. `csi.readOnly` is immutable.
+//!
+//! 1. [`reserve`]: one guarded write retains the original, saves its policy, and names the claim.
+//!    Its `claimRef` keeps naming the spare: the binder would unbind one that named a claim of
+//!    another volume.
+//! 2. Create the copy, bound to that claim, with the saved policy.
+//! 3. Delete the original, which being retained leaves the disk alone.
+//!
+//! After step 1 the original alone says what is left to do. So the rest happens even if the
+//! Checkout is deleted, and the copy is then reclaimed like any volume whose claim is gone.
+
+use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolume, PersistentVolumeClaim};
+use kube::{
+    Resource, ResourceExt,
+    api::{ObjectMeta, PropagationPolicy},
+};
+use serde_json::json;
+use windlass_api::{
+    child_name,
+    pvpool::{AccessMode, Checkout},
+};
+use windlass_runtime::Key;
+
+use crate::{Error, Inventory, handover, marks};
+
+const RETAIN: &str = "Retain";
+
+pub(crate) fn is_needed(checkout: &Checkout, volume: &PersistentVolume) -> bool {
+    let csi = volume.spec.as_ref().and_then(|spec| spec.csi.as_ref());
+    checkout
+        .access_modes()
+        .iter()
+        .all(|&mode| mode == AccessMode::ReadOnlyMany)
+        && csi.is_some_and(|csi| csi.read_only != Some(true))
+}
+
+pub(crate) fn copy_name(original: &PersistentVolume) -> String {
+    let id: String = marks::uid(original)
+        .chars()
+        .filter(char::is_ascii_alphanumeric)
+        .take(12)
+        .collect();
+    child_name(&original.name_any(), &format!("ro-{id}"))
+}
+
+/// The claim that the volume is reserved for.
+pub(crate) fn recipient(volume: &PersistentVolume) -> Option<ObjectReference> {
+    serde_json::from_str(marks::get(volume, marks::COPY_FOR)?).ok()
+}
+
+pub(crate) fn reserve(volume: &mut PersistentVolume, claim: &PersistentVolumeClaim) {
+    let policy = volume
+        .spec
+        .get_or_insert_default()
+        .persistent_volume_reclaim_policy
+        .replace(RETAIN.into());
+    // Saved once: a second save would record our own Retain.
+    volume
+        .annotations_mut()
+        .entry(marks::RECLAIM_POLICY.into())
+        .or_insert(policy.unwrap_or_else(|| RETAIN.into()));
+    marks::set(
+        volume,
+        marks::COPY_FOR,
+        json!(claim.object_ref(&())).to_string(),
+    );
+}
+
+fn copy(original: &PersistentVolume, recipient: ObjectReference) -> PersistentVolume {
+    let mut annotations = original.annotations().clone();
+    let policy = annotations.remove(marks::RECLAIM_POLICY);
+    annotations.remove(marks::COPY_FOR);
+    // With this the binder would feel free to clear the `claimRef`.
+    annotations.remove("pv.kubernetes.io/bound-by-controller");
+
+    let mut spec = original.spec.clone().unwrap_or_default();
+    spec.access_modes = Some(vec![AccessMode::ReadOnlyMany.as_str().into()]);
+    spec.claim_ref = Some(recipient);
+    spec.persistent_volume_reclaim_policy = policy;
+    if let Some(csi) = &mut spec.csi {
+        csi.read_only = Some(true);
+    }
+    let metadata = ObjectMeta {
+        name: Some(copy_name(original)),
+        labels: original.metadata.labels.clone(),
+        annotations: Some(annotations),
+        ..ObjectMeta::default()
+    };
+    PersistentVolume {
+        metadata,
+        spec: Some(spec),
+        status: None,
+    }
+}
+
+impl Inventory {
+    /// If the volume is reserved for a read-only checkout, creates its copy and deletes it.
+    ///
+    /// A loop of your own must call this for every volume that changes.
+    ///
+    /// # Errors
+    /// If a request fails, or a foreign volume has the copy's name.
+    pub async fn finish_read_only_copy(&self, original: &PersistentVolume) -> Result<(), Error> {
+        let Some(recipient) = recipient(original) else {
+            return Ok(());
+        };
+        let key = Key::cluster(copy_name(original));
+        self.volumes.settle(None).await?;
+        let copied = match self.volumes.get(&key) {
+            Some(copied) => copied,
+            None => {
+                self.volumes
+                    .create(&key, &copy(original, recipient.clone()))
+                    .await?
+            }
+        };
+        if handover::holder(&copied) != recipient.uid.as_deref() {
+            return Err(Error::CopyNameTaken(key.name));
+        }
+        if !marks::is_terminating(original) {
+            // Retained again, in case someone changed it: with any other policy this deletes the disk.
+            let retain = |volume: &mut PersistentVolume| {
+                volume
+                    .spec
+                    .get_or_insert_default()
+                    .persistent_volume_reclaim_policy = Some(RETAIN.into());
+            };
+            if let Some(retained) = self.volumes.patch(original, retain).await? {
+                self.volumes
+                    .delete(&retained, PropagationPolicy::Background)
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,228 @@
+use std::sync::Arc;
+
+use k8s_openapi::{
+    api::{
+        batch::v1::Job,
+        core::v1::{PersistentVolume, PersistentVolumeClaim, Pod},
+    },
+    jiff::Timestamp,
+};
+use kube::ResourceExt;
+use windlass_conditions::shorten;
+use windlass_health::{JobOutcome, explain_job};
+
+use crate::{handover, marks};
+
+const SUCCEEDED: &str = "Succeeded";
+const FAILED: &str = "Failed: ";
+
+/// One spare: a claim that a pool controls, and what belongs to it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PoolReplica {
+    /// The spare itself.
+    pub claim: Arc<PersistentVolumeClaim>,
+    /// The volume that the claim names.
+    pub volume: Option<Arc<PersistentVolume>>,
+    /// The Job that has the claim's name, whoever owns it.
+    pub init_job: Option<Arc<Job>>,
+    /// The pods of that Job, which may outlive it.
+    pub init_pods: Vec<Arc<Pod>>,
+    /// Whether a Checkout has made a claim for this spare's volume, and is about to take it.
+    pub is_promised: bool,
+}
+
+/// Where a spare is in its life.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ReplicaState {
+    /// It is being provisioned or filled.
+    Initializing,
+    /// It can be checked out.
+    Available,
+    /// It is being handed over, and no longer counts.
+    Promised,
+    /// It is of no more use, and is to be deleted.
+    Stale(Staleness),
+}
+
+/// Why a spare is of no more use.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Staleness {
+    /// The claim is being deleted.
+    Terminating,
+    /// Its volume is deleted, or is being deleted.
+    Lost,
+    /// Its volume went to a Checkout.
+    Taken,
+    /// Its init Job failed, for this reason.
+    InitFailed(String),
+}
+
+/// How far the filling of a spare has come.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Init {
+    NotStarted,
+    Running,
+    /// The Job has ended, and only the Job says so.
+    Unrecorded(Result<(), String>),
+    Recorded(Result<(), String>),
+}
+
+impl PoolReplica {
+    /// A spare of which only the claim is known. Set the other fields from what you observe.
+    pub fn new(claim: impl Into<Arc<PersistentVolumeClaim>>) -> Self {
+        Self {
+            claim: claim.into(),
+            volume: None,
+            init_job: None,
+            init_pods: Vec::new(),
+            is_promised: false,
+        }
+    }
+
+    /// Where the spare is in its life.
+    pub fn state(&self) -> ReplicaState {
+        if let Some(staleness) = self.staleness() {
+            ReplicaState::Stale(staleness)
+        } else if !(self.is_marked_available() && self.is_ready_to_serve()) {
+            ReplicaState::Initializing
+        } else if self.is_promised {
+            ReplicaState::Promised
+        } else {
+            ReplicaState::Available
+        }
+    }
+
+    /// Whether it can be checked out.
+    pub fn is_available(&self) -> bool {
+        self.state() == ReplicaState::Available
+    }
+
+    /// Whether it is of no more use.
+    pub fn is_stale(&self) -> bool {
+        self.staleness().is_some()
+    }
+
+    /// Orders spares from the oldest. Kubernetes records whole seconds, so the name breaks ties.
+    pub fn age_order(&self) -> (Option<Timestamp>, &str) {
+        (
+            self.claim
+                .metadata
+                .creation_timestamp
+                .as_ref()
+                .map(|time| time.0),
+            self.name(),
+        )
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.claim.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub(crate) fn own_job(&self) -> Option<&Arc<Job>> {
+        let is_own = |job: &&Arc<Job>| {
+            job.owner_references()
+                .iter()
+                .any(|o| o.uid == marks::uid(&*self.claim))
+        };
+        self.init_job.as_ref().filter(is_own)
+    }
+
+    pub(crate) fn is_marked_available(&self) -> bool {
+        marks::get(&*self.claim, marks::PHASE) == Some(marks::AVAILABLE)
+    }
+
+    pub(crate) fn is_bound(&self) -> bool {
+        handover::phase(&self.claim) == handover::ClaimPhase::Bound
+    }
+
+    /// Its volume can be moved, and nothing of the init Job still has it.
+    pub(crate) fn is_ready_to_serve(&self) -> bool {
+        self.is_bound()
+            && self
+                .volume
+                .as_ref()
+                .is_some_and(|volume| handover::may_move(volume, &self.claim))
+            && self.own_job().is_none()
+            && self.init_pods.is_empty()
+    }
+
+    pub(crate) fn attempt(&self) -> u32 {
+        marks::get(&*self.claim, marks::ATTEMPT)
+            .and_then(|text| text.parse().ok())
+            .unwrap_or(0)
+    }
+
+    /// Whether it was made from these templates. pvpool's spares don't say, and are trusted to be.
+    pub(crate) fn is_of_revision(&self, revision: &str) -> bool {
+        marks::get(&*self.claim, marks::REVISION).is_none_or(|own| own == revision)
+    }
+
+    pub(crate) fn init(&self) -> Init {
+        match marks::get(&*self.claim, marks::INIT_RESULT) {
+            Some(SUCCEEDED) => return Init::Recorded(Ok(())),
+            Some(other) => return Init::Recorded(Err(other.trim_start_matches(FAILED).into())),
+            None if self.is_marked_available() => return Init::Recorded(Ok(())),
+            None => {}
+        }
+        let failed = |why: String| {
+            Init::Unrecorded(Err(shorten(
+                &format!("init Job {}: {why}", self.name()),
+                2048,
+            )
+            .into()))
+        };
+        let Some(job) = self.own_job() else {
+            return self.init_job.as_ref().map_or(Init::NotStarted, |_| {
+                failed("another Job has that name".into())
+            });
+        };
+        match JobOutcome::of(job) {
+            JobOutcome::Succeeded => Init::Unrecorded(Ok(())),
+            JobOutcome::Failed(failure) => failed(match self.explain_pods() {
+                Some(pods) => format!("{failure}; {pods}"),
+                None => failure.to_string(),
+            }),
+            JobOutcome::Running if marks::is_terminating(&**job) => {
+                failed("it was deleted before it finished".into())
+            }
+            JobOutcome::Running => Init::Running,
+        }
+    }
+
+    pub(crate) fn explain_pods(&self) -> Option<String> {
+        explain_job(self.own_job()?, self.init_pods.iter().map(|pod| &**pod))
+            .map(|why| why.to_string())
+    }
+
+    fn staleness(&self) -> Option<Staleness> {
+        // A volume without a claim's UID may be a view from before the binding: that proves nothing.
+        let is_taken = |volume: &Arc<PersistentVolume>| {
+            handover::holder(volume).is_some_and(|holder| holder != marks::uid(&*self.claim))
+                || marks::get(&**volume, marks::COPY_FOR).is_some()
+        };
+        if marks::is_terminating(&*self.claim) {
+            Some(Staleness::Terminating)
+        } else if self.volume.as_ref().is_some_and(is_taken) {
+            Some(Staleness::Taken)
+        } else if handover::phase(&self.claim) == handover::ClaimPhase::Lost
+            || self.volume.as_deref().is_some_and(marks::is_terminating)
+        {
+            Some(Staleness::Lost)
+        } else if let Init::Unrecorded(Err(why)) | Init::Recorded(Err(why)) = self.init() {
+            Some(Staleness::InitFailed(why))
+        } else {
+            None
+        }
+    }
+}
+
+/// Writes the end of the init Job on its spare.
+pub(crate) fn record_result(claim: &mut PersistentVolumeClaim, result: &Result<(), String>) {
+    match result {
+        Ok(()) => marks::set(claim, marks::INIT_RESULT, SUCCEEDED),
+        Err(why) => marks::set(claim, marks::INIT_RESULT, format!("{FAILED}{why}")),
+    }
+}

@@ -1,0 +1,148 @@
+//! Makes spares and init Jobs from a pool's templates.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec};
+use kube::{Resource, api::ObjectMeta};
+use serde_json::{Map, Value, json};
+use windlass_api::{
+    fingerprint,
+    pvpool::{AccessMode, Pool},
+    without_empty_values,
+};
+
+use crate::marks;
+
+/// The image of the Job that only mounts a volume, so that a class that waits for a consumer provisions it.
+pub const DEFAULT_INIT_IMAGE: &str = "busybox:stable-musl";
+
+const DEFAULT_DEADLINE_SECONDS: i64 = 300;
+
+/// Annotations that record progress, ours and the volume binder's. A template must not fake them.
+const RESERVED: [&str; 3] = ["pvpool.puppet.com/", "windlass.dev/", "pv.kubernetes.io/"];
+
+/// Identifies what a spare is made from. Spares of another revision are replaced.
+pub(crate) fn revision(pool: &Pool) -> String {
+    let metadata = &pool.spec.template.metadata;
+    let content = json!({
+        "labels": metadata.labels,
+        "annotations": unreserved(&metadata.annotations),
+        "claim": claim_spec(pool),
+        "initJob": pool.spec.init_job,
+    });
+    let mut revision = fingerprint(without_empty_values(content));
+    revision.truncate(16);
+    revision
+}
+
+pub(crate) fn spare(pool: &Pool, name: &str, attempt: u32) -> PersistentVolumeClaim {
+    let template = &pool.spec.template.metadata;
+    let mut claim = PersistentVolumeClaim {
+        metadata: ObjectMeta {
+            name: Some(name.into()),
+            namespace: pool.metadata.namespace.clone(),
+            labels: Some(template.labels.clone()),
+            annotations: Some(unreserved(&template.annotations)),
+            owner_references: marks::owned_by(pool),
+            ..ObjectMeta::default()
+        },
+        spec: Some(claim_spec(pool)),
+        status: None,
+    };
+    marks::set(&mut claim, marks::PHASE, marks::INITIALIZING);
+    marks::set(&mut claim, marks::REVISION, revision(pool));
+    if attempt > 0 {
+        marks::set(&mut claim, marks::ATTEMPT, attempt.to_string());
+    }
+    claim
+}
+
+fn claim_spec(pool: &Pool) -> PersistentVolumeClaimSpec {
+    let mut spec = pool.spec.template.spec.clone();
+    // Each of these three turns dynamic provisioning off.
+    spec.selector = None;
+    spec.volume_name = None;
+    spec.storage_class_name.take_if(|class| class.is_empty());
+    if spec.access_modes.as_ref().is_none_or(Vec::is_empty) {
+        spec.access_modes = Some(vec![AccessMode::ReadWriteOnce.as_str().into()]);
+    }
+    spec
+}
+
+fn unreserved(annotations: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    let mut annotations = annotations.clone();
+    annotations.retain(|key, _| !RESERVED.iter().any(|prefix| key.starts_with(prefix)));
+    annotations
+}
+
+/// The spare's init Job, as raw JSON: the server, not we, must judge the fields of the template.
+pub(crate) fn job(pool: &Pool, spare: &PersistentVolumeClaim, default_image: &str) -> Value {
+    let (metadata, mut spec, volume_name) = match &pool.spec.init_job {
+        Some(job) => (
+            job.template.metadata.clone(),
+            job.template.spec.clone(),
+            job.volume_name.as_str(),
+        ),
+        None => (
+            windlass_api::TemplateMetadata::default(),
+            no_op(default_image),
+            "workspace",
+        ),
+    };
+    if spec.get("activeDeadlineSeconds").is_none_or(Value::is_null) {
+        spec.insert(
+            "activeDeadlineSeconds".into(),
+            DEFAULT_DEADLINE_SECONDS.into(),
+        );
+    }
+    // A template without a pod spec is sent as it is, for the server to refuse.
+    if let Some(Value::Object(pod)) = spec
+        .get_mut("template")
+        .and_then(|template| template.get_mut("spec"))
+    {
+        pod.insert("restartPolicy".into(), "Never".into());
+        let mut volumes = pod
+            .get("volumes")
+            .and_then(Value::as_array)
+            .cloned()
+            .unwrap_or_default();
+        volumes.retain(|volume| volume["name"] != volume_name);
+        volumes.push(json!({ "name": volume_name, "persistentVolumeClaim": { "claimName": spare.metadata.name } }));
+        pod.insert("volumes".into(), volumes.into());
+    }
+
+    let mut annotations = unreserved(&metadata.annotations);
+    annotations.insert(marks::OWNER.into(), json!(pool.object_ref(&())).to_string());
+    let metadata = ObjectMeta {
+        name: spare.metadata.name.clone(),
+        namespace: spare.metadata.namespace.clone(),
+        labels: Some(metadata.labels),
+        annotations: Some(annotations),
+        finalizers: Some(vec![marks::JOB_FINALIZER.into()]),
+        owner_references: spare.controller_owner_ref(&()).map(|owner| vec![owner]),
+        ..ObjectMeta::default()
+    };
+    json!({ "apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec })
+}
+
+/// It passes the restricted Pod Security profile, and runs the image's own command.
+///
+/// Listing the claim is enough for the scheduler to have it provisioned. Not mounting it keeps the
+/// Job valid for block volumes.
+fn no_op(image: &str) -> Map<String, Value> {
+    let container = json!({
+        "name": "init",
+        "image": image,
+        "resources": { "requests": { "cpu": "10m", "memory": "16Mi" }, "limits": { "cpu": "100m", "memory": "32Mi" } },
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "capabilities": { "drop": ["ALL"] },
+            "runAsNonRoot": true,
+            "runAsUser": 65534,
+            "seccompProfile": { "type": "RuntimeDefault" },
+        },
+    });
+    let pod =
+        json!({ "spec": { "automountServiceAccountToken": false, "containers": [container] } });
+    Map::from_iter([("template".into(), pod)])
+}

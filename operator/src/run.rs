@@ -1,0 +1,68 @@
+use std::pin::pin;
+
+use anyhow::bail;
+use clap::builder::NonEmptyStringValueParser;
+use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
+use tokio::signal::unix::{SignalKind, signal};
+use windlass_runtime::{Manager, WatchError, check_access, trim};
+
+use crate::cluster_args::ClusterArgs;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    cluster: ClusterArgs,
+
+    /// The image of the no-op Job that gets a spare provisioned when its storage class waits for a
+    /// consumer and its pool has no initJob
+    #[arg(
+        long,
+        env = "WINDLASS_DEFAULT_INIT_IMAGE",
+        value_name = "IMAGE",
+        default_value = windlass_pvpool::DEFAULT_INIT_IMAGE,
+        value_parser = NonEmptyStringValueParser::new()
+    )]
+    default_init_image: String,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    let mut shutdown = pin!(shutdown_signal()?);
+    let connection = args.cluster.connect().await?;
+    let rules = windlass_pvpool::rules();
+    tokio::select! {
+        () = &mut shutdown => return Ok(()),
+        allowed = check_access(&connection, &rules) => allowed?,
+    }
+
+    let mut manager = Manager::new(connection, "windlass.dev/operator");
+    manager.cache::<Pod>().trim(trim::pod);
+    manager.cache::<Job>().trim(trim::job);
+
+    let mut pools = windlass_pvpool::Options::default();
+    pools.default_init_image = args.default_init_image;
+    windlass_pvpool::mount(&mut manager, pools);
+
+    match manager.run(shutdown).await {
+        Err(error @ WatchError::NotServed { .. }) => {
+            bail!("{error}. Run: windlass crds | kubectl apply -f -")
+        }
+        outcome => outcome?,
+    }
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Takes over the signals at once, so that one that comes during the start also ends it cleanly.
+fn shutdown_signal() -> anyhow::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+    })
+}

@@ -1,0 +1,54 @@
+//! Builds other targets of the workspace.
+
+use std::{
+    env,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, ensure};
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+struct Artifact {
+    target: Target,
+    executable: PathBuf,
+    manifest_path: PathBuf,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    name: String,
+}
+
+/// Runs cargo, and returns the executable of the operator's target called `name`.
+pub(crate) fn build_operator_target(args: &[&str], name: &str) -> anyhow::Result<PathBuf> {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    // `cargo run` sets these for us. Build scripts watch them, and would take them for a change.
+    for (key, _) in env::vars_os() {
+        if key
+            .to_str()
+            .is_some_and(|key| key.starts_with("CARGO_PKG_") || key.starts_with("CARGO_MANIFEST_"))
+        {
+            cargo.env_remove(key);
+        }
+    }
+    let output = cargo
+        .args(args)
+        .arg("--message-format=json-render-diagnostics")
+        .current_dir(crate::root())
+        .stderr(Stdio::inherit())
+        .output()
+        .context("can't start cargo")?;
+    ensure!(output.status.success(), "cargo {} failed", args.join(" "));
+
+    let messages = String::from_utf8_lossy(&output.stdout);
+    let mut artifacts = messages
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Artifact>(line).ok());
+    let artifact = artifacts
+        .find(|a| a.target.name == name && a.manifest_path.ends_with("operator/Cargo.toml"));
+    Ok(artifact
+        .with_context(|| format!("cargo built no executable for {name}"))?
+        .executable)
+}

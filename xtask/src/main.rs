@@ -1,0 +1,40 @@
+//! Development tasks.
+
+mod cargo;
+mod crdgen;
+mod demo;
+mod e2e;
+
+use std::{path::Path, process::ExitCode};
+
+use clap::Parser;
+
+/// Development tasks for Windlass.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Write the CRDs and admission policies to operator/manifests/crds/.
+    Crdgen(crdgen::Args),
+    /// Run the examples on a local control plane with simulated nodes.
+    Demo(demo::Args),
+    /// Run the tests that need real containers.
+    E2e(e2e::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Crdgen(args) => crdgen::run(&args),
+        Task::Demo(args) => demo::run(&args),
+        Task::E2e(args) => e2e::run(&args),
+    };
+    if let Err(error) = &outcome {
+        eprintln!("error: {error:#}");
+    }
+    ExitCode::from(u8::from(outcome.is_err()))
+}
+
+/// The root of the checkout.
+fn root() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().unwrap_or(xtask)
+}
