@@ -140,13 +140,14 @@ impl Site {
                 })
             }
         };
-        write!(
-            stream,
+        let head = format!(
             "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n",
             body.len()
-        )
-        .unwrap();
-        stream.write_all(&body).unwrap();
+        );
+        // In one write: a client may hang up as soon as it has read a redirect's location.
+        stream
+            .write_all(&[head.into_bytes(), body].concat())
+            .unwrap();
     }
 }
 

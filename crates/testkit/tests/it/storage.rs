@@ -218,3 +218,35 @@ async fn a_copy_of_a_volume_deletes_the_disk_only_if_it_names_the_provisioner() 
         .unwrap();
     assert_eq!(cluster.csi().disk("static-plain"), Some(DiskState::Exists));
 }
+
+#[tokio::test]
+async fn a_pod_does_not_start_on_a_disk_that_is_missing() {
+    let cluster = cluster().await;
+    let namespace = cluster.namespace("missing").await;
+    let manifests = format!(
+        "
+apiVersion: v1
+kind: PersistentVolume
+metadata: {{name: diskless}}
+spec:
+  storageClassName: diskless
+  accessModes: [ReadWriteOnce]
+  capacity: {{storage: 1Mi}}
+  csi: {{driver: {}, volumeHandle: diskless}}",
+        SimulatedCsi::DRIVER
+    );
+    cluster.apply(&manifests).await.unwrap();
+    create_claim(&namespace, "data", Some("diskless")).await;
+    let pods = start_pod(&namespace, "user", PodBehavior::new(), using_data()).await;
+    let refused = |all: &[VolumeAttachment]| {
+        json!(all)
+            .to_string()
+            .contains("disk diskless does not exist")
+    };
+    wait_for_list(&Api::all(cluster.client()), refused)
+        .await
+        .unwrap();
+    assert_eq!(phase(&pods.get("user").await.unwrap()), "Pending");
+    cluster.csi().create_disk("diskless");
+    wait_for(&pods, "user", is_ready).await.unwrap();
+}

@@ -1,5 +1,6 @@
 use std::{env, process::Command, time::Duration};
 
+use futures::{FutureExt as _, future::OptionFuture};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use tower::BoxError;
@@ -140,4 +141,45 @@ async fn a_hot_loop_is_caught() {
         (&Trial::Clean, Violation::Silence),
         "{failure}"
     );
+}
+
+/// Its order is served before the action, which is to place the order again.
+struct Reorder {
+    controller_runs: bool,
+}
+
+impl Scenario for Reorder {
+    fn controller(&self, launch: Launch) -> impl Future<Output = ()> + Send + 'static {
+        let maps = Api::namespaced(launch.client(), &launch.namespace);
+        let controller = self.controller_runs.then(|| planted::run(maps, None));
+        OptionFuture::from(controller).map(drop)
+    }
+
+    async fn prepare(&self, namespace: &TestNamespace) -> Result<(), BoxError> {
+        PlaceOrder(None).act(namespace).await?;
+        self.converge(namespace).await
+    }
+
+    fn invariants(&self, namespace: &TestNamespace) -> Vec<Invariant> {
+        PlaceOrder(None).invariants(namespace)
+    }
+
+    async fn act(&self, namespace: &TestNamespace) -> Result<(), BoxError> {
+        PlaceOrder(None).act(namespace).await
+    }
+
+    async fn converge(&self, namespace: &TestNamespace) -> Result<(), BoxError> {
+        PlaceOrder(None).converge(namespace).await
+    }
+}
+
+#[tokio::test]
+async fn a_sweep_that_would_prove_nothing_fails() {
+    for (controller_runs, expected) in [(true, "made no write"), (false, "the controller ended")] {
+        let outcome = Sweep::new("idle")
+            .run(cluster().await, &Reorder { controller_runs })
+            .await;
+        let report = outcome.unwrap_err().to_string();
+        assert!(report.contains(expected), "{report}");
+    }
 }
