@@ -124,15 +124,24 @@ impl Cluster {
 
     /// Starts a program that ends, with its children, no later than the cluster does.
     ///
-    /// `KUBECONFIG` names the administrator's file unless the command sets or removes it. The
-    /// program's input is empty, and its output goes to [`Process::log_path`].
+    /// Unless the command says otherwise, `KUBECONFIG` names the administrator's file and
+    /// `HTTPS_PROXY` is removed. The program's input is empty, and its output goes to
+    /// [`Process::log_path`].
     ///
     /// # Errors
     ///
     /// If the program can't be started.
     pub fn spawn_process(&self, command: &mut Command) -> Result<Process> {
-        if command.get_envs().all(|(name, _)| name != "KUBECONFIG") {
+        let is_unset =
+            |command: &Command, wanted| command.get_envs().all(|(name, _)| name != wanted);
+        if is_unset(command, "KUBECONFIG") {
             command.env("KUBECONFIG", self.kubeconfig_path());
+        }
+        // kube would send the program's requests to a proxy, even those for loopback.
+        for proxy in ["HTTPS_PROXY", "https_proxy"] {
+            if is_unset(command, proxy) {
+                command.env_remove(proxy);
+            }
         }
         self.plane.spawn_guest(command)
     }

@@ -47,6 +47,9 @@ async fn leaves_nothing(test: &str, signal: Option<Signal>) {
     if let Some(report) = env::var_os(ENDING) {
         static CLUSTER: SharedCluster = SharedCluster::new();
         let cluster = CLUSTER.get(Cluster::builder(), |_| async {}).await;
+        let mut probe = Command::new("sh");
+        let probe = cluster.spawn_process(probe.args(["-c", r#"test -z "$HTTPS_PROXY""#]));
+        assert!(probe.unwrap().wait().await.unwrap().success());
         let mut parent = Command::new("sh");
         let _guest = cluster
             .spawn_process(
@@ -77,6 +80,8 @@ async fn leaves_nothing(test: &str, signal: Option<Signal>) {
         outside.path().join("kubeconfig"),
     );
     fs::write(&kubeconfig, "whoever reads this fails: [").unwrap();
+    // A proxy that never answers: the cluster must not use it.
+    let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let mut victim = Command::new(env::current_exe().unwrap())
         .args(["--exact", &format!("cleanup::{test}")])
         .envs([
@@ -84,6 +89,10 @@ async fn leaves_nothing(test: &str, signal: Option<Signal>) {
             ("TMPDIR", root.path()),
             ("KUBECONFIG", &kubeconfig),
         ])
+        .env(
+            "HTTPS_PROXY",
+            format!("http://{}", proxy.local_addr().unwrap()),
+        )
         .stdin(Stdio::piped())
         .stdout(Stdio::null())
         .process_group(0)
