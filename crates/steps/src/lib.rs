@@ -1,0 +1,3 @@
+//! Ordered steps.
+
+pub mod job;
