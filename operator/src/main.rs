@@ -1,6 +1,8 @@
 //! The Windlass operator: flags and wiring. The logic is in the crates.
 
 mod cluster_args;
+mod plan;
+mod rollouts;
 mod run;
 
 use std::{
@@ -19,19 +21,22 @@ enum Command {
     Crds,
     /// Run the controllers until SIGTERM or Ctrl-C.
     Run(run::Args),
+    /// Show what a node rollout would do, and what would block it. Changes nothing.
+    Plan(plan::Args),
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Crds => print(&windlass_api::bundle().to_yaml()),
+        Command::Crds => print(&windlass_api::bundle().to_yaml()).map(|()| ExitCode::SUCCESS),
+        Command::Plan(args) => plan::run(args).await,
         Command::Run(args) => {
             start_logging();
-            run::run(args).await
+            run::run(args).await.map(|()| ExitCode::SUCCESS)
         }
     };
     match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) => {
             eprintln!("windlass: {}", windlass_runtime::describe(&*error));
             ExitCode::FAILURE

@@ -6,7 +6,7 @@ use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 use tokio::signal::unix::{SignalKind, signal};
 use windlass_runtime::{Manager, WatchError, check_access, trim};
 
-use crate::cluster_args::ClusterArgs;
+use crate::{cluster_args::ClusterArgs, rollouts};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -28,7 +28,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut shutdown = pin!(shutdown_signal()?);
     let connection = args.cluster.connect().await?;
-    let rules = windlass_pvpool::rules();
+    let rules = [windlass_pvpool::rules(), rollouts::rules()].concat();
     tokio::select! {
         () = &mut shutdown => return Ok(()),
         allowed = check_access(&connection, &rules) => allowed?,
@@ -41,6 +41,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut pools = windlass_pvpool::Options::default();
     pools.default_init_image = args.default_init_image;
     windlass_pvpool::mount(&mut manager, pools);
+    rollouts::mount(&mut manager);
 
     match manager.run(shutdown).await {
         Err(error @ WatchError::NotServed { .. }) => {

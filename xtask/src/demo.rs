@@ -1,6 +1,7 @@
 //! Runs the examples as a user would: with the real binary and kubectl.
 
 mod pools;
+mod rollouts;
 mod shell;
 
 use std::{path::Path, process::Command};
@@ -56,7 +57,9 @@ async fn demo(args: &Args, binary: &Path) -> anyhow::Result<()> {
         )
     };
 
-    pools::show(&shell).with_context(|| with_log(&operator))?;
+    for show in [pools::show, rollouts::show] {
+        show(&shell).with_context(|| with_log(&operator))?;
+    }
 
     if args.keep {
         shell::heading("The cluster stays up until Ctrl-C");
@@ -69,7 +72,9 @@ async fn demo(args: &Args, binary: &Path) -> anyhow::Result<()> {
     }
 
     shell::heading("Cleaning up");
-    pools::clean_up(&shell).with_context(|| with_log(&operator))?;
+    for clean_up in [rollouts::clean_up, pools::clean_up] {
+        clean_up(&shell).with_context(|| with_log(&operator))?;
+    }
     ensure!(operator.terminate().await?.success(), with_log(&operator));
     println!("\nThe demo passed.");
     Ok(())

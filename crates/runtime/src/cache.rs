@@ -27,7 +27,7 @@ impl<K> Cacheable for K where
 }
 
 type Listener<K> = Box<dyn Fn(Option<&K>, Option<&K>) + Send + Sync>;
-type Trim<K> = fn(&mut K);
+type Trim<K> = Box<dyn Fn(&mut K) + Send + Sync>;
 type Complaint = Box<dyn Fn(&InvalidObject) + Send + Sync>;
 
 /// The objects of one kind, kept current by one watch, with indexes.
@@ -38,10 +38,14 @@ type Complaint = Box<dyn Fn(&InvalidObject) + Send + Sync>;
 /// Objects lack their managed fields and kubectl's last-applied annotation, and whatever
 /// [`trim`](Self::trim) drops: patch them, never replace them. An object that doesn't decode is
 /// left out, and doesn't disturb the others.
-pub struct Cache<K: Resource>(Arc<Shared<K>>);
+pub struct Cache<K: Resource> {
+    shared: Arc<Shared<K>>,
+    /// Makes the requests other than the list and the watch.
+    client: Client,
+}
 
 struct Shared<K: Resource> {
-    client: Client,
+    watch_client: Client,
     kind: K::DynamicType,
     selector: Selector,
     store: RwLock<Store<K>>,
@@ -70,8 +74,8 @@ impl<K: Cacheable> Cache<K> {
 
     /// An empty cache for the objects with matching labels. `kind` is `()` for a typed resource.
     pub fn selecting(client: Client, kind: K::DynamicType, selector: Selector) -> Self {
-        Self(Arc::new(Shared {
-            client,
+        let shared = Arc::new(Shared {
+            watch_client: client.clone(),
             kind,
             selector,
             store: RwLock::new(Store::new()),
@@ -80,17 +84,27 @@ impl<K: Cacheable> Cache<K> {
             complaints: RwLock::default(),
             in_doubt: Mutex::default(),
             synced: tokio::sync::watch::Sender::new(false),
-        }))
+        });
+        Self { shared, client }
+    }
+
+    /// The same cache, whose reads and writes of single objects go through another client.
+    #[must_use]
+    pub fn acting_as(&self, client: Client) -> Self {
+        Self {
+            shared: self.shared.clone(),
+            client,
+        }
     }
 
     /// The object under that key.
     pub fn get(&self, key: &Key) -> Option<Arc<K>> {
-        self.0.store.read().get(key).cloned()
+        self.shared.store.read().get(key).cloned()
     }
 
     /// Every object, in no particular order.
     pub fn all(&self) -> Vec<Arc<K>> {
-        self.0.store.read().all().cloned().collect()
+        self.shared.store.read().all().cloned().collect()
     }
 
     /// Adds an index. `terms` gives the terms that an object is found under, and must not read the cache.
@@ -101,23 +115,24 @@ impl<K: Cacheable> Cache<K> {
         let terms = Box::new(move |object: &K| terms(object).into_iter().collect());
         Index {
             cache: self.clone(),
-            position: self.0.store.write().add_index(terms),
+            position: self.shared.store.write().add_index(terms),
         }
     }
 
-    /// Drops fields from every object that arrives from now on. See [`trim`](crate::trim).
-    pub fn trim(&self, trim: fn(&mut K)) {
-        self.0.trims.write().push(trim);
+    /// Drops fields from every object that arrives from now on. It still sees the managed
+    /// fields. The module [`trim`](crate::trim) has ready-made ones.
+    pub fn trim(&self, trim: impl Fn(&mut K) + Send + Sync + 'static) {
+        self.shared.trims.write().push(Box::new(trim));
     }
 
     /// Calls `listener` with the old and new object after each change. It must not block or write.
     pub fn on_change(&self, listener: impl Fn(Option<&K>, Option<&K>) + Send + Sync + 'static) {
-        self.0.listeners.write().push(Box::new(listener));
+        self.shared.listeners.write().push(Box::new(listener));
     }
 
     /// Calls `listener` for an object that doesn't decode, once for each generation of it.
     pub fn on_undecodable(&self, listener: impl Fn(&InvalidObject) + Send + Sync + 'static) {
-        self.0.complaints.write().push(Box::new(listener));
+        self.shared.complaints.write().push(Box::new(listener));
     }
 
     /// Tells the listeners of every object as if it were new. Sends no request.
@@ -134,7 +149,7 @@ impl<K: Cacheable> Cache<K> {
         // Removing the last finalizer deletes the object, and still returns it.
         let is_deleted =
             meta.deletion_grace_period_seconds == Some(0) && object.finalizers().is_empty();
-        if is_deleted || !self.0.selector.matches(object.labels()) {
+        if is_deleted || !self.shared.selector.matches(object.labels()) {
             self.record_gone(&object);
         } else {
             self.change(|store| store.record(object.clone()));
@@ -148,24 +163,25 @@ impl<K: Cacheable> Cache<K> {
     }
 
     pub(crate) fn client(&self) -> &Client {
-        &self.0.client
+        &self.client
     }
 
     fn admit(&self, mut object: K) -> Arc<K> {
+        for trim in self.shared.trims.read().iter() {
+            trim(&mut object);
+        }
         let meta = object.meta_mut();
         meta.managed_fields = None;
         if let Some(annotations) = &mut meta.annotations {
             annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
         }
-        for trim in self.0.trims.read().iter() {
-            trim(&mut object);
-        }
+
         Arc::new(object)
     }
 
     fn change(&self, edit: impl FnOnce(&mut Store<K>)) {
         let changes = {
-            let mut store = self.0.store.write();
+            let mut store = self.shared.store.write();
             edit(&mut store);
             store.take_changes()
         };
@@ -175,7 +191,7 @@ impl<K: Cacheable> Cache<K> {
     }
 
     fn notify(&self, before: Option<&K>, after: Option<&K>) {
-        for listener in self.0.listeners.read().iter() {
+        for listener in self.shared.listeners.read().iter() {
             listener(before, after);
         }
     }
@@ -184,13 +200,16 @@ impl<K: Cacheable> Cache<K> {
 impl<K: Cacheable> Index<K> {
     /// The objects under that term, ordered by namespace and name.
     pub fn get(&self, term: &str) -> Vec<Arc<K>> {
-        self.cache.0.store.read().look_up(self.position, term)
+        self.cache.shared.store.read().look_up(self.position, term)
     }
 }
 
 impl<K: Resource> Clone for Cache<K> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self {
+            shared: self.shared.clone(),
+            client: self.client.clone(),
+        }
     }
 }
 

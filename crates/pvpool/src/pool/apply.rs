@@ -36,12 +36,8 @@ impl PoolPlan {
             return Ok(());
         }
 
-        let (mut creations, others): (Vec<_>, Vec<_>) = self.actions.iter().partition(|action| {
-            matches!(
-                action,
-                PoolAction::CreateSpare { .. } | PoolAction::StartJob(_)
-            )
-        });
+        let (mut creations, others): (Vec<_>, Vec<_>) =
+            self.actions.iter().partition(|action| action.is_creation());
         creations.truncate(MAX_CREATIONS);
         let growing = async {
             let (mut rest, mut size) = (&creations[..], 1);

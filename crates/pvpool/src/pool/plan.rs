@@ -47,6 +47,12 @@ pub enum PoolAction {
     DeleteSpare(Arc<PersistentVolumeClaim>),
 }
 
+impl PoolAction {
+    pub(super) fn is_creation(&self) -> bool {
+        matches!(self, Self::CreateSpare { .. } | Self::StartJob(_))
+    }
+}
+
 /// What to do about a pool now, and what its status should say.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -149,8 +155,13 @@ impl PoolState {
         PoolPlan {
             pool: self.pool.clone(),
             default_init_image: self.default_init_image.clone(),
+            report: self.report(
+                &census,
+                backoff,
+                actions.iter().any(PoolAction::is_creation),
+                now,
+            ),
             actions,
-            report: self.report(&census, backoff, now),
             recheck_after: pause,
         }
     }

@@ -9,6 +9,10 @@ use crate::{PoolReplica, Request, marks, replica::Init, verdict::Verdict};
 /// After this many failed attempts in a row, waiting is unlikely to help.
 const FAILURES_UNTIL_STALLED: u32 = 3;
 
+const INVALID: &str = "Invalid";
+const CLAIM_REFUSED: &str = "ClaimRefused";
+const JOB_REFUSED: &str = "InitJobRefused";
+
 /// Our part of a pool's status.
 #[derive(Clone, Debug)]
 pub(crate) struct Report {
@@ -62,6 +66,7 @@ impl PoolState {
         &self,
         census: &Census<'_>,
         backoff: Option<InitBackoff>,
+        is_creating: bool,
         now: Timestamp,
     ) -> Report {
         let available = census.current.len() + census.outdated.len();
@@ -79,7 +84,10 @@ impl PoolState {
                 .map(|selector| selector.to_string()),
             availability: Update::new(Pool::AVAILABLE, available > 0, reason).message(message),
             is_ready: !marks::is_terminating(&*self.pool) && (available > 0 || self.wanted() == 0),
-            settlement: self.settlement(census, backoff.as_ref()),
+            settlement: self
+                .stored_refusal()
+                .filter(|_| is_creating)
+                .unwrap_or_else(|| self.settlement(census, backoff.as_ref())),
             backoff,
             now,
         }
@@ -105,13 +113,13 @@ impl PoolState {
         }
         match (&self.refusal, backoff) {
             (Some(refusal), _) if refusal.is_invalid => {
-                Verdict::new(Pool::SETTLEMENT, false, "Invalid", &refusal.message).trouble(true)
+                Verdict::new(Pool::SETTLEMENT, false, INVALID, &refusal.message).trouble(true)
             }
             (Some(refusal), _) => {
                 let reason = if refusal.request == Request::CreateJob {
-                    "InitJobRefused"
+                    JOB_REFUSED
                 } else {
-                    "ClaimRefused"
+                    CLAIM_REFUSED
                 };
                 open(reason, &refusal.message).trouble(false)
             }
@@ -141,6 +149,22 @@ impl PoolState {
                 }
             }
         }
+    }
+
+    /// A refusal that only the status remembers, as after a restart. It stands until the request is
+    /// made again, or `Stalled` would flicker.
+    fn stored_refusal(&self) -> Option<Verdict> {
+        let stored = conditions::get(self.pool.conditions(), Pool::SETTLEMENT)?;
+        let stands = self.refusal.is_none()
+            && stored.observed_generation == self.pool.metadata.generation
+            && [INVALID, CLAIM_REFUSED, JOB_REFUSED].contains(&stored.reason.as_str());
+        let verdict = Verdict::new(
+            Pool::SETTLEMENT,
+            stored.status,
+            &stored.reason,
+            &stored.message,
+        );
+        stands.then(|| verdict.trouble(stored.reason == INVALID))
     }
 
     /// What the spare waits for.

@@ -94,17 +94,22 @@ impl<K: Cacheable> Cache<K> {
 
     /// Whether the first list is in. Until then, an absent object means nothing.
     pub fn is_synced(&self) -> bool {
-        *self.0.synced.borrow()
+        *self.shared.synced.borrow()
     }
 
     /// Waits until the first list is in.
     pub async fn synced(&self) {
         // It fails only without a sender, and `self` holds that.
-        let _ = self.0.synced.subscribe().wait_for(|&synced| synced).await;
+        let _ = self
+            .shared
+            .synced
+            .subscribe()
+            .wait_for(|&synced| synced)
+            .await;
     }
 
     fn resource(&self) -> String {
-        let (plural, group) = (K::plural(&self.0.kind), K::group(&self.0.kind));
+        let (plural, group) = (K::plural(&self.shared.kind), K::group(&self.shared.kind));
         if group.is_empty() {
             plural.into()
         } else {
@@ -114,16 +119,16 @@ impl<K: Cacheable> Cache<K> {
 
     fn events(&self) -> BoxStream<'static, watcher::Result<Event<DeserializeGuard<K>>>> {
         let mut config = watcher::Config::default();
-        if !self.0.selector.selects_all() {
-            config = config.labels_from(&self.0.selector);
+        if !self.shared.selector.selects_all() {
+            config = config.labels_from(&self.shared.selector);
         }
-        let client = self.0.client.clone();
+        let client = self.shared.watch_client.clone();
         if !K::metadata_api() {
-            return watcher::watcher(Api::all_with(client, &self.0.kind), config).boxed();
+            return watcher::watcher(Api::all_with(client, &self.shared.kind), config).boxed();
         }
         // The guard would hide that only metadata is wanted, and metadata always decodes.
         let guard = |object| DeserializeGuard(Ok(object));
-        let events = watcher::watcher(Api::<K>::all_with(client, &self.0.kind), config);
+        let events = watcher::watcher(Api::<K>::all_with(client, &self.shared.kind), config);
         events
             .map_ok(move |event| match event {
                 Event::Apply(object) => Event::Apply(guard(object)),
@@ -143,7 +148,7 @@ impl<K: Cacheable> Cache<K> {
             let generation = (invalid.metadata.uid.clone(), invalid.metadata.generation);
             if reported.insert(key.clone(), generation.clone()) != Some(generation) {
                 tracing::warn!(resource = self.resource(), %key, error = invalid.error, "ignoring an object that doesn't decode");
-                self.0
+                self.shared
                     .complaints
                     .read()
                     .iter()
@@ -171,7 +176,7 @@ impl<K: Cacheable> Cache<K> {
             Event::InitApply(DeserializeGuard(Err(_))) => {}
             Event::InitDone => {
                 self.change(super::Store::end_list);
-                self.0.synced.send_replace(true);
+                self.shared.synced.send_replace(true);
             }
         }
     }

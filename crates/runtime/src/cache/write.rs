@@ -28,12 +28,12 @@ impl<K: Cacheable> Cache<K> {
         .header(http::header::CONTENT_TYPE, "application/json")
         .body(serde_json::to_vec(manifest).map_err(kube::Error::SerdeError)?)
         .map_err(kube::Error::HttpError)?;
-        let result = self.0.client.request(request).await;
+        let result = self.client.request(request).await;
         if result
             .as_ref()
             .is_err_and(|error| error.is_ambiguous() || error.is_conflict())
         {
-            self.0.in_doubt.lock().insert(key.clone());
+            self.shared.in_doubt.lock().insert(key.clone());
         }
         result.map(|created| self.record(created))
     }
@@ -48,7 +48,7 @@ impl<K: Cacheable> Cache<K> {
     pub async fn settle(&self, namespace: Option<&str>) -> kube::Result<()> {
         let in_namespace = |key: &&Key| key.namespace.as_deref() == namespace;
         let doubts: Vec<_> = self
-            .0
+            .shared
             .in_doubt
             .lock()
             .iter()
@@ -57,7 +57,7 @@ impl<K: Cacheable> Cache<K> {
             .collect();
         for key in doubts {
             self.refresh(&key).await?;
-            self.0.in_doubt.lock().remove(&key);
+            self.shared.in_doubt.lock().remove(&key);
         }
         Ok(())
     }
@@ -93,7 +93,7 @@ impl<K: Cacheable> Cache<K> {
         match request::difference(object, &edited)? {
             Some(patch) => {
                 self.send(
-                    request::guarded_patch(&self.0.kind, object, None, patch),
+                    request::guarded_patch(&self.shared.kind, object, None, patch),
                     Some(object),
                 )
                 .await
@@ -120,7 +120,7 @@ impl<K: Cacheable> Cache<K> {
             .collection(&key)
             .delete(&key.name, &params)
             .map_err(kube::Error::BuildRequest)?;
-        let returned = match self.0.client.request_status::<K>(request).await {
+        let returned = match self.client.request_status::<K>(request).await {
             Ok(answer) => answer.left(),
             Err(error) if error.is_not_found() => None,
             Err(error) => return Err(error),
@@ -138,7 +138,6 @@ impl<K: Cacheable> Cache<K> {
         known: Option<&K>,
     ) -> kube::Result<Option<Arc<K>>> {
         match self
-            .0
             .client
             .request(request.map_err(kube::Error::BuildRequest)?)
             .await
@@ -155,6 +154,6 @@ impl<K: Cacheable> Cache<K> {
     }
 
     fn collection(&self, key: &Key) -> Request {
-        request::collection::<K>(&self.0.kind, key.namespace.as_deref())
+        request::collection::<K>(&self.shared.kind, key.namespace.as_deref())
     }
 }

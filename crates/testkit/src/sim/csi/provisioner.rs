@@ -61,10 +61,11 @@ async fn plan(
         .get(REQUESTED_FROM)
         .is_some_and(|name| name == SimulatedCsi::DRIVER);
     let unbound = |name: &Option<String>| name.as_deref().unwrap_or_default().is_empty();
+    // Like the real one, it leaves a claim with a selector to wait for an existing volume.
     let Some(spec) = claim
         .spec
         .clone()
-        .filter(|spec| ours && unbound(&spec.volume_name))
+        .filter(|spec| ours && unbound(&spec.volume_name) && spec.selector.is_none())
     else {
         return Ok(None);
     };

@@ -1,0 +1,240 @@
+//! Stops the operator before and after its writes, and lets each of its watches lag.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Result, ensure};
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{PersistentVolume, PersistentVolumeClaim},
+};
+use kube::ResourceExt;
+use serde_json::{Value, json};
+use windlass_pvpool::marks;
+use windlass_testkit::{
+    Cluster, DiskState, Invariant, Launch, Scenario, SimulatedCsi, Sweep, TestNamespace,
+    storage_class::CSI, wait_for_list, wait_gone,
+};
+
+use crate::lab::{
+    Lab, checkout, delete, exclusive, is_in, operate, operator_config, pool, read_only, with,
+    with_job,
+};
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Change {
+    Fill,
+    Shrink,
+    Retemplate,
+    DeletePool,
+    Checkout,
+    ReadOnlyCheckout,
+    CheckoutRacingShrink,
+    CheckoutRacingPoolDeletion,
+    CheckoutRacingItsDeletion,
+}
+
+struct Story {
+    cluster: &'static Cluster,
+    change: Change,
+}
+
+impl Story {
+    fn lab(&self, namespace: &TestNamespace) -> Lab {
+        Lab::of(self.cluster, namespace)
+    }
+
+    async fn final_state(&self, lab: &Lab) -> Result<()> {
+        let mut expected = match self.change {
+            Change::DeletePool | Change::CheckoutRacingPoolDeletion => {
+                wait_gone(&lab.pools, "p").await.map(|()| 0)?
+            }
+            _ => lab.settled().await?.len(),
+        };
+        // In a race the Checkout either wins its volume or is left waiting, with no claim.
+        let checkouts = wait_for_list(&lab.checkouts, |checkouts| {
+            let reason = |c: &_| json!(c)["status"]["conditions"][0]["reason"].clone();
+            checkouts.iter().all(|c| {
+                ["CheckedOut", "NotAvailable", "PoolDoesNotExist"]
+                    .iter()
+                    .any(|end| reason(c) == *end)
+            })
+        })
+        .await?;
+        let must_win = matches!(self.change, Change::Checkout | Change::ReadOnlyCheckout);
+        if must_win
+            || checkouts
+                .iter()
+                .any(|c| c.status.as_ref().unwrap().volume_name.is_some())
+        {
+            let volume = lab.acquired("c").await?;
+            ensure!(
+                self.cluster
+                    .csi()
+                    .disk(SimulatedCsi::handle_of(&volume).unwrap())
+                    == Some(DiskState::Exists)
+            );
+            expected += 1;
+        }
+        wait_for_list(&lab.claims, |claims| claims.len() == expected).await?;
+        wait_for_list(&lab.jobs, <[_]>::is_empty).await?;
+        wait_for_list(&lab.volumes, |volumes| {
+            let specs: Vec<_> = volumes
+                .iter()
+                .filter(|volume| is_in(volume, lab.name()))
+                .map(|volume| json!(volume.spec))
+                .collect();
+            specs.len() == expected
+                && specs
+                    .iter()
+                    .all(|spec| spec["persistentVolumeReclaimPolicy"] == "Delete")
+        })
+        .await?;
+        Ok(())
+    }
+}
+
+impl Scenario for Story {
+    fn controller(&self, launch: Launch) -> impl Future<Output = ()> + Send + 'static {
+        operate(operator_config(self.cluster), launch.faults)
+    }
+
+    async fn prepare(&self, namespace: &TestNamespace) -> Result<(), BoxError> {
+        if self.change != Change::Fill {
+            let replicas = if matches!(
+                self.change,
+                Change::Shrink | Change::Retemplate | Change::DeletePool
+            ) {
+                2
+            } else {
+                1
+            };
+            self.lab(namespace).fill(&pool(replicas, CSI)).await?;
+        }
+        Ok(())
+    }
+
+    fn invariants(&self, namespace: &TestNamespace) -> Vec<Invariant> {
+        let (lab, name) = (self.lab(namespace), namespace.name().to_owned());
+        let mut holders = HashMap::new();
+        let given_once = Invariant::new(lab.volumes, move |volumes: &[PersistentVolume]| {
+            for volume in volumes {
+                let holder = json!(volume.spec)["claimRef"].clone();
+                let is_checked_out = is_in(volume, &name) && holder["name"] == "c";
+                if holder["uid"] == Value::Null
+                    || (is_checked_out
+                        && *holders
+                            .entry(SimulatedCsi::handle_of(volume).map(String::from))
+                            .or_insert(holder["uid"].clone())
+                            != holder["uid"])
+                    || (json!(volume.spec)["persistentVolumeReclaimPolicy"] != "Delete"
+                        && !volume.annotations().contains_key(marks::RECLAIM_POLICY))
+                {
+                    return Err(format!(
+                        "{} is free, given twice, or has lost its policy",
+                        volume.name_any()
+                    ));
+                }
+            }
+            Ok(())
+        });
+        let (mut names, mut uids) = (HashSet::new(), HashSet::new());
+        let runs_once = Invariant::new(lab.jobs, move |jobs: &[Job]| {
+            names.extend(jobs.iter().map(ResourceExt::name_any));
+            uids.extend(jobs.iter().map(ResourceExt::uid));
+            if names.len() == uids.len() {
+                Ok(())
+            } else {
+                Err("a Job ran twice".into())
+            }
+        });
+        let (mut seen, change) = (HashSet::new(), self.change);
+        let no_churn = Invariant::new(lab.claims, move |claims: &[PersistentVolumeClaim]| {
+            seen.extend(
+                claims
+                    .iter()
+                    .map(ResourceExt::name_any)
+                    .filter(|name| name != "c"),
+            );
+            let most = match change {
+                Change::Retemplate => 4,
+                Change::CheckoutRacingItsDeletion => 3,
+                _ => 2,
+            };
+            if seen.len() <= most {
+                Ok(())
+            } else {
+                Err(format!("{} spares were made", seen.len()))
+            }
+        });
+        vec![given_once, runs_once, no_churn]
+    }
+
+    async fn act(&self, namespace: &TestNamespace) -> Result<(), BoxError> {
+        let lab = self.lab(namespace);
+        match self.change {
+            Change::Fill => lab.put(&with_job(pool(2, CSI), &[])).await?,
+            Change::Shrink => lab.put(&pool(1, CSI)).await?,
+            Change::Retemplate => {
+                lab.put(&with(pool(2, CSI), "spec.template.metadata.labels.v", "2"))
+                    .await?;
+            }
+            Change::DeletePool => delete(&lab.pools, "p").await?,
+            Change::ReadOnlyCheckout => lab.put(&read_only("c")).await?,
+            _ => lab.put(&checkout("c")).await?,
+        }
+        match self.change {
+            Change::CheckoutRacingShrink => lab.put(&pool(0, CSI)).await?,
+            Change::CheckoutRacingPoolDeletion => delete(&lab.pools, "p").await?,
+            Change::CheckoutRacingItsDeletion => delete(&lab.checkouts, "c").await?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn converge(&self, namespace: &TestNamespace) -> Result<(), BoxError> {
+        Ok(self.final_state(&self.lab(namespace)).await?)
+    }
+
+    async fn clean_up(&self, namespace: &TestNamespace) -> Result<(), BoxError> {
+        self.lab(namespace).clear().await?;
+        for disk in self.cluster.csi().disks().keys() {
+            self.cluster.csi().wait_deleted(disk).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Runs a seeded sample of the crash points, or with `WINDLASS_SWEEP=all` every one.
+async fn sweep(change: Change) -> Result<()> {
+    let (cluster, _turn) = exclusive().await;
+    let mut sweep = Sweep::new(format!("{change:?}"));
+    if std::env::var("WINDLASS_SWEEP").as_deref() != Ok("all") {
+        sweep = sweep.sample(3, 1);
+    }
+    let report = sweep.run(cluster, &Story { cluster, change }).await?;
+    println!("{change:?}: {} runs passed", report.passed.len());
+    Ok(())
+}
+
+macro_rules! sweeps {
+    ($($test:ident: $change:ident,)*) => {$(
+        #[tokio::test]
+        async fn $test() -> Result<()> {
+            sweep(Change::$change).await
+        }
+    )*};
+}
+
+sweeps! {
+    fill: Fill,
+    shrink: Shrink,
+    template_change: Retemplate,
+    pool_deletion: DeletePool,
+    plain_checkout: Checkout,
+    read_only_checkout: ReadOnlyCheckout,
+    checkout_racing_a_shrink: CheckoutRacingShrink,
+    checkout_racing_the_pools_deletion: CheckoutRacingPoolDeletion,
+    checkout_racing_its_own_deletion: CheckoutRacingItsDeletion,
+}

@@ -1,0 +1,344 @@
+//! The clusters, and shorthand for what the tests do in them.
+
+use std::{ops::Deref, sync::LazyLock, time::Duration};
+
+use anyhow::{Result, ensure};
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{PersistentVolume, PersistentVolumeClaim, Pod},
+};
+use kube::{
+    Api, Config, ResourceExt,
+    api::{DeleteParams, ListParams, Patch, PatchParams},
+};
+use serde_json::{Value, json};
+use tokio::{
+    sync::{Mutex, MutexGuard},
+    task::JoinSet,
+};
+use windlass_api::pvpool::{Checkout, Pool, PoolCondition};
+use windlass_conditions::{Checker, get};
+use windlass_pvpool::{Options, marks};
+use windlass_runtime::{Connection, Manager, check_access, trim};
+use windlass_testkit::{
+    Cluster, Faults, SharedCluster, TestNamespace, eventually, wait_for, wait_for_list,
+};
+
+pub(crate) const INIT_IMAGE: &str = "example.test/no-op:1";
+
+/// The requests of the operator in the shared cluster. Narrow each fault to your own objects.
+pub(crate) static FAULTS: LazyLock<Faults> = LazyLock::new(Faults::new);
+
+pub(crate) struct Lab {
+    pub(crate) cluster: &'static Cluster,
+    namespace: TestNamespace,
+    pub(crate) pools: Api<Pool>,
+    pub(crate) checkouts: Api<Checkout>,
+    pub(crate) claims: Api<PersistentVolumeClaim>,
+    pub(crate) volumes: Api<PersistentVolume>,
+    pub(crate) jobs: Api<Job>,
+    pub(crate) pods: Api<Pod>,
+}
+
+/// The operator runs with exactly the rights that it declares.
+pub(crate) fn operator_config(cluster: &Cluster) -> Config {
+    cluster.config_for("operator", &[])
+}
+
+pub(crate) async fn operate(config: Config, faults: Faults) {
+    let mut manager = Manager::new(
+        Connection::with_layer(config, &faults).unwrap(),
+        "windlass.dev/test",
+    );
+    manager.cache().trim(trim::pod);
+    manager.cache().trim(trim::job);
+    // Often, so that every test also shows that a resync does no harm.
+    manager.set_resync_period(Duration::from_secs(20));
+    let mut options = Options::default();
+    options.default_init_image = INIT_IMAGE.into();
+    windlass_pvpool::mount(&mut manager, options);
+    manager.run(std::future::pending()).await.unwrap();
+}
+
+async fn start(shared: &'static SharedCluster, with_operator: bool) -> &'static Cluster {
+    let rbac = "rbac.authorization.k8s.io";
+    let metadata = json!({ "name": "operator" });
+    let role = json!({ "apiVersion": format!("{rbac}/v1"), "kind": "ClusterRole", "metadata": metadata, "rules": windlass_pvpool::rules() });
+    let binding = json!({
+        "apiVersion": format!("{rbac}/v1"), "kind": "ClusterRoleBinding", "metadata": metadata,
+        "roleRef": { "apiGroup": rbac, "kind": "ClusterRole", "name": "operator" },
+        "subjects": [{ "apiGroup": rbac, "kind": "User", "name": "operator" }],
+    });
+    let manifests = format!(
+        "{}---\n{role}\n---\n{binding}",
+        windlass_api::pvpool::bundle().to_yaml()
+    );
+    let setup = move |cluster: &'static Cluster| async move {
+        let (connection, rules) = (
+            Connection::new(operator_config(cluster)).unwrap(),
+            windlass_pvpool::rules(),
+        );
+        eventually("the operator's rights", || {
+            check_access(&connection, &rules)
+        })
+        .await
+        .unwrap();
+        if with_operator {
+            cluster.spawn(operate(operator_config(cluster), FAULTS.clone()));
+        }
+    };
+    shared
+        .get(Cluster::builder().nodes(2).manifests(manifests), setup)
+        .await
+}
+
+/// A cluster without an operator, for one test at a time.
+pub(crate) async fn exclusive() -> (&'static Cluster, MutexGuard<'static, ()>) {
+    static CLUSTER: SharedCluster = SharedCluster::new();
+    static TURN: Mutex<()> = Mutex::const_new(());
+    (start(&CLUSTER, false).await, TURN.lock().await)
+}
+
+impl Lab {
+    /// A namespace in the cluster where the operator runs.
+    pub(crate) async fn new() -> Self {
+        static CLUSTER: SharedCluster = SharedCluster::new();
+        Self::within(start(&CLUSTER, true).await).await
+    }
+
+    pub(crate) async fn within(cluster: &'static Cluster) -> Self {
+        Self::of(cluster, &cluster.namespace("lab").await)
+    }
+
+    pub(crate) fn of(cluster: &'static Cluster, namespace: &TestNamespace) -> Self {
+        Self {
+            cluster,
+            pools: namespace.api(),
+            checkouts: namespace.api(),
+            claims: namespace.api(),
+            volumes: Api::all(cluster.client()),
+            jobs: namespace.api(),
+            pods: namespace.api(),
+            namespace: namespace.clone(),
+        }
+    }
+
+    /// Runs an operator until the result is dropped.
+    pub(crate) fn run_operator(&self, faults: &Faults) -> JoinSet<()> {
+        [operate(operator_config(self.cluster), faults.clone())]
+            .into_iter()
+            .collect()
+    }
+
+    pub(crate) async fn put(&self, object: &Value) -> Result<()> {
+        self.apply(&object.to_string()).await?;
+        Ok(())
+    }
+
+    /// Applies the pool `p`, and returns its spares once it is settled.
+    pub(crate) async fn fill(&self, pool: &Value) -> Result<Vec<PersistentVolumeClaim>> {
+        self.put(pool).await?;
+        self.settled().await
+    }
+
+    pub(crate) async fn settled(&self) -> Result<Vec<PersistentVolumeClaim>> {
+        let pool = self.pool_says("Settled").await?;
+        let count = pool.spec.replicas as usize;
+        let is_spare = |claim: &PersistentVolumeClaim| {
+            claim
+                .owner_references()
+                .iter()
+                .any(|o| Some(&o.uid) == pool.metadata.uid.as_ref())
+        };
+        let mut claims = wait_for_list(&self.claims, |claims| {
+            let spares: Vec<_> = claims.iter().filter(|claim| is_spare(claim)).collect();
+            spares.len() == count && spares.iter().all(|spare| is_available(spare))
+        })
+        .await?;
+        claims.retain(is_spare);
+        Ok(claims)
+    }
+
+    pub(crate) async fn pool_says(&self, reason: &str) -> Result<Pool> {
+        let pool = wait_for(&self.pools, "p", |p| {
+            says(
+                p.conditions(),
+                Pool::SETTLEMENT,
+                reason,
+                p.metadata.generation,
+            )
+        })
+        .await?;
+        let checker = Checker::new(
+            pool.metadata.generation,
+            pool.status.as_ref().map(|s| s.observed_generation),
+        );
+        let violations = checker.may_serve_while_stalled().check(pool.conditions());
+        ensure!(violations.is_empty(), "{violations:?} in {pool:#?}");
+        Ok(pool)
+    }
+
+    pub(crate) async fn checkout_says(&self, name: &str, reason: &str) -> Result<Checkout> {
+        let found = wait_for(&self.checkouts, name, |c| {
+            says(
+                c.conditions(),
+                Checkout::ACQUIRED,
+                reason,
+                c.metadata.generation,
+            )
+        })
+        .await?;
+        let checker = Checker::new(
+            found.metadata.generation,
+            found.status.as_ref().map(|s| s.observed_generation),
+        );
+        let violations = checker.check(found.conditions());
+        ensure!(violations.is_empty(), "{violations:?} in {found:#?}");
+        Ok(found)
+    }
+
+    /// The volume of a Checkout, once it has one.
+    pub(crate) async fn acquired(&self, name: &str) -> Result<PersistentVolume> {
+        let status = self
+            .checkout_says(name, "CheckedOut")
+            .await?
+            .status
+            .unwrap();
+        Ok(self.volumes.get(&status.volume_name.unwrap()).await?)
+    }
+
+    /// Deletes the pools and Checkouts, and waits until nothing of them is left.
+    pub(crate) async fn clear(&self) -> Result<()> {
+        self.checkouts
+            .delete_collection(&DeleteParams::background(), &ListParams::default())
+            .await?;
+        self.pools
+            .delete_collection(&DeleteParams::background(), &ListParams::default())
+            .await?;
+        wait_for_list(&self.pools, <[_]>::is_empty).await?;
+        wait_for_list(&self.claims, <[_]>::is_empty).await?;
+        wait_for_list(&self.jobs, <[_]>::is_empty).await?;
+        wait_for_list(&self.volumes, |volumes| {
+            !volumes.iter().any(|volume| is_in(volume, self.name()))
+        })
+        .await?;
+        Ok(())
+    }
+
+    /// The shared operator's writes in this namespace, Events aside.
+    pub(crate) fn writes(&self) -> Vec<windlass_testkit::RecordedRequest> {
+        let mut writes = FAULTS.writes();
+        writes.retain(|write| {
+            write.namespace.as_deref() == Some(self.name()) && write.resource != "events"
+        });
+        writes
+    }
+}
+
+impl Deref for Lab {
+    type Target = TestNamespace;
+
+    fn deref(&self) -> &TestNamespace {
+        &self.namespace
+    }
+}
+
+fn says(conditions: &[PoolCondition], type_: &str, reason: &str, generation: Option<i64>) -> bool {
+    get(conditions, type_)
+        .is_some_and(|found| found.reason == reason && found.observed_generation == generation)
+}
+
+pub(crate) fn message<'a>(conditions: &'a [PoolCondition], type_: &str) -> &'a str {
+    &get(conditions, type_).unwrap().message
+}
+
+pub(crate) fn is_available(claim: &PersistentVolumeClaim) -> bool {
+    claim
+        .annotations()
+        .get(marks::PHASE)
+        .is_some_and(|phase| phase == marks::AVAILABLE)
+        && claim.metadata.deletion_timestamp.is_none()
+}
+
+pub(crate) fn is_in(volume: &PersistentVolume, namespace: &str) -> bool {
+    json!(volume)["spec"]["claimRef"]["namespace"] == namespace
+}
+
+pub(crate) fn volume_of(claim: &PersistentVolumeClaim) -> String {
+    claim.spec.clone().unwrap().volume_name.unwrap_or_default()
+}
+
+pub(crate) async fn merge<K: Clone + std::fmt::Debug + serde::de::DeserializeOwned>(
+    api: &Api<K>,
+    name: &str,
+    patch: Value,
+) -> kube::Result<K> {
+    api.patch(name, &PatchParams::default(), &Patch::Merge(patch))
+        .await
+}
+
+pub(crate) async fn delete<K: Clone + std::fmt::Debug + serde::de::DeserializeOwned>(
+    api: &Api<K>,
+    name: &str,
+) -> kube::Result<()> {
+    api.delete(name, &DeleteParams::background())
+        .await
+        .map(drop)
+}
+
+/// `object` with the value at a path such as `spec.replicas` replaced.
+pub(crate) fn with(mut object: Value, path: &str, value: impl Into<Value>) -> Value {
+    *path
+        .split('.')
+        .fold(&mut object, |object, key| &mut object[key]) = value.into();
+    object
+}
+
+pub(crate) fn claim_spec(class: &str) -> Value {
+    json!({ "storageClassName": class, "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Mi" } } })
+}
+
+pub(crate) fn claim(name: &str, class: &str) -> Value {
+    json!({ "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": { "name": name, "labels": { "app": "p" } }, "spec": claim_spec(class) })
+}
+
+pub(crate) fn pool(replicas: u32, class: &str) -> Value {
+    json!({
+        "apiVersion": "pvpool.puppet.com/v1alpha1", "kind": "Pool", "metadata": { "name": "p" },
+        "spec": {
+            "replicas": replicas,
+            "selector": { "matchLabels": { "app": "p" } },
+            "template": { "metadata": { "labels": { "app": "p" } }, "spec": claim_spec(class) },
+        },
+    })
+}
+
+/// Adds an init Job whose pod has these annotations, which tell the simulated node what it does.
+pub(crate) fn with_job(pool: Value, annotations: &[(&str, &str)]) -> Value {
+    let pod = json!({
+        "metadata": { "annotations": annotations.iter().copied().collect::<Value>() },
+        "spec": { "containers": [{ "name": "fill", "image": "busybox" }] },
+    });
+    with(
+        pool,
+        "spec.initJob",
+        json!({ "template": { "spec": { "backoffLimit": 0, "template": pod } } }),
+    )
+}
+
+pub(crate) fn checkout(name: &str) -> Value {
+    json!({ "apiVersion": "pvpool.puppet.com/v1alpha1", "kind": "Checkout", "metadata": { "name": name }, "spec": { "poolRef": { "name": "p" } } })
+}
+
+pub(crate) fn read_only(name: &str) -> Value {
+    with(checkout(name), "spec.accessModes", json!(["ReadOnlyMany"]))
+}
+
+/// A quota of that many claims, once the server enforces it.
+pub(crate) async fn limit_claims(lab: &Lab, count: u32) -> Result<()> {
+    let hard = json!({ "persistentvolumeclaims": count.to_string() });
+    lab.put(&json!({ "apiVersion": "v1", "kind": "ResourceQuota", "metadata": { "name": "q" }, "spec": { "hard": hard } })).await?;
+    let quotas = lab.api::<k8s_openapi::api::core::v1::ResourceQuota>();
+    wait_for(&quotas, "q", |quota| json!(quota)["status"]["hard"] == hard).await?;
+    Ok(())
+}

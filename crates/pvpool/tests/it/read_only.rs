@@ -1,0 +1,106 @@
+use anyhow::Result;
+use kube::ResourceExt;
+use serde_json::json;
+use windlass_pvpool::marks;
+use windlass_testkit::{
+    DiskState, Fault, Match, SimulatedCsi, Verb,
+    storage_class::{CSI, CSI_WAIT, IMMEDIATE},
+    wait_for, wait_gone,
+};
+
+use crate::lab::{FAULTS, Lab, checkout, delete, merge, pool, read_only, volume_of, with};
+
+#[tokio::test]
+async fn a_csi_volume_is_copied_and_its_disk_lives_as_long_as_the_checkout() -> Result<()> {
+    let lab = Lab::new().await;
+    let original = lab
+        .volumes
+        .get(&volume_of(&lab.fill(&pool(1, CSI_WAIT)).await?[0]))
+        .await?;
+    let disk = SimulatedCsi::handle_of(&original).unwrap();
+    lab.put(&read_only("c")).await?;
+
+    let copy = lab.acquired("c").await?;
+    wait_gone(&lab.volumes, &original.name_any()).await?;
+    let mut expected = with(json!(original.spec), "csi.readOnly", true);
+    expected["accessModes"] = json!(["ReadOnlyMany"]);
+    expected["claimRef"] = json!(copy.spec)["claimRef"].clone();
+    assert_eq!(json!(copy.spec), expected);
+    assert_eq!(lab.cluster.csi().disk(disk), Some(DiskState::Exists));
+
+    delete(&lab.checkouts, "c").await?;
+    lab.cluster.csi().wait_deleted(disk).await?;
+    lab.clear().await
+}
+
+#[tokio::test]
+async fn nothing_else_is_copied() -> Result<()> {
+    let both = with(
+        checkout("c"),
+        "spec.accessModes",
+        json!(["ReadOnlyMany", "ReadWriteOnce"]),
+    );
+    for (class, request) in [
+        (IMMEDIATE, read_only("c")),
+        (CSI, checkout("c")),
+        (CSI, both),
+    ] {
+        let lab = Lab::new().await;
+        let spare = lab.fill(&pool(1, class)).await?.remove(0);
+        lab.put(&request).await?;
+        assert_eq!(lab.acquired("c").await?.name_any(), volume_of(&spare));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_checkout_deleted_before_its_copy_exists_frees_the_disk_by_the_saved_policy() -> Result<()>
+{
+    for policy in ["Delete", "Retain"] {
+        let lab = Lab::new().await;
+        let spare = lab.fill(&pool(1, CSI)).await?.remove(0);
+        let name = volume_of(&spare);
+        let original = merge(
+            &lab.volumes,
+            &name,
+            json!({ "spec": { "persistentVolumeReclaimPolicy": policy } }),
+        )
+        .await?;
+        let (disk, prefix) = (SimulatedCsi::handle_of(&original).unwrap(), name.clone());
+        let copying = Match::any().verb(Verb::Create).when(move |r| {
+            r.name
+                .as_ref()
+                .is_some_and(|name| name.starts_with(&prefix))
+        });
+        let held = FAULTS.inject(copying.resource("persistentvolumes"), Fault::Hold);
+        lab.put(&read_only("c")).await?;
+        let copy = held.hit().await?.name.unwrap();
+
+        let retained = wait_for(&lab.volumes, &name, |volume| {
+            json!(volume.status)["phase"] == "Released"
+        })
+        .await?;
+        assert_eq!(retained.annotations()[marks::RECLAIM_POLICY], policy);
+        assert_eq!(
+            json!(retained.spec)["persistentVolumeReclaimPolicy"],
+            "Retain"
+        );
+        delete(&lab.checkouts, "c").await?;
+        wait_gone(&lab.claims, "c").await?;
+        assert_eq!(lab.cluster.csi().disk(disk), Some(DiskState::Exists));
+
+        held.release();
+        wait_gone(&lab.volumes, &name).await?;
+        if policy == "Delete" {
+            lab.cluster.csi().wait_deleted(disk).await?;
+            lab.clear().await?;
+        } else {
+            wait_for(&lab.volumes, &copy, |volume| {
+                json!(volume.status)["phase"] == "Released"
+            })
+            .await?;
+            assert_eq!(lab.cluster.csi().disk(disk), Some(DiskState::Exists));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,189 @@
+use anyhow::Result;
+use k8s_openapi::api::{core::v1::ConfigMap, events::v1::Event};
+use kube::{
+    ResourceExt,
+    api::{DeleteParams, PropagationPolicy},
+    core::PartialObjectMeta,
+};
+use serde_json::json;
+use tokio::task::JoinSet;
+use windlass_runtime::{Cache, Cacheable, ErrorExt, Key, Manager};
+use windlass_testkit::{Fault, Match, Verb, eventually, wait_for_list};
+
+use crate::{Bench, Widget};
+
+impl Bench {
+    fn key(&self, name: &str) -> Key {
+        Key::namespaced(self.namespace.name(), name)
+    }
+
+    /// A filled cache, and the guard of the manager that feeds it.
+    async fn cache<K: Cacheable<DynamicType = ()>>(&self) -> (Cache<K>, JoinSet<()>) {
+        let mut manager = Manager::new(self.connection.clone(), "test.windlass.dev/cache");
+        let (_first_user, cache) = (manager.cache::<K>(), manager.cache::<K>());
+        let running = [async { manager.run(std::future::pending()).await.unwrap() }]
+            .into_iter()
+            .collect();
+        cache.synced().await;
+        (cache, running)
+    }
+
+    async fn until_cached<K: Cacheable>(
+        &self,
+        cache: &Cache<K>,
+        name: &str,
+        present: bool,
+    ) -> Result<()> {
+        Ok(eventually(name, || async {
+            (cache.get(&self.key(name)).is_some() == present)
+                .then_some(())
+                .ok_or(())
+        })
+        .await?)
+    }
+}
+
+#[tokio::test]
+async fn users_of_a_kind_share_one_watch_and_a_relist_drops_what_was_deleted() -> Result<()> {
+    let bench = Bench::new().await;
+    let (cache, _running) = bench.cache::<Widget>().await;
+    let by_namespace = cache.index(ResourceExt::namespace);
+    bench.create("old").await;
+    bench.until_cached(&cache, "old", true).await?;
+    assert_eq!(
+        cache
+            .get(&bench.key("old"))
+            .unwrap()
+            .metadata
+            .managed_fields,
+        None
+    );
+    assert_eq!(
+        bench
+            .faults
+            .requests()
+            .iter()
+            .filter(|r| r.verb == Verb::Watch)
+            .count(),
+        1
+    );
+
+    let held = bench.faults.hold_watch("widgets");
+    bench
+        .widgets
+        .delete("old", &DeleteParams::default())
+        .await?;
+    bench.create("new").await;
+    bench.faults.expire_watch("widgets").await?;
+    bench.until_cached(&cache, "old", false).await?;
+    held.release();
+    assert_eq!(
+        by_namespace
+            .get(bench.namespace.name())
+            .iter()
+            .map(|w| w.name_any())
+            .collect::<Vec<_>>(),
+        ["new"]
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn own_writes_show_while_the_watch_lags_and_carry_preconditions() -> Result<()> {
+    let bench = Bench::new().await;
+    let (cache, _running) = bench.cache::<Widget>().await;
+    let _held = bench.faults.hold_watch("widgets");
+    let (key, manifest) = (
+        bench.key("w"),
+        Widget::new("w", crate::WidgetSpec { size: 1 }),
+    );
+
+    let lost = bench
+        .faults
+        .inject(Match::writes().resource("widgets").once(), Fault::LoseReply);
+    assert!(
+        cache
+            .create(&key, &manifest)
+            .await
+            .unwrap_err()
+            .is_ambiguous()
+            && lost.hits() == 1
+    );
+    cache.settle(key.namespace.as_deref()).await?;
+    let first = cache.get(&key).unwrap();
+
+    let second = cache
+        .patch(&first, |widget| widget.spec.size = 2)
+        .await?
+        .unwrap();
+    assert_eq!(cache.get(&key).unwrap().spec.size, 2);
+    assert!(
+        cache
+            .patch(&first, |widget| widget.spec.size = 3)
+            .await
+            .unwrap_err()
+            .is_conflict()
+    );
+    assert!(
+        cache
+            .delete(&first, PropagationPolicy::Background)
+            .await
+            .unwrap_err()
+            .is_conflict()
+    );
+    cache.delete(&second, PropagationPolicy::Background).await?;
+    assert!(cache.get(&key).is_none());
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_object_that_does_not_decode_harms_only_itself_and_gets_an_event() -> Result<()> {
+    let bench = Bench::new().await;
+    let widget = |size| json!({ "apiVersion": "test.windlass.dev/v1", "kind": "Widget", "metadata": { "name": "bad" }, "spec": { "size": size } });
+    bench.namespace.apply(&widget(1000).to_string()).await?;
+    bench.create("good").await;
+    let (cache, _running) = bench.cache::<Widget>().await;
+    assert!(cache.get(&bench.key("good")).is_some() && cache.get(&bench.key("bad")).is_none());
+    let explains = |event: &Event| {
+        event
+            .note
+            .as_ref()
+            .is_some_and(|note| note.contains("1000"))
+    };
+    wait_for_list(&bench.namespace.api::<Event>(), |events| {
+        events.iter().any(explains)
+    })
+    .await?;
+
+    for (size, decodes) in [(1, true), (-1, false)] {
+        bench.namespace.apply(&widget(size).to_string()).await?;
+        bench.until_cached(&cache, "bad", decodes).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_cache_can_be_trimmed_or_hold_only_metadata() -> Result<()> {
+    let bench = Bench::new().await;
+    let (whole, _running) = bench.cache::<ConfigMap>().await;
+    let (metadata, _also_running) = bench.cache::<PartialObjectMeta<ConfigMap>>().await;
+    whole.trim(|map| map.data = None);
+    bench
+        .namespace
+        .apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: m}, data: {a: b}}")
+        .await?;
+    bench.until_cached(&whole, "m", true).await?;
+    bench.until_cached(&metadata, "m", true).await?;
+    assert_eq!(whole.get(&bench.key("m")).unwrap().data, None);
+    assert_eq!(
+        metadata
+            .get(&bench.key("m"))
+            .unwrap()
+            .types
+            .clone()
+            .unwrap()
+            .kind,
+        "PartialObjectMetadata"
+    );
+    Ok(())
+}

@@ -1,0 +1,88 @@
+use std::time::Duration;
+
+use anyhow::Result;
+use kube::Api;
+use windlass_runtime::{
+    AccessError, ConnectError, Connection, ErrorExt, Identity, check_access, rule,
+};
+use windlass_testkit::{Fault, Match};
+
+use crate::{Bench, Widget};
+
+#[tokio::test]
+async fn only_the_ordinary_client_retries_and_the_layer_sees_each_attempt() -> Result<()> {
+    let bench = Bench::new().await;
+    let api = |client| Api::<Widget>::namespaced(client, bench.namespace.name());
+    bench.create("w").await;
+    let _busy = bench
+        .faults
+        .inject(Match::any().times(3), Fault::Status(429));
+    assert_eq!(
+        api(bench.connection.no_retry_client())
+            .get("w")
+            .await
+            .unwrap_err()
+            .code(),
+        Some(429)
+    );
+    assert_eq!(bench.faults.requests().len(), 1);
+    api(bench.connection.client()).get("w").await?;
+    assert_eq!(bench.faults.requests().len(), 4);
+    Ok(())
+}
+
+#[tokio::test]
+async fn every_client_has_a_time_limit() -> Result<()> {
+    let bench = Bench::new().await;
+    let _silent = bench.faults.inject(Match::any(), Fault::Hang);
+    let hasty = bench.connection.with_time_limit(Duration::from_millis(50));
+    for client in [
+        hasty.client(),
+        hasty.no_retry_client(),
+        hasty.impersonating(&Identity::user("u"))?.client(),
+    ] {
+        let error = client.apiserver_version().await.unwrap_err();
+        assert_eq!(
+            (error.describe().as_str(), error.is_ambiguous()),
+            ("no answer within 50ms", true)
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_impersonating_connection_has_only_that_accounts_rights() -> Result<()> {
+    let bench = Bench::new().await;
+    let rules = [rule("", &["secrets", "pods/eviction"], &["get", "create"])];
+    check_access(&bench.connection, &rules).await?;
+
+    let account = Identity::service_account(bench.namespace.name(), "default");
+    let limited = bench.connection.impersonating(&account)?;
+    let denied = check_access(&limited, &rules).await.unwrap_err();
+    assert!(matches!(denied, AccessError::Denied { .. }));
+    assert!(
+        denied
+            .to_string()
+            .ends_with("get, create on pods/eviction; get, create on secrets"),
+        "{denied}"
+    );
+    let refused = Api::<Widget>::namespaced(limited.no_retry_client(), "default")
+        .get("w")
+        .await
+        .unwrap_err();
+    assert!(refused.is_refusal() && refused.describe().contains(&account.to_string()));
+
+    assert!(matches!(
+        bench.connection.impersonating(&Identity::user(" ")),
+        Err(ConnectError::BadIdentity(_))
+    ));
+    let mut config = bench.cluster.config();
+    config.auth_info.impersonate = Some("someone".into());
+    for stacked in [limited, Connection::new(config)?] {
+        assert!(matches!(
+            stacked.impersonating(&account),
+            Err(ConnectError::AlreadyImpersonating(_))
+        ));
+    }
+    Ok(())
+}

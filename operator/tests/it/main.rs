@@ -1,0 +1,6 @@
+//! The binary, as its users run it.
+#![cfg(test)]
+
+mod command_line;
+mod e2e;
+mod plan;
