@@ -10,8 +10,8 @@ pub enum Error {
     Refused {
         /// What was refused, and why.
         refusal: Refusal,
-        /// The answer.
-        source: kube::Error,
+        /// The answer, unless the server accepted the request but stored something else.
+        source: Option<kube::Error>,
     },
     /// Another request failed.
     #[error("a request failed")]

@@ -128,20 +128,26 @@ pub(crate) fn claim(checkout: &Checkout, source: &PersistentVolume) -> Persisten
     claim
 }
 
-/// Whether `existing` is the claim that we would make for `source` now.
-pub(crate) fn is_as_intended(
+/// The first field that the hand-over rests on in which `existing` isn't as intended.
+pub(crate) fn deviation(
     existing: &PersistentVolumeClaim,
-    checkout: &Checkout,
-    source: &PersistentVolume,
-) -> bool {
-    let intended = claim(checkout, source);
+    intended: &PersistentVolumeClaim,
+) -> Option<&'static str> {
     let modes = |claim: &PersistentVolumeClaim| {
         claim
             .spec
             .as_ref()
             .and_then(|spec| spec.access_modes.clone())
     };
-    volume_name(existing) == volume_name(&intended) && modes(existing) == modes(&intended)
+    if volume_name(existing) != volume_name(intended) {
+        Some("volumeName")
+    } else if modes(existing) != modes(intended) {
+        Some("accessModes")
+    } else if awaited_volume(existing) != awaited_volume(intended) {
+        Some("annotations")
+    } else {
+        None
+    }
 }
 
 /// Gives the volume to the claim, or reserves it for a copy if the claim names one.

@@ -28,6 +28,8 @@ pub(crate) const SOURCE_VOLUME: &str = "windlass.dev/source-volume";
 pub(crate) const PROMPTED: &str = "windlass.dev/binder-prompted";
 /// On a volume: the claim that its read-only copy is for, as an object reference in JSON.
 pub(crate) const COPY_FOR: &str = "windlass.dev/read-only-copy-for";
+/// On such a volume: its copy was created, and must not be created again.
+pub(crate) const COPIED: &str = "windlass.dev/read-only-copied";
 
 pub(crate) fn get<'a>(object: &'a impl Resource, key: &str) -> Option<&'a str> {
     object.annotations().get(key).map(String::as_str)

@@ -104,6 +104,33 @@ impl Inventory {
         let Some(recipient) = recipient(original) else {
             return Ok(());
         };
+        // The original can linger, as while it is detached, and so outlive its copy and the disk.
+        if marks::get(original, marks::COPIED).is_none() {
+            self.create_copy(original, recipient).await?;
+        }
+        let retire = |volume: &mut PersistentVolume| {
+            marks::set(volume, marks::COPIED, "true");
+            // Retained again, in case someone changed it: with any other policy this deletes the disk.
+            volume
+                .spec
+                .get_or_insert_default()
+                .persistent_volume_reclaim_policy = Some(RETAIN.into());
+        };
+        if let Some(retired) = self.volumes.patch(original, retire).await?
+            && !marks::is_terminating(&*retired)
+        {
+            self.volumes
+                .delete(&retired, PropagationPolicy::Background)
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn create_copy(
+        &self,
+        original: &PersistentVolume,
+        recipient: ObjectReference,
+    ) -> Result<(), Error> {
         let key = Key::cluster(copy_name(original));
         self.volumes.settle(None).await?;
         let copied = match self.volumes.get(&key) {
@@ -116,20 +143,6 @@ impl Inventory {
         };
         if handover::holder(&copied) != recipient.uid.as_deref() {
             return Err(Error::CopyNameTaken(key.name));
-        }
-        if !marks::is_terminating(original) {
-            // Retained again, in case someone changed it: with any other policy this deletes the disk.
-            let retain = |volume: &mut PersistentVolume| {
-                volume
-                    .spec
-                    .get_or_insert_default()
-                    .persistent_volume_reclaim_policy = Some(RETAIN.into());
-            };
-            if let Some(retained) = self.volumes.patch(original, retain).await? {
-                self.volumes
-                    .delete(&retained, PropagationPolicy::Background)
-                    .await?;
-            }
         }
         Ok(())
     }

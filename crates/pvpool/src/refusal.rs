@@ -49,6 +49,26 @@ impl Request {
             message: format!("can't {what}: {cause}"),
             holds: true,
         };
-        Error::Refused { refusal, source }
+        Error::Refused {
+            refusal,
+            source: Some(source),
+        }
+    }
+}
+
+/// Admission rewrote a Checkout's claim. It can't get the volume, and nor would the next one.
+pub(crate) fn claim_altered(field: &str) -> Error {
+    let refusal = Refusal {
+        request: Request::CreateClaim,
+        is_invalid: true,
+        message: format!(
+            "an admission webhook or policy changes the claim's {field}; \
+             ask for what it allows, or exempt the claim and create the Checkout again"
+        ),
+        holds: true,
+    };
+    Error::Refused {
+        refusal,
+        source: None,
     }
 }

@@ -3,7 +3,7 @@ use kube::api::PropagationPolicy;
 use windlass_runtime::{Key, StatusWriter, Written};
 
 use super::{CheckoutAction, CheckoutPlan};
-use crate::{Error, Inventory, Request, handover};
+use crate::{Error, Inventory, Request, handover, refusal};
 
 impl CheckoutPlan {
     /// Writes the status, then carries out the action.
@@ -25,7 +25,10 @@ impl CheckoutPlan {
         match &self.action {
             Some(CheckoutAction::CreateClaim(claim)) => {
                 let created = inventory.claims.create(&Key::of(&**claim), &**claim).await;
-                created.map_err(|error| Request::CreateClaim.failed(error))?;
+                let created = created.map_err(|error| Request::CreateClaim.failed(error))?;
+                if let Some(field) = handover::deviation(&created, claim) {
+                    return Err(refusal::claim_altered(field));
+                }
             }
             Some(CheckoutAction::MoveVolume { volume, claim }) => {
                 let moved = inventory

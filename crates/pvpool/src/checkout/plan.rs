@@ -148,12 +148,11 @@ impl CheckoutState {
             // Reserved: its read-only copy is on the way.
             return (binding, None);
         }
+        let is_intended = |source: &&Arc<PersistentVolume>| {
+            handover::deviation(claim, &handover::claim(&self.checkout, source)).is_none()
+        };
         // Neither the claim nor the status is trusted: the volume must be a spare's of the named pool.
-        match (
-            self.source_to_take()
-                .filter(|source| handover::is_as_intended(claim, &self.checkout, source)),
-            &self.refusal,
-        ) {
+        match (self.source_to_take().filter(is_intended), &self.refusal) {
             (Some(_), Some(refusal)) if refusal.holds => {
                 (Some(Situation::Refused(refusal, Some(claim))), None)
             }

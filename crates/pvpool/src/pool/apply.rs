@@ -5,7 +5,11 @@ use windlass_api::pvpool::Pool;
 use windlass_runtime::{Key, StatusWriter, Written};
 
 use super::{PoolAction, PoolPlan};
-use crate::{Error, Inventory, Request, marks, replica, template};
+use crate::{
+    Error, Inventory, PoolReplica, Request, marks,
+    replica::{self, Init},
+    template,
+};
 
 /// The most requests that one pool has under way.
 const CONCURRENCY: usize = 32;
@@ -110,7 +114,11 @@ impl PoolPlan {
                     self.start_job(&spare, inventory).await?;
                 }
             }
-            PoolAction::StartJob(spare) => self.start_job(spare, inventory).await?,
+            PoolAction::StartJob(spare) => {
+                if still_awaits_its_job(spare, inventory).await? {
+                    self.start_job(spare, inventory).await?;
+                }
+            }
             PoolAction::RecordResult(spare, result) => {
                 claims
                     .patch(spare, |spare| replica::record_result(spare, result))
@@ -164,4 +172,18 @@ impl PoolPlan {
         }
         error
     }
+}
+
+/// Another operator may have run and removed the Job since our view of the spare, and a second run
+/// would write to a volume that is on offer.
+async fn still_awaits_its_job(
+    spare: &PersistentVolumeClaim,
+    inventory: &Inventory,
+) -> kube::Result<bool> {
+    let live = inventory.claims.refresh(&Key::of(spare)).await?;
+    Ok(live.is_some_and(|live| {
+        live.metadata.uid == spare.metadata.uid
+            && !marks::is_terminating(&*live)
+            && PoolReplica::new(live).init() == Init::NotStarted
+    }))
 }

@@ -45,6 +45,31 @@ impl Story {
         Lab::of(self.cluster, namespace)
     }
 
+    /// Once a volume is the Checkout's, or is reserved for it, its disk exists and a volume names it.
+    fn disk_outlives_the_hand_over(&self, namespace: &TestNamespace) -> Invariant {
+        let (csi, name) = (self.cluster.csi(), namespace.name().to_owned());
+        let mut given = HashSet::new();
+        let check = move |volumes: &[PersistentVolume]| {
+            let mut named = HashSet::new();
+            for volume in volumes.iter().filter(|volume| is_in(volume, &name)) {
+                let disk = SimulatedCsi::handle_of(volume).unwrap();
+                named.insert(disk);
+                if json!(volume.spec)["claimRef"]["name"] == "c"
+                    || volume.annotations().contains_key(marks::RECLAIM_POLICY)
+                {
+                    given.insert(disk.to_owned());
+                }
+            }
+            let is_safe =
+                |disk: &str| named.contains(disk) && csi.disk(disk) == Some(DiskState::Exists);
+            match given.iter().find(|disk| !is_safe(disk)) {
+                Some(disk) => Err(format!("{disk} was checked out, and is lost")),
+                None => Ok(()),
+            }
+        };
+        Invariant::new(self.lab(namespace).volumes, check)
+    }
+
     async fn final_state(&self, lab: &Lab) -> Result<()> {
         let mut expected = match self.change {
             Change::DeletePool | Change::CheckoutRacingPoolDeletion => {
@@ -168,7 +193,12 @@ impl Scenario for Story {
                 Err(format!("{} spares were made", seen.len()))
             }
         });
-        vec![given_once, runs_once, no_churn]
+        let mut invariants = vec![given_once, runs_once, no_churn];
+        // In every other story the claim lives to the end.
+        if change != Change::CheckoutRacingItsDeletion {
+            invariants.push(self.disk_outlives_the_hand_over(namespace));
+        }
+        invariants
     }
 
     async fn act(&self, namespace: &TestNamespace) -> Result<(), BoxError> {
@@ -214,7 +244,8 @@ async fn sweep(change: Change) -> Result<()> {
         sweep = sweep.sample(3, 1);
     }
     let report = sweep.run(cluster, &Story { cluster, change }).await?;
-    println!("{change:?}: {} runs passed", report.passed.len());
+    let (passed, unreached) = (report.passed.len(), report.unreached.len());
+    println!("{change:?}: {passed} runs passed, and {unreached} more without meeting their fault");
     Ok(())
 }
 

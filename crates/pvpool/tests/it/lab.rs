@@ -18,7 +18,7 @@ use tokio::{
 };
 use windlass_api::pvpool::{Checkout, Pool, PoolCondition};
 use windlass_conditions::{Checker, get};
-use windlass_pvpool::{Options, marks};
+use windlass_pvpool::{Inventory, Options, marks};
 use windlass_runtime::{Connection, Manager, check_access, trim};
 use windlass_testkit::{
     Cluster, Faults, SharedCluster, TestNamespace, eventually, wait_for, wait_for_list,
@@ -87,9 +87,12 @@ async fn start(shared: &'static SharedCluster, with_operator: bool) -> &'static 
             cluster.spawn(operate(operator_config(cluster), FAULTS.clone()));
         }
     };
-    shared
-        .get(Cluster::builder().nodes(2).manifests(manifests), setup)
-        .await
+    let builder = Cluster::builder()
+        .nodes(2)
+        .manifests(manifests)
+        .api_server_flag("--feature-gates=MutatingAdmissionPolicy=true")
+        .api_server_flag("--runtime-config=admissionregistration.k8s.io/v1beta1=true");
+    shared.get(builder, setup).await
 }
 
 /// A cluster without an operator, for one test at a time.
@@ -128,6 +131,12 @@ impl Lab {
         [operate(operator_config(self.cluster), faults.clone())]
             .into_iter()
             .collect()
+    }
+
+    /// Caches that nothing feeds, for applying a plan that was made from an old view.
+    pub(crate) fn inventory(&self, faults: &Faults) -> Inventory {
+        let connection = Connection::with_layer(operator_config(self.cluster), faults).unwrap();
+        Inventory::new(&mut Manager::new(connection, "windlass.dev/test"))
     }
 
     pub(crate) async fn put(&self, object: &Value) -> Result<()> {

@@ -142,7 +142,7 @@ fn a_shrink_may_pick_any_available_spare() {
 fn mid_hand_over() -> CheckoutState {
     let metadata = json!({ "name": "c", "namespace": "n", "uid": "checkout" });
     let mut state = CheckoutState::new(parse(with(checkout("c"), "metadata", metadata)));
-    let metadata = json!({ "name": "c", "namespace": "n", "uid": "claim", "ownerReferences": owner("checkout") });
+    let metadata = json!({ "name": "c", "namespace": "n", "uid": "claim", "ownerReferences": owner("checkout"), "annotations": { "windlass.dev/source-volume": "v" } });
     state.claim = Some(parse(with(
         with(claim("c", "fast"), "metadata", metadata),
         "spec.volumeName",

@@ -3,15 +3,19 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
+use windlass_pvpool::{PoolAction, PoolReplica, PoolState, marks};
 use windlass_testkit::{
     DiskState, Fault, Faults, Match, SimulatedCsi, Verb,
     storage_class::{CSI, IMMEDIATE},
     wait_for, wait_for_list, wait_gone,
 };
 
-use crate::lab::{FAULTS, Lab, checkout, delete, exclusive, merge, pool, volume_of, with};
+use crate::lab::{
+    FAULTS, Lab, checkout, delete, exclusive, merge, pool, volume_of, with, with_job,
+};
 
 #[tokio::test]
 async fn a_spare_deleted_just_before_the_swap_is_not_served() -> Result<()> {
@@ -184,4 +188,24 @@ async fn two_operators_at_once_give_no_volume_twice() -> Result<()> {
         );
     }
     lab.clear().await
+}
+
+#[tokio::test]
+async fn an_old_view_of_a_spare_does_not_run_its_job_again() -> Result<()> {
+    let (lab, faults) = (Lab::new().await, Faults::new());
+    let mut old = lab
+        .fill(&with_job(pool(1, IMMEDIATE), &[]))
+        .await?
+        .remove(0);
+    let annotations = old.annotations_mut();
+    annotations.remove("windlass.dev/init-result");
+    annotations.insert(marks::PHASE.into(), marks::INITIALIZING.into());
+
+    let plan = PoolState::new(lab.pools.get("p").await?, [PoolReplica::new(old)])
+        .plan(Timestamp::now(), &mut rand::rng());
+    assert!(matches!(plan.actions(), [PoolAction::StartJob(_)]));
+    plan.apply(&lab.inventory(&faults)).await?;
+    let writes = faults.writes();
+    assert!(writes.iter().all(|write| write.resource != "jobs"));
+    Ok(())
 }

@@ -3,7 +3,7 @@ use kube::ResourceExt;
 use serde_json::json;
 use windlass_pvpool::marks;
 use windlass_testkit::{
-    DiskState, Fault, Match, SimulatedCsi, Verb,
+    DiskState, Fault, Faults, Match, SimulatedCsi, Verb,
     storage_class::{CSI, CSI_WAIT, IMMEDIATE},
     wait_for, wait_gone,
 };
@@ -103,4 +103,27 @@ async fn a_checkout_deleted_before_its_copy_exists_frees_the_disk_by_the_saved_p
         }
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn an_original_that_lingers_does_not_bring_its_copy_back() -> Result<()> {
+    let (lab, faults) = (Lab::new().await, Faults::new());
+    let name = volume_of(&lab.fill(&pool(1, CSI)).await?[0]);
+    let finalizers = |list| json!({ "metadata": { "finalizers": list } });
+    let hold = finalizers(json!(["test.windlass.dev/hold"]));
+    merge(&lab.volumes, &name, hold).await?;
+    lab.put(&read_only("c")).await?;
+    let copy = lab.acquired("c").await?.name_any();
+    let original = wait_for(&lab.volumes, &name, |volume| {
+        volume.metadata.deletion_timestamp.is_some()
+    })
+    .await?;
+    delete(&lab.checkouts, "c").await?;
+    wait_gone(&lab.volumes, &copy).await?;
+
+    let inventory = lab.inventory(&faults);
+    inventory.finish_read_only_copy(&original).await?;
+    assert!(faults.writes().is_empty(), "{}", faults.trace());
+    merge(&lab.volumes, &name, finalizers(json!([]))).await?;
+    lab.clear().await
 }

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use kube::ResourceExt;
+use kube::{ResourceExt, api::PostParams};
 use serde_json::json;
 use windlass_api::pvpool::Checkout;
 use windlass_conditions::{READY, STALLED, Status, get, status_of};
-use windlass_testkit::{Fault, Faults, Match, storage_class::IMMEDIATE, wait_for_list};
+use windlass_testkit::{Fault, Faults, Match, eventually, storage_class::IMMEDIATE, wait_for_list};
 
 use crate::lab::{
     FAULTS, Lab, checkout, claim, delete, exclusive, is_available, limit_claims, message, pool,
@@ -173,4 +173,55 @@ async fn settled_waiting_and_invalid_objects_cause_no_request_even_after_a_resta
         faults.trace()
     );
     lab.clear().await
+}
+
+#[tokio::test]
+async fn a_claim_that_admission_rewrites_is_tried_once_and_explained() -> Result<()> {
+    let lab = Lab::new().await;
+    let name = lab.name();
+    lab.apply(&format!(
+        r#"
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata: {{name: {name}}}
+spec:
+  reinvocationPolicy: Never
+  matchConstraints:
+    namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {name}}}}}
+    resourceRules:
+    - {{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [persistentvolumeclaims]}}
+  mutations:
+  - patchType: JSONPatch
+    jsonPatch:
+      expression: "[JSONPatch{{op: 'replace', path: '/spec/accessModes/0', value: 'ReadWriteOnce'}}]"
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata: {{name: {name}}}
+spec: {{policyName: {name}}}
+"#
+    ))
+    .await?;
+    let shared = |object| with(object, "spec.accessModes", json!(["ReadWriteMany"]));
+    let probe = serde_json::from_value(shared(claim("probe", IMMEDIATE)))?;
+    let dry_run = PostParams {
+        dry_run: true,
+        ..PostParams::default()
+    };
+    eventually("the policy", || async {
+        let stored = json!(lab.claims.create(&dry_run, &probe).await?);
+        anyhow::ensure!(stored["spec"]["accessModes"][0] == "ReadWriteOnce");
+        Ok(())
+    })
+    .await?;
+
+    lab.fill(&pool(1, IMMEDIATE)).await?;
+    lab.put(&shared(checkout("c"))).await?;
+    let invalid = lab.checkout_says("c", "Invalid").await?;
+    assert!(message(invalid.conditions(), STALLED).contains("accessModes"));
+    let mut tries = lab.writes();
+    tries.retain(|write| write.method == "POST" && write.name.as_deref() == Some("c"));
+    assert_eq!(tries.len(), 1);
+    lab.put(&checkout("c")).await?;
+    lab.acquired("c").await.map(drop)
 }

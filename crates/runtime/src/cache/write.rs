@@ -64,6 +64,8 @@ impl<K: Cacheable> Cache<K> {
 
     /// Reads the object from the server. Do so before anything destructive that rests on an absence.
     ///
+    /// A name that no object can have, as in a forged reference, gives `None`.
+    ///
     /// # Errors
     /// If the request fails.
     pub async fn refresh(&self, key: &Key) -> kube::Result<Option<Arc<K>>> {
@@ -74,6 +76,9 @@ impl<K: Cacheable> Cache<K> {
         } else {
             self.collection(key).get(&key.name, &GetParams::default())
         };
+        if matches!(request, Err(kube::core::request::Error::Validation(_))) {
+            return Ok(None);
+        }
         self.send(request, known.as_deref()).await
     }
 

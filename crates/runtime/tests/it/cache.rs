@@ -187,3 +187,13 @@ async fn a_cache_can_be_trimmed_or_hold_only_metadata() -> Result<()> {
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn a_name_that_no_object_can_have_is_absent() -> Result<()> {
+    let bench = Bench::new().await;
+    let cache = Cache::<Widget>::new(bench.connection.client());
+    for name in ["", "..", "a/b", "100%", "a b?c"] {
+        assert!(cache.refresh(&bench.key(name)).await?.is_none(), "{name}");
+    }
+    Ok(())
+}
