@@ -1,16 +1,17 @@
 mod apply;
+mod expiry;
 mod plan;
 mod status;
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+use k8s_openapi::api::core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
 pub use plan::{CheckoutAction, CheckoutPlan};
 use windlass_api::pvpool::{Checkout, Pool};
 use windlass_runtime::Key;
 
-use crate::{Inventory, PoolReplica, Refusal, handover, inventory, marks};
+use crate::{Inventory, PoolReplica, Refusal, handover, inventory, marks, topology};
 
 /// A Checkout and what it is about, as observed.
 #[derive(Clone, Debug)]
@@ -31,6 +32,10 @@ pub struct CheckoutState {
     pub spare: Option<PoolReplica>,
     /// Claims that the Checkout controls under other names, from before its spec was edited.
     pub other_claims: Vec<Arc<PersistentVolumeClaim>>,
+    /// The nodes. Only those that the `nodeSelector` selects matter, and only until the claim is bound.
+    pub nodes: Vec<Arc<Node>>,
+    /// The pods. Only those that use the claim matter, and only with a `ttlSeconds`.
+    pub pods: Vec<Arc<Pod>>,
     /// What the server refused when an earlier plan was applied.
     pub refusal: Option<Refusal>,
 }
@@ -46,17 +51,18 @@ impl CheckoutState {
             source: None,
             spare: None,
             other_claims: Vec::new(),
+            nodes: Vec::new(),
+            pods: Vec::new(),
             refusal: None,
         }
     }
 
     /// Reads the caches. It offers no spare: if [`needs_spare`](Self::needs_spare), set one of
-    /// [`PoolState::available`](crate::PoolState::available).
+    /// [`PoolState::available`](crate::PoolState::available) that it [`can_use`](Self::can_use).
     pub fn observe(checkout: &Arc<Checkout>, inventory: &Inventory) -> Self {
         let pool = inventory.pools.get(&inventory::pool_key(checkout));
-        let claim = inventory
-            .claims
-            .get(&Key::beside(&**checkout, checkout.claim_name()));
+        let claim_key = Key::beside(&**checkout, checkout.claim_name());
+        let claim = inventory.claims.get(&claim_key);
         let source = inventory.volume(claim.as_deref().and_then(handover::awaited_volume));
         let holder = source
             .as_deref()
@@ -74,6 +80,8 @@ impl CheckoutState {
             claim,
             source,
             other_claims,
+            nodes: inventory.topology.selected_by(&checkout.spec.node_selector),
+            pods: inventory.users.get(&claim_key.to_string()),
             ..Self::new(checkout.clone())
         }
     }
@@ -86,6 +94,22 @@ impl CheckoutState {
             && self.live_pool().is_some()
             && self.refusal.as_ref().is_none_or(|refusal| !refusal.holds)
             && self.leftovers().next().is_none()
+    }
+
+    /// Whether a node that the `nodeSelector` selects can mount the spare. True without a selector.
+    pub fn can_use(&self, spare: &PoolReplica) -> bool {
+        let mounts = |node| {
+            spare
+                .volume
+                .as_ref()
+                .is_some_and(|volume| topology::can_mount(node, volume))
+        };
+        self.checkout.spec.node_selector.is_empty() || self.selected_nodes().any(mounts)
+    }
+
+    fn selected_nodes(&self) -> impl Iterator<Item = &Node> {
+        let nodes = self.nodes.iter().map(|node| &**node);
+        nodes.filter(|node| topology::selects(&self.checkout.spec.node_selector, node))
     }
 
     fn live_pool(&self) -> Option<&Pool> {

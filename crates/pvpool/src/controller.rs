@@ -2,6 +2,7 @@
 
 mod checkouts;
 mod dispatch;
+mod nodes;
 mod orphan_jobs;
 mod pools;
 mod refusals;
@@ -63,7 +64,7 @@ pub fn rules() -> Vec<PolicyRule> {
     const MANAGE: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
     vec![
         rule(GROUP, &["pools"], &["get", "list", "watch", "patch"]),
-        rule(GROUP, &["checkouts"], &["get", "list", "watch"]),
+        rule(GROUP, &["checkouts"], &["get", "list", "watch", "delete"]),
         rule(GROUP, &["pools/status", "checkouts/status"], &["patch"]),
         // For `blockOwnerDeletion`, on clusters that enforce permissions on owner references.
         rule(
@@ -74,7 +75,7 @@ pub fn rules() -> Vec<PolicyRule> {
         rule("", &["persistentvolumeclaims", "persistentvolumes"], MANAGE),
         rule(
             "",
-            &["pods", "resourcequotas", "limitranges"],
+            &["nodes", "pods", "resourcequotas", "limitranges"],
             &["list", "watch"],
         ),
         rule("batch", &["jobs"], MANAGE),

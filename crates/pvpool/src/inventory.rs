@@ -5,11 +5,11 @@ use k8s_openapi::api::{
     core::v1::{PersistentVolume, PersistentVolumeClaim, Pod},
     storage::v1::StorageClass,
 };
-use kube::ResourceExt;
+use kube::{Client, ResourceExt};
 use windlass_api::pvpool::{Checkout, Pool};
 use windlass_runtime::{Cache, Index, Key, Manager};
 
-use crate::{PoolReplica, handover, marks};
+use crate::{PoolReplica, handover, marks, topology::Topology};
 
 /// The caches that states are observed from and plans are applied through.
 #[derive(Clone)]
@@ -20,6 +20,10 @@ pub struct Inventory {
     pub(crate) volumes: Cache<PersistentVolume>,
     pub(crate) jobs: Cache<Job>,
     pub(crate) classes: Cache<StorageClass>,
+    pub(crate) topology: Topology,
+    /// The pods that use each claim.
+    pub(crate) users: Index<Pod>,
+    pub(crate) client: Client,
     claims_by_controller: Index<PersistentVolumeClaim>,
     claims_by_awaited_volume: Index<PersistentVolumeClaim>,
     pods_by_init_job: Index<Pod>,
@@ -35,6 +39,13 @@ impl Inventory {
             volumes: manager.cache(),
             jobs: manager.cache(),
             classes: manager.cache(),
+            topology: Topology::new(manager.cache()),
+            users: manager.cache::<Pod>().index(|pod| {
+                claims_in_use(pod)
+                    .map(|claim| claim.to_string())
+                    .collect::<Vec<_>>()
+            }),
+            client: manager.connection().client(),
             // With the namespace, because an owner reference to another namespace's UID is a forgery.
             claims_by_controller: claims.index(|claim| {
                 marks::controller(claim).map(|owner| Key::beside(claim, &owner.uid).to_string())
@@ -69,8 +80,12 @@ impl Inventory {
             .any(|checkout| {
                 pool_key(&checkout) == Key::of(pool) && !marks::is_terminating(&*checkout)
             });
+        let volume = self.volume(volume_name);
         PoolReplica {
-            volume: self.volume(volume_name),
+            is_stranded: volume
+                .as_ref()
+                .is_some_and(|volume| self.topology.strands(volume)),
+            volume,
             init_job: self.jobs.get(&key),
             init_pods: self.pods_by_init_job.get(&key.to_string()),
             is_promised,
@@ -104,14 +119,24 @@ pub(crate) fn init_job_of(pod: &Pod) -> Option<Key> {
     // The label still tells once the pod is orphaned.
     let owner = marks::controller_of_kind::<Job>(pod).map(|owner| &owner.name);
     let job = owner.or_else(|| pod.labels().get("job-name"))?;
-    let mut claims = pod
-        .spec
-        .as_ref()?
-        .volumes
-        .iter()
-        .flatten()
-        .filter_map(|v| v.persistent_volume_claim.as_ref());
-    claims
-        .any(|claim| claim.claim_name == *job)
+    claim_names(pod)
+        .any(|claim| claim == job)
         .then(|| Key::beside(pod, job))
+}
+
+/// The claims of a pod that hasn't finished. One that has yet to start counts too.
+pub(crate) fn claims_in_use(pod: &Pod) -> impl Iterator<Item = Key> {
+    let phase = pod
+        .status
+        .as_ref()
+        .and_then(|status| status.phase.as_deref());
+    let has_finished = matches!(phase, Some("Succeeded" | "Failed"));
+    claim_names(pod)
+        .filter(move |_| !has_finished)
+        .map(|claim| Key::beside(pod, claim))
+}
+
+fn claim_names(pod: &Pod) -> impl Iterator<Item = &String> {
+    let volumes = pod.spec.iter().flat_map(|spec| &spec.volumes).flatten();
+    volumes.filter_map(|volume| Some(&volume.persistent_volume_claim.as_ref()?.claim_name))
 }

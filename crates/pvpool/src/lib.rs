@@ -33,6 +33,7 @@
 mod checkout;
 #[cfg(feature = "controller")]
 mod controller;
+mod deadline;
 mod error;
 mod handover;
 mod inventory;
@@ -42,6 +43,7 @@ mod read_only;
 mod refusal;
 mod replica;
 mod template;
+mod topology;
 mod verdict;
 
 pub use checkout::{CheckoutAction, CheckoutPlan, CheckoutState};

@@ -1,6 +1,8 @@
 //! The annotations and finalizers in which progress is recorded. They are a stored format.
 
-use k8s_openapi::{api::batch::v1::Job, apimachinery::pkg::apis::meta::v1::OwnerReference};
+use k8s_openapi::{
+    api::batch::v1::Job, apimachinery::pkg::apis::meta::v1::OwnerReference, jiff::Timestamp,
+};
 use kube::{Resource, ResourceExt};
 
 /// On a spare: [`INITIALIZING`], then [`AVAILABLE`].
@@ -20,6 +22,10 @@ pub(crate) const REVISION: &str = "windlass.dev/revision";
 pub(crate) const ATTEMPT: &str = "windlass.dev/attempt";
 /// On a spare: `Succeeded`, or `Failed: ` and why.
 pub(crate) const INIT_RESULT: &str = "windlass.dev/init-result";
+/// On a spare of a pool with a `maxAgeSeconds`: when it became available.
+pub(crate) const AVAILABLE_SINCE: &str = "windlass.dev/available-since";
+/// On a spare: since when no node can mount its volume.
+pub(crate) const STRANDED_SINCE: &str = "windlass.dev/stranded-since";
 /// The finalizer that keeps an init Job until its result is recorded.
 pub(crate) const JOB_FINALIZER: &str = "windlass.dev/init-result";
 /// On a Checkout's claim: the volume of the spare that it takes.
@@ -33,6 +39,10 @@ pub(crate) const COPIED: &str = "windlass.dev/read-only-copied";
 
 pub(crate) fn get<'a>(object: &'a impl Resource, key: &str) -> Option<&'a str> {
     object.annotations().get(key).map(String::as_str)
+}
+
+pub(crate) fn time(object: &impl Resource, key: &str) -> Option<Timestamp> {
+    get(object, key)?.parse().ok()
 }
 
 pub(crate) fn set(object: &mut impl Resource, key: &str, value: impl Into<String>) {

@@ -1,5 +1,7 @@
+mod ageing;
 mod apply;
 mod backoff;
+mod census;
 mod plan;
 mod status;
 

@@ -30,6 +30,8 @@ pub struct PoolReplica {
     pub init_pods: Vec<Arc<Pod>>,
     /// Whether a Checkout has made a claim for this spare's volume, and is about to take it.
     pub is_promised: bool,
+    /// Whether its volume has a node affinity that no node matches.
+    pub is_stranded: bool,
 }
 
 /// Where a spare is in its life.
@@ -42,6 +44,8 @@ pub enum ReplicaState {
     Available,
     /// It is being handed over, and no longer counts.
     Promised,
+    /// No node can mount it. It isn't served, and is replaced if that lasts five minutes.
+    Stranded,
     /// It is of no more use, and is to be deleted.
     Stale(Staleness),
 }
@@ -79,6 +83,7 @@ impl PoolReplica {
             init_job: None,
             init_pods: Vec::new(),
             is_promised: false,
+            is_stranded: false,
         }
     }
 
@@ -86,6 +91,8 @@ impl PoolReplica {
     pub fn state(&self) -> ReplicaState {
         if let Some(staleness) = self.staleness() {
             ReplicaState::Stale(staleness)
+        } else if self.is_stranded {
+            ReplicaState::Stranded
         } else if !(self.is_marked_available() && self.is_ready_to_serve()) {
             ReplicaState::Initializing
         } else if self.is_promised {

@@ -107,6 +107,11 @@ impl<K: Cacheable> Cache<K> {
         self.shared.store.read().all().cloned().collect()
     }
 
+    /// Whether any object passes `test`, which must not read the cache.
+    pub fn any(&self, test: impl Fn(&K) -> bool) -> bool {
+        self.shared.store.read().all().any(|object| test(object))
+    }
+
     /// Adds an index. `terms` gives the terms that an object is found under, and must not read the cache.
     pub fn index<I>(&self, terms: impl Fn(&K) -> I + Send + Sync + 'static) -> Index<K>
     where
@@ -201,6 +206,12 @@ impl<K: Cacheable> Index<K> {
     /// The objects under that term, ordered by namespace and name.
     pub fn get(&self, term: &str) -> Vec<Arc<K>> {
         self.cache.shared.store.read().look_up(self.position, term)
+    }
+
+    /// Whether any object under that term passes `test`, which must not read the cache.
+    pub fn any(&self, term: &str, test: impl Fn(&K) -> bool) -> bool {
+        let store = self.cache.shared.store.read();
+        store.under(self.position, term).any(|object| test(object))
     }
 }
 

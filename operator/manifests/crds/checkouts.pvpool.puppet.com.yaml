@@ -69,6 +69,13 @@ spec:
                 nullable: true
                 pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                 type: string
+              nodeSelector:
+                additionalProperties:
+                  maxLength: 63
+                  type: string
+                description: Take only a volume that a node with all of these labels can mount.
+                maxProperties: 128
+                type: object
               poolRef:
                 description: The pool. Naming one needs the RBAC verb `use` on it.
                 properties:
@@ -87,6 +94,15 @@ spec:
                 required:
                 - name
                 type: object
+              ttlSeconds:
+                description: |-
+                  Delete the Checkout, and so its claim, this long after it was acquired, or as soon after that
+                  as no pod uses the claim.
+                format: int32
+                maximum: 2147483647.0
+                minimum: 1.0
+                nullable: true
+                type: integer
             required:
             - poolRef
             type: object
@@ -177,6 +193,9 @@ spec:
         - fieldPath: .spec.accessModes
           message: is immutable while status.volumeName is set
           rule: "!has(oldSelf.status) || !has(oldSelf.status.volumeName) || oldSelf.status.volumeName == '' || (has(self.spec.accessModes) ? has(oldSelf.spec.accessModes) && self.spec.accessModes == oldSelf.spec.accessModes : !has(oldSelf.spec.accessModes))"
+        - fieldPath: .spec.nodeSelector
+          message: is immutable while status.volumeName is set
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.volumeName) || oldSelf.status.volumeName == '' || (has(self.spec.nodeSelector) ? has(oldSelf.spec.nodeSelector) && self.spec.nodeSelector == oldSelf.spec.nodeSelector : !has(oldSelf.spec.nodeSelector))"
     served: true
     storage: true
     subresources:

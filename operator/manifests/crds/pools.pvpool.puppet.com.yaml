@@ -179,6 +179,15 @@ spec:
                     the volume that volumeName names is added by the operator, and can't be of
                     another type
                   rule: "!has(self.template.spec.template.spec.volumes) || self.template.spec.template.spec.volumes.all(v, v.name != self.volumeName || has(v.persistentVolumeClaim))"
+              maxAgeSeconds:
+                description: >-
+                  Spares that have been available for this long are replaced gradually, and
+                  served meanwhile.
+                format: int32
+                maximum: 2147483647.0
+                minimum: 1.0
+                nullable: true
+                type: integer
               replicas:
                 default: 1
                 description: How many spares to keep. A volume that is checked out no longer counts.

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,6 +23,7 @@ use crate::schema;
     validation = fixed_once_served("poolRef"),
     validation = fixed_once_served("claimName"),
     validation = fixed_once_served("accessModes"),
+    validation = fixed_once_served("nodeSelector"),
     printcolumn(name = "Pool", type_ = "string", json_path = ".spec.poolRef.name"),
     printcolumn(name = "Claim", type_ = "string", json_path = ".status.volumeClaimRef.name"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
@@ -54,6 +57,18 @@ pub struct CheckoutSpec {
     }]))]
     #[builder(default = read_write_once(), into)]
     pub access_modes: Vec<AccessMode>,
+
+    /// Take only a volume that a node with all of these labels can mount.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "schema::labels")]
+    #[builder(default)]
+    pub node_selector: BTreeMap<String, String>,
+
+    /// Delete the Checkout, and so its claim, this long after it was acquired, or as soon after that
+    /// as no pod uses the claim.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = i32::MAX), extend("format" = "int32"))]
+    pub ttl_seconds: Option<u32>,
 }
 
 fn read_write_once() -> Vec<AccessMode> {

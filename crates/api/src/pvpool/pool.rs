@@ -102,6 +102,11 @@ pub struct PoolSpec {
     /// Setting or changing it needs the right to create Jobs in this namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub init_job: Option<InitJob>,
+
+    /// Spares that have been available for this long are replaced gradually, and served meanwhile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = i32::MAX), extend("format" = "int32"))]
+    pub max_age_seconds: Option<u32>,
 }
 
 fn one() -> u32 {

@@ -2,7 +2,7 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::api::PropagationPolicy;
 use windlass_runtime::{Key, StatusWriter, Written};
 
-use super::{CheckoutAction, CheckoutPlan};
+use super::{CheckoutAction, CheckoutPlan, expiry};
 use crate::{Error, Inventory, Request, handover, refusal};
 
 impl CheckoutPlan {
@@ -11,15 +11,16 @@ impl CheckoutPlan {
     /// # Errors
     /// If a request fails.
     pub async fn apply(&self, inventory: &Inventory) -> Result<(), Error> {
+        let mut checkout = self.checkout.clone();
         // First, and only on this version: `status.volumeName` freezes the spec that the volume is
         // moved for.
         if let Some(next) = &self.status {
             let writer = StatusWriter::for_cache(&inventory.checkouts);
-            if let Written::Gone = writer
-                .compare_and_swap(&self.checkout, |status| status.clone_from(next))
-                .await?
-            {
-                return Ok(());
+            let written = writer.compare_and_swap(&self.checkout, |status| status.clone_from(next));
+            match written.await? {
+                Written::Gone => return Ok(()),
+                Written::Updated(updated) => checkout = updated,
+                _ => {}
             }
         }
         match &self.action {
@@ -44,6 +45,7 @@ impl CheckoutPlan {
                     .await?;
             }
             Some(CheckoutAction::AbandonClaim(claim)) => abandon(claim, inventory).await?,
+            Some(CheckoutAction::Expire) => expiry::expire(&checkout, inventory).await?,
             None => {}
         }
         Ok(())

@@ -32,6 +32,8 @@ pub enum CheckoutAction {
     PromptBinder(Arc<PersistentVolumeClaim>),
     /// Delete a pending claim that can't get its volume, unless the server says that it has it.
     AbandonClaim(Arc<PersistentVolumeClaim>),
+    /// Delete the Checkout, whose `ttlSeconds` are over, unless the server says that a pod uses its claim.
+    Expire,
 }
 
 /// What to do about a Checkout now, and what its status should say.
@@ -66,12 +68,21 @@ impl CheckoutPlan {
 impl CheckoutState {
     /// Decides the next step.
     pub fn plan(&self, now: Timestamp) -> CheckoutPlan {
-        let (situation, mut action) = self.next_step();
+        let (mut situation, mut action) = self.next_step();
         let mut recheck_after = None;
         if let Some(CheckoutAction::PromptBinder(claim)) = &action {
             recheck_after =
                 Some(handover::until_next_prompt(claim, now)).filter(|wait| !wait.is_zero());
             action = action.filter(|_| recheck_after.is_none());
+        }
+        if let Some(Situation::Acquired(claim)) = situation
+            && let Some(left) = self.life_left(claim, now)
+        {
+            match self.user() {
+                _ if !left.is_zero() => recheck_after = Some(left),
+                Some(pod) => situation = Some(Situation::Overdue(claim, pod)),
+                None => action = Some(CheckoutAction::Expire),
+            }
         }
         let (status, verdict) = situation
             .map(|situation| situation.report(&self.checkout, now))
@@ -119,7 +130,9 @@ impl CheckoutState {
                         )),
                     );
                 }
-                _ => Situation::NoSpare,
+                _ => Situation::NoSpare {
+                    has_node: self.selected_nodes().next().is_some(),
+                },
             },
         };
         (
@@ -175,7 +188,7 @@ impl CheckoutState {
         }
     }
 
-    /// The spare's volume, if the spare is the named pool's and can be served.
+    /// The spare's volume, if the spare is the named pool's, can be served, and suits.
     fn source_to_take(&self) -> Option<&Arc<PersistentVolume>> {
         let (pool, spare) = (self.live_pool()?, self.spare.as_ref()?);
         let is_the_pools = marks::controls(pool, &*spare.claim)
@@ -184,6 +197,9 @@ impl CheckoutState {
             spare.state(),
             ReplicaState::Available | ReplicaState::Promised
         );
-        spare.volume.as_ref().filter(|_| is_the_pools && is_served)
+        spare
+            .volume
+            .as_ref()
+            .filter(|_| is_the_pools && is_served && self.can_use(spare))
     }
 }

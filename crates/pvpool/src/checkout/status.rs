@@ -1,19 +1,28 @@
-use k8s_openapi::{api::core::v1::PersistentVolumeClaim, jiff::Timestamp};
+use k8s_openapi::{
+    api::core::v1::{PersistentVolumeClaim, Pod},
+    jiff::Timestamp,
+};
 use kube::ResourceExt;
 use windlass_api::pvpool::{Checkout, CheckoutStatus, ClaimRef};
 use windlass_conditions::{self as conditions, READY, Status};
 
-use crate::{Refusal, handover, inventory, marks, verdict::Verdict};
+use crate::{Refusal, handover, inventory, marks, topology, verdict::Verdict};
 
 /// Where a Checkout stands.
 #[derive(Clone, Copy)]
 pub(super) enum Situation<'a> {
-    NoPool { is_being_deleted: bool },
-    NoSpare,
+    NoPool {
+        is_being_deleted: bool,
+    },
+    NoSpare {
+        has_node: bool,
+    },
     Conflict(&'a PersistentVolumeClaim),
     Refused(&'a Refusal, Option<&'a PersistentVolumeClaim>),
     Binding(&'a PersistentVolumeClaim),
     Acquired(&'a PersistentVolumeClaim),
+    /// Acquired for longer than its `ttlSeconds`, and kept for this pod.
+    Overdue(&'a PersistentVolumeClaim, &'a Pod),
     Lost(&'a PersistentVolumeClaim),
     ClaimTerminating(&'a PersistentVolumeClaim),
     ClaimGone,
@@ -22,7 +31,7 @@ pub(super) enum Situation<'a> {
 impl<'a> Situation<'a> {
     pub(super) fn report(self, checkout: &Checkout, now: Timestamp) -> (CheckoutStatus, Verdict) {
         let mut status = checkout.status.clone().unwrap_or_default();
-        let is_acquired = matches!(self, Self::Acquired(_));
+        let is_acquired = matches!(self, Self::Acquired(_) | Self::Overdue(..));
         status.observed_generation = checkout.metadata.generation.unwrap_or_default();
         status.volume_name = self
             .own_claim()
@@ -60,10 +69,13 @@ impl<'a> Situation<'a> {
         match self {
             Self::Binding(claim)
             | Self::Acquired(claim)
+            | Self::Overdue(claim, _)
             | Self::Lost(claim)
             | Self::ClaimTerminating(claim) => Some(claim),
             Self::Refused(_, claim) => claim,
-            Self::NoPool { .. } | Self::NoSpare | Self::Conflict(_) | Self::ClaimGone => None,
+            Self::NoPool { .. } | Self::NoSpare { .. } | Self::Conflict(_) | Self::ClaimGone => {
+                None
+            }
         }
     }
 
@@ -79,6 +91,10 @@ impl<'a> Situation<'a> {
         let invalid = |message: String| {
             Verdict::new(Checkout::ACQUIRED, false, "Invalid", message).trouble(true)
         };
+        let acquired = |more: &str| {
+            let message = format!("claim {claim} is bound to volume {volume}{more}");
+            Verdict::new(Checkout::ACQUIRED, true, "CheckedOut", message)
+        };
         match self {
             Self::NoPool { is_being_deleted } => {
                 let state = if is_being_deleted {
@@ -88,10 +104,7 @@ impl<'a> Situation<'a> {
                 };
                 waiting("PoolDoesNotExist", format!("pool {pool} {state}")).trouble(false)
             }
-            Self::NoSpare => waiting(
-                "NotAvailable",
-                format!("waiting for a spare of pool {pool}"),
-            ),
+            Self::NoSpare { has_node } => waiting("NotAvailable", lack(checkout, has_node)),
             Self::Conflict(foreign) => {
                 let of_namesake = marks::controller_of_kind::<Checkout>(foreign)
                     .is_some_and(|o| o.name == checkout.name_any());
@@ -115,12 +128,11 @@ impl<'a> Situation<'a> {
                 "Binding",
                 format!("waiting for claim {claim} to be bound to volume {volume}"),
             ),
-            Self::Acquired(_) => Verdict::new(
-                Checkout::ACQUIRED,
-                true,
-                "CheckedOut",
-                format!("claim {claim} is bound to volume {volume}"),
-            ),
+            Self::Acquired(_) => acquired(""),
+            Self::Overdue(_, pod) => acquired(&format!(
+                "; spec.ttlSeconds is over, but pod {} uses the claim",
+                pod.name_any()
+            )),
             Self::Lost(_) => invalid(format!(
                 "claim {claim} lost volume {volume}; delete the claim to get a fresh one"
             )),
@@ -135,5 +147,19 @@ impl<'a> Situation<'a> {
                 format!("claim {claim} is gone; a fresh volume follows"),
             ),
         }
+    }
+}
+
+/// What a Checkout without a spare waits for.
+fn lack(checkout: &Checkout, has_node: bool) -> String {
+    let pool = inventory::pool_key(checkout);
+    let labels: Vec<_> = topology::spelt(&checkout.spec.node_selector).collect();
+    let labels = labels.join(",");
+    if labels.is_empty() {
+        format!("waiting for a spare of pool {pool}")
+    } else if has_node {
+        format!("waiting for a spare of pool {pool} that a node with {labels} can mount")
+    } else {
+        format!("no node has the labels of spec.nodeSelector, {labels}")
     }
 }

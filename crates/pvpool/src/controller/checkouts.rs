@@ -1,17 +1,19 @@
 use std::{convert::Infallible, sync::Arc};
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use windlass_api::pvpool::Checkout;
 use windlass_runtime::{Events, Key, Manager, Next, Queue};
 
 use super::{
     announce,
     dispatch::{Dispatcher, awaited_pool},
+    nodes,
     pools::follow_spares,
     refusals::Refusals,
 };
 use crate::{
-    CheckoutState, Error, Inventory, checkout::recorded_volume, handover, inventory, marks,
+    CheckoutAction, CheckoutState, Error, Inventory, checkout::recorded_volume, handover,
+    inventory, marks,
 };
 
 struct Checkouts {
@@ -27,7 +29,7 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Inventory) {
     let refusals = Refusals::new(manager, &queue);
     // Before any other listener, so that an arrival is noted before anything reacts to it.
     let dispatcher = Arc::new(Dispatcher::new(inventory, &refusals, &queue));
-    follow_causes(&queue, inventory);
+    follow_causes(&queue, manager, inventory);
 
     let pools_to_dispatch = Queue::new();
     follow_spares(&pools_to_dispatch, manager, inventory);
@@ -54,8 +56,8 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Inventory) {
     });
 }
 
-/// Pushes a Checkout when it changes, or the claim, volume or pool that it waits for.
-fn follow_causes(queue: &Queue<Key>, inventory: &Inventory) {
+/// Pushes a Checkout when it changes, or the claim, volume, pool, node or pod that it waits for.
+fn follow_causes(queue: &Queue<Key>, manager: &mut Manager, inventory: &Inventory) {
     let keys =
         |checkouts: Vec<Arc<Checkout>>| checkouts.into_iter().map(|checkout| Key::of(&*checkout));
     queue.follow(&inventory.checkouts, |checkout| Some(Key::of(checkout)));
@@ -63,6 +65,14 @@ fn follow_causes(queue: &Queue<Key>, inventory: &Inventory) {
     let by_claim = inventory
         .checkouts
         .index(|checkout| Some(Key::beside(checkout, checkout.claim_name()).to_string()));
+    let by_used_claim = by_claim.clone();
+    queue.follow(&manager.cache::<Pod>(), move |pod| {
+        let mut used: Vec<_> = inventory::claims_in_use(pod)
+            .flat_map(|claim| by_used_claim.get(&claim.to_string()))
+            .collect();
+        used.retain(|checkout| checkout.spec.ttl_seconds.is_some());
+        keys(used)
+    });
     queue.follow(&inventory.claims, move |claim| {
         let owner = marks::controller_of_kind::<Checkout>(claim)
             .map(|owner| Key::beside(claim, &owner.name));
@@ -86,6 +96,16 @@ fn follow_causes(queue: &Queue<Key>, inventory: &Inventory) {
                 marks::controller_of_kind::<Checkout>(&*claim)
                     .map(|owner| Key::beside(&*claim, &owner.name))
             })
+    });
+
+    let checkouts = inventory.checkouts.clone();
+    nodes::follow(queue, manager, inventory, move || {
+        let mut waiting = checkouts.all();
+        waiting.retain(|checkout| {
+            !checkout.spec.node_selector.is_empty()
+                && !windlass_conditions::is_true(checkout.conditions(), Checkout::ACQUIRED)
+        });
+        keys(waiting).collect()
     });
 
     // A pool's status changes all the time. Only its coming and going concerns every Checkout.
@@ -125,7 +145,14 @@ impl Checkouts {
         let plan = state.plan(Timestamp::now());
         let outcome = plan.apply(inventory).await;
 
-        if let Some((verdict, after)) = plan.verdict.as_ref().zip(inventory.checkouts.get(&key)) {
+        let after = inventory.checkouts.get(&key);
+        if plan.action() == Some(&CheckoutAction::Expire)
+            && after.as_deref().is_none_or(marks::is_terminating)
+        {
+            let note = "deleted, because spec.ttlSeconds is over and no pod uses the claim";
+            self.events.normal(&*checkout, "Expired", note);
+        }
+        if let Some((verdict, after)) = plan.verdict.as_ref().zip(after) {
             announce(
                 &self.events,
                 &*checkout,

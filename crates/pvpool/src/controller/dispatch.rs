@@ -1,12 +1,9 @@
-//! Decides who gets which spare: the oldest goes to the Checkout that has waited longest.
+//! Decides who gets which spare: the oldest goes to the longest-waiting Checkout that can use it.
 //!
 //! Offers live in memory, and only keep Checkouts from competing. What makes it impossible to give
 //! a volume twice is the guarded swap.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
@@ -114,40 +111,55 @@ impl Dispatcher {
         }
         // The Checkouts are read before the spares. A claim that appears in between then makes its
         // spare promised. The other way round, that spare would seem free.
-        let waiting = self.in_order(unserved);
+        let waiting = self.in_order(&unserved);
         let state = PoolState::observe(&pool, &self.inventory);
         let spares: Vec<_> = state
             .available()
-            .map(|spare| Key::of(&*spare.claim))
+            .map(|spare| (Key::of(&*spare.claim), spare))
             .collect();
 
-        let uids: HashSet<_> = waiting
+        let by_uid: HashMap<_, _> = waiting
             .iter()
-            .map(|checkout| marks::uid(&**checkout))
+            .map(|taker| (marks::uid(&*taker.checkout), taker))
             .collect();
-        let mut free: HashSet<_> = spares.iter().collect();
-        offers.retain(|uid, spare| uids.contains(uid.as_str()) && free.remove(spare));
-        let without_offer: Vec<_> = waiting
-            .iter()
-            .filter(|checkout| !offers.contains_key(marks::uid(&***checkout)))
-            .collect();
-        for (checkout, spare) in without_offer
-            .into_iter()
-            .zip(spares.iter().filter(|spare| free.contains(spare)))
-        {
-            offers.insert(marks::uid(&**checkout).into(), spare.clone());
-            self.checkouts.push(Key::of(&**checkout));
+        let mut free: HashMap<_, _> = spares.iter().map(|(key, spare)| (key, *spare)).collect();
+        offers.retain(|uid, key| {
+            let parties = by_uid.get(uid.as_str()).zip(free.get(&*key));
+            parties.is_some_and(|(taker, spare)| taker.can_use(spare))
+                && free.remove(&*key).is_some()
+        });
+        // Checkouts with the same selector can use the same spares, so they share one pass over them.
+        let mut passes = HashMap::new();
+        for taker in &waiting {
+            let checkout = &*taker.checkout;
+            if offers.contains_key(marks::uid(checkout)) {
+                continue;
+            }
+            let oldest = passes
+                .entry(&checkout.spec.node_selector)
+                .or_insert_with(|| spares.iter())
+                .find(|(key, spare)| free.contains_key(key) && taker.can_use(spare));
+            if let Some((spare, _)) = oldest {
+                free.remove(spare);
+                offers.insert(marks::uid(checkout).into(), spare.clone());
+                self.checkouts.push(Key::of(checkout));
+            }
         }
         all_offers.insert(key.clone(), offers);
     }
 
     /// Those that lack only a spare, from the one that has waited longest.
-    fn in_order(&self, mut checkouts: Vec<Arc<Checkout>>) -> Vec<Arc<Checkout>> {
-        checkouts.retain(|checkout| {
+    fn in_order(&self, checkouts: &[Arc<Checkout>]) -> Vec<CheckoutState> {
+        let observe = |checkout| {
             let mut state = CheckoutState::observe(checkout, &self.inventory);
-            state.refusal = self.refusals.recall(&**checkout).0;
-            state.needs_spare()
-        });
+            state.refusal = self.refusals.recall(&*state.checkout).0;
+            state
+        };
+        let mut waiting: Vec<_> = checkouts
+            .iter()
+            .map(observe)
+            .filter(CheckoutState::needs_spare)
+            .collect();
         let arrivals = self.arrivals.lock();
         let arrival = |checkout: &Checkout| {
             arrivals
@@ -156,8 +168,9 @@ impl Dispatcher {
                 .copied()
                 .unwrap_or(u64::MAX)
         };
-        checkouts.sort_by_cached_key(|checkout| (waiting_since(checkout), arrival(checkout)));
-        checkouts
+        waiting
+            .sort_by_cached_key(|state| (waiting_since(&state.checkout), arrival(&state.checkout)));
+        waiting
     }
 }
 

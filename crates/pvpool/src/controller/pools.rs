@@ -4,7 +4,7 @@ use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use windlass_api::pvpool::Pool;
 use windlass_runtime::{Events, Key, Manager, Next, Queue};
 
-use super::{Options, announce, refusals::Refusals};
+use super::{Options, announce, nodes, refusals::Refusals};
 use crate::{Error, Inventory, PoolState, handover, inventory, marks};
 
 struct Pools {
@@ -45,6 +45,10 @@ pub(super) fn follow_spares(queue: &Queue<Key>, manager: &mut Manager, inventory
         }
     };
     queue.follow(&inventory.pools, |pool| Some(Key::of(pool)));
+    let pools = inventory.pools.clone();
+    nodes::follow(queue, manager, inventory, move || {
+        pools.all().iter().map(|pool| Key::of(&**pool)).collect()
+    });
     let look_up = pool_of_spare.clone();
     queue.follow(&inventory.volumes, move |volume| {
         look_up(inventory::claim_key(volume))

@@ -139,10 +139,26 @@ impl PoolPlan {
                 let offer = |spare: &mut PersistentVolumeClaim| {
                     stamp(spare);
                     marks::set(spare, marks::PHASE, marks::AVAILABLE);
+                    if self.pool.spec.max_age_seconds.is_some() {
+                        marks::set(spare, marks::AVAILABLE_SINCE, self.report.now.to_string());
+                    }
                 };
                 claims.patch(spare, offer).await?;
             }
             PoolAction::Stamp(spare) => drop(claims.patch(spare, stamp).await?),
+            PoolAction::MarkStranded(spare) => {
+                let now = self.report.now.to_string();
+                claims
+                    .patch(spare, |spare| marks::set(spare, marks::STRANDED_SINCE, now))
+                    .await?;
+            }
+            PoolAction::UnmarkStranded(spare) => {
+                claims
+                    .patch(spare, |spare| {
+                        spare.annotations_mut().remove(marks::STRANDED_SINCE);
+                    })
+                    .await?;
+            }
             PoolAction::DeleteSpare(spare) => {
                 claims.delete(spare, PropagationPolicy::Background).await?;
             }

@@ -5,17 +5,14 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::ResourceExt;
-use rand::{
-    Rng,
-    seq::{IndexedRandom, SliceRandom},
-};
+use rand::{Rng, seq::IndexedRandom};
 use windlass_api::{
     child_name,
     pvpool::{InitBackoff, Pool, PoolStatus},
 };
 
-use super::{PoolState, backoff, status::Report};
-use crate::{PoolReplica, ReplicaState, Request, Staleness, marks, replica::Init};
+use super::{PoolState, ageing, backoff, census::Census, status::Report};
+use crate::{PoolReplica, Request, marks, replica::Init};
 
 /// One write that brings a pool closer to its spec.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +40,10 @@ pub enum PoolAction {
     MarkAvailable(Arc<PersistentVolumeClaim>),
     /// Give a spare that pvpool made the present revision, so that later changes replace it.
     Stamp(Arc<PersistentVolumeClaim>),
+    /// Write on the spare that, from now, no node can mount it.
+    MarkStranded(Arc<PersistentVolumeClaim>),
+    /// Take that note off a spare that a node can mount again.
+    UnmarkStranded(Arc<PersistentVolumeClaim>),
     /// Delete the spare. Its Job is removed once it is terminating.
     DeleteSpare(Arc<PersistentVolumeClaim>),
 }
@@ -83,20 +84,10 @@ impl PoolPlan {
     }
 }
 
-/// The spares, sorted by what is to become of them. Each list runs from the oldest.
-#[derive(Default)]
-pub(super) struct Census<'a> {
-    pub(super) current: Vec<&'a PoolReplica>,
-    pub(super) outdated: Vec<&'a PoolReplica>,
-    pub(super) initializing: Vec<&'a PoolReplica>,
-    failed: Vec<(&'a PoolReplica, String)>,
-    pub(super) unwanted: Vec<&'a PoolReplica>,
-}
-
 impl PoolState {
     /// Decides what to do. `rng` names new spares, picks those to drop, and spreads retries.
     pub fn plan(&self, now: Timestamp, rng: &mut impl Rng) -> PoolPlan {
-        let mut census = self.census();
+        let mut census = self.census(now);
         let missing = self.fit_to_size(&mut census, rng);
         let mut actions: Vec<_> = census
             .initializing
@@ -121,6 +112,7 @@ impl PoolState {
             .iter()
             .filter(|spare| marks::get(&*spare.claim, marks::REVISION).is_none());
         actions.extend(unstamped.map(|spare| PoolAction::Stamp(spare.claim.clone())));
+        actions.extend(ageing::record_stranding(&census));
 
         let allowed = match &backoff {
             _ if self.refusal.as_ref().is_some_and(|refusal| refusal.holds) => 0,
@@ -162,7 +154,10 @@ impl PoolState {
                 now,
             ),
             actions,
-            recheck_after: pause,
+            recheck_after: pause
+                .into_iter()
+                .chain(self.next_deadline(&census, now))
+                .min(),
         }
     }
 
@@ -172,59 +167,6 @@ impl PoolState {
         } else {
             self.pool.spec.replicas as usize
         }
-    }
-
-    fn census(&self) -> Census<'_> {
-        let mut census = Census::default();
-        if marks::is_terminating(&*self.pool) {
-            // With `--cascade=orphan` the user asks for the spares to stay.
-            if !self
-                .pool
-                .finalizers()
-                .iter()
-                .any(|finalizer| finalizer == "orphan")
-            {
-                census.unwanted.extend(&self.replicas);
-            }
-            return census;
-        }
-        for spare in &self.replicas {
-            match (spare.state(), spare.is_of_revision(&self.revision)) {
-                (ReplicaState::Promised, _) => {}
-                (ReplicaState::Available, true) => census.current.push(spare),
-                (ReplicaState::Available, false) => census.outdated.push(spare),
-                (ReplicaState::Initializing, true) => census.initializing.push(spare),
-                (ReplicaState::Stale(Staleness::InitFailed(why)), true) => {
-                    census.failed.push((spare, why));
-                }
-                // Marked available, so only our view of its volume or its Job lags.
-                (ReplicaState::Initializing, false) if spare.is_marked_available() => {
-                    census.initializing.push(spare);
-                }
-                _ => census.unwanted.push(spare),
-            }
-        }
-        census
-    }
-
-    /// Moves the surplus to `unwanted`, and returns how many spares are missing.
-    fn fit_to_size(&self, census: &mut Census<'_>, rng: &mut impl Rng) -> usize {
-        let wanted = self.wanted();
-        // Only more than are wanted are ever dropped, which is why a replacement can't empty the pool.
-        if census.current.len() > wanted {
-            census.current.shuffle(rng);
-            census.unwanted.extend(census.current.drain(wanted..));
-        }
-        let surplus = (census.current.len() + census.outdated.len()).saturating_sub(wanted);
-        census.unwanted.extend(census.outdated.drain(..surplus));
-
-        // Outdated spares are replaced a quarter of the pool at a time.
-        let replacing = census.outdated.len().min(wanted.div_ceil(4));
-        let room = wanted - census.current.len() - census.outdated.len() + replacing;
-        if census.initializing.len() > room {
-            census.unwanted.extend(census.initializing.drain(room..));
-        }
-        room - census.initializing.len()
     }
 
     /// The next step of a spare that isn't ready yet.

@@ -3,7 +3,7 @@ use kube::{ResourceExt, core::Selector};
 use windlass_api::pvpool::{InitBackoff, Pool, PoolStatus};
 use windlass_conditions::{self as conditions, READY, Status, Update};
 
-use super::{PoolState, plan::Census};
+use super::{PoolState, ageing::STRANDED_GRACE, census::Census};
 use crate::{PoolReplica, Request, marks, replica::Init, verdict::Verdict};
 
 /// After this many failed attempts in a row, waiting is unlikely to help.
@@ -24,7 +24,7 @@ pub(crate) struct Report {
     availability: Update,
     is_ready: bool,
     pub(crate) settlement: Verdict,
-    now: Timestamp,
+    pub(super) now: Timestamp,
 }
 
 impl Report {
@@ -77,7 +77,7 @@ impl PoolState {
         };
         Report {
             generation: self.pool.metadata.generation,
-            replicas: available + census.initializing.len(),
+            replicas: available + census.initializing.len() + census.stranded.len(),
             available,
             selector: Selector::try_from(self.pool.spec.selector.clone())
                 .ok()
@@ -139,11 +139,8 @@ impl PoolState {
                     census.current.len(),
                     self.wanted()
                 );
-                match census
-                    .initializing
-                    .first()
-                    .and_then(|spare| self.blocker(spare))
-                {
+                let unready = census.stranded.first().or(census.initializing.first());
+                match unready.and_then(|spare| self.blocker(spare)) {
                     Some(blocker) => open(reason, &format!("{progress}; {blocker}")),
                     None => open(reason, &progress),
                 }
@@ -170,6 +167,12 @@ impl PoolState {
     /// What the spare waits for.
     fn blocker(&self, spare: &PoolReplica) -> Option<String> {
         let name = spare.name();
+        if spare.is_stranded {
+            return Some(format!(
+                "no node matches the node affinity of spare {name}, which is replaced after {} minutes of that",
+                STRANDED_GRACE.as_secs() / 60
+            ));
+        }
         if !spare.is_bound() && self.class_of(spare).is_none() {
             return Some(match Self::class_name(spare) {
                 Some(class) => format!("storage class {class} doesn't exist"),

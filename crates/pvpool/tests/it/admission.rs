@@ -62,6 +62,11 @@ async fn a_bad_checkout_is_refused_naming_the_field() {
             with(checkout("c"), "spec.poolRef.name", ""),
             "spec.poolRef.name",
         ),
+        (with(checkout("c"), "spec.ttlSeconds", 0), "spec.ttlSeconds"),
+        (
+            with(checkout("c"), "spec.nodeSelector.zone", "z".repeat(64)),
+            "spec.nodeSelector",
+        ),
         (
             with(checkout("c"), "spec.claimName", "Not_A_Name"),
             "spec.claimName",
@@ -96,6 +101,10 @@ async fn a_bad_pool_is_refused_naming_the_field() {
     };
     let pod = "spec.initJob.template.spec.template.spec";
     for (object, field) in [
+        (
+            with(pool(1, IMMEDIATE), "spec.maxAgeSeconds", 0),
+            "spec.maxAgeSeconds",
+        ),
         (with(base(), "spec.replicas", -1), "spec.replicas"),
         (with(base(), "spec.replicas", 10_001), "spec.replicas"),
         (with(base(), "spec.selector", Value::Null), "spec.selector"),
@@ -212,6 +221,7 @@ async fn the_selector_and_a_served_checkout_are_immutable() -> Result<()> {
     for (field, value) in [
         ("poolRef", json!({ "name": "q" })),
         ("claimName", json!("d")),
+        ("nodeSelector", json!({ "zone": "a" })),
         ("accessModes", json!(["ReadOnlyMany"])),
     ] {
         let error = merge(&lab.checkouts, "c", json!({ "spec": { field: value } }))

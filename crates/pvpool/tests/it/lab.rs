@@ -343,6 +343,17 @@ pub(crate) fn read_only(name: &str) -> Value {
     with(checkout(name), "spec.accessModes", json!(["ReadOnlyMany"]))
 }
 
+/// A pod that uses the claim.
+pub(crate) fn pod(name: &str, claim: &str) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": { "name": name },
+        "spec": {
+            "containers": [{ "name": "main", "image": "busybox" }],
+            "volumes": [{ "name": "data", "persistentVolumeClaim": { "claimName": claim } }],
+        },
+    })
+}
+
 /// A quota of that many claims, once the server enforces it.
 pub(crate) async fn limit_claims(lab: &Lab, count: u32) -> Result<()> {
     let hard = json!({ "persistentvolumeclaims": count.to_string() });

@@ -2,11 +2,14 @@
 #![cfg(test)]
 
 mod admission;
+mod ageing;
 mod checkouts;
 mod crashes;
+mod deadlines;
 mod init_jobs;
 mod lab;
 mod migration;
+mod nodes;
 mod planners;
 mod pools;
 mod races;

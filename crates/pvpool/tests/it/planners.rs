@@ -16,15 +16,15 @@ use crate::lab::{checkout, claim, pool, with, with_job};
 /// The revision of [`the_pool`]. Spares store it, so a change here would replace every user's spares.
 const REVISION: &str = "9500ecac7217d1f4";
 
-fn parse<T: DeserializeOwned>(value: Value) -> Arc<T> {
+pub(crate) fn parse<T: DeserializeOwned>(value: Value) -> Arc<T> {
     Arc::new(serde_json::from_value(value).unwrap())
 }
 
-fn now() -> Timestamp {
+pub(crate) fn now() -> Timestamp {
     Timestamp::from_second(1_000_000).unwrap()
 }
 
-fn the_pool(replicas: u32) -> Arc<Pool> {
+pub(crate) fn the_pool(replicas: u32) -> Arc<Pool> {
     let metadata = json!({ "name": "p", "namespace": "n", "uid": "pool", "generation": 1, "finalizers": [Pool::FINALIZER] });
     parse(with(
         with_job(pool(replicas, "fast"), &[]),
@@ -38,7 +38,7 @@ fn owner(uid: &str) -> Value {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
+pub(crate) enum Kind {
     Available,
     Outdated,
     Running,
@@ -46,10 +46,11 @@ enum Kind {
     Failed,
     Lost,
     Promised,
+    Stranded,
     Foreign,
 }
 
-fn spare(index: usize, kind: Kind) -> PoolReplica {
+pub(crate) fn spare(index: usize, kind: Kind) -> PoolReplica {
     let name = format!("p-{index:02}");
     let has_job = matches!(kind, Kind::Running | Kind::Succeeded | Kind::Failed);
     let metadata = json!({
@@ -75,21 +76,25 @@ fn spare(index: usize, kind: Kind) -> PoolReplica {
     let job = json!({ "metadata": { "ownerReferences": owner(&name) }, "status": { "conditions": [{ "type": end, "status": "True" }] } });
     spare.init_job = has_job.then(|| parse(job));
     spare.is_promised = kind == Kind::Promised;
+    spare.is_stranded = kind == Kind::Stranded;
     spare
 }
 
 fn kinds() -> impl Strategy<Value = Vec<Kind>> {
-    use Kind::{Available, Failed, Foreign, Lost, Outdated, Promised, Running, Succeeded};
+    use Kind::{
+        Available, Failed, Foreign, Lost, Outdated, Promised, Running, Stranded, Succeeded,
+    };
     prop::collection::vec(
         select(vec![
-            Available, Available, Outdated, Running, Succeeded, Failed, Lost, Promised, Foreign,
+            Available, Available, Outdated, Running, Succeeded, Failed, Lost, Promised, Stranded,
+            Foreign,
         ]),
         0..14,
     )
 }
 
 /// The indexes of the spares that the plan deletes, and how many it creates.
-fn effects(actions: &[PoolAction]) -> (HashSet<usize>, usize) {
+pub(crate) fn effects(actions: &[PoolAction]) -> (HashSet<usize>, usize) {
     let deleted = actions.iter().filter_map(|action| match action {
         PoolAction::DeleteSpare(claim) => claim.name_any()[2..].parse().ok(),
         _ => None,
@@ -139,7 +144,7 @@ fn a_shrink_may_pick_any_available_spare() {
 }
 
 /// A Checkout whose pending claim waits for the volume of a promised spare.
-fn mid_hand_over() -> CheckoutState {
+pub(crate) fn mid_hand_over() -> CheckoutState {
     let metadata = json!({ "name": "c", "namespace": "n", "uid": "checkout" });
     let mut state = CheckoutState::new(parse(with(checkout("c"), "metadata", metadata)));
     let metadata = json!({ "name": "c", "namespace": "n", "uid": "claim", "ownerReferences": owner("checkout"), "annotations": { "windlass.dev/source-volume": "v" } });
@@ -163,7 +168,7 @@ proptest! {
         let count = |of: &[Kind], deleted_too: bool| {
             kinds.iter().enumerate().filter(|(index, kind)| of.contains(kind) && (deleted_too || !deleted.contains(index))).count()
         };
-        let (served, starting) = ([Kind::Available, Kind::Outdated], [Kind::Running, Kind::Succeeded]);
+        let (served, starting) = ([Kind::Available, Kind::Outdated], [Kind::Running, Kind::Succeeded, Kind::Stranded]);
         let wanted = wanted as usize;
 
         let untouchable = [Kind::Foreign, Kind::Promised];
@@ -208,7 +213,7 @@ proptest! {
         phase in select(vec!["Bound", "Bound", "Released", "Available"]),
         holder in select(vec!["p-00", "p-00", "other", ""]),
         is_terminating in prop::bool::weighted(0.25),
-        kind in select(vec![Kind::Promised, Kind::Available, Kind::Outdated, Kind::Running, Kind::Foreign, Kind::Lost]),
+        kind in select(vec![Kind::Promised, Kind::Available, Kind::Outdated, Kind::Running, Kind::Foreign, Kind::Lost, Kind::Stranded]),
         has_pool in prop::bool::weighted(0.8),
     ) {
         let mut state = mid_hand_over();

@@ -86,8 +86,12 @@ impl<K: Resource> Store<K> {
     }
 
     pub(super) fn look_up(&self, index: usize, term: &str) -> Vec<Arc<K>> {
+        self.under(index, term).cloned().collect()
+    }
+
+    pub(super) fn under(&self, index: usize, term: &str) -> impl Iterator<Item = &Arc<K>> {
         let keys = self.indexes[index].1.get(term).into_iter().flatten();
-        keys.filter_map(|key| self.get(key)).cloned().collect()
+        keys.filter_map(|key| self.get(key))
     }
 
     pub(super) fn take_changes(&mut self) -> Vec<Change<K>> {

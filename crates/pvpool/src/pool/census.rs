@@ -1,0 +1,89 @@
+//! Which spares a pool keeps, and how many it lacks.
+
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use rand::{Rng, seq::SliceRandom};
+
+use super::{PoolState, ageing};
+use crate::{PoolReplica, ReplicaState, Staleness, marks};
+
+/// The spares, sorted by what is to become of them. Each list runs from the oldest.
+#[derive(Default)]
+pub(super) struct Census<'a> {
+    pub(super) current: Vec<&'a PoolReplica>,
+    /// Available, but made from other templates, or too old.
+    pub(super) outdated: Vec<&'a PoolReplica>,
+    pub(super) initializing: Vec<&'a PoolReplica>,
+    /// They keep their place while they wait: a class that provisions where there is no node would
+    /// otherwise be asked for volumes without end.
+    pub(super) stranded: Vec<&'a PoolReplica>,
+    pub(super) failed: Vec<(&'a PoolReplica, String)>,
+    pub(super) unwanted: Vec<&'a PoolReplica>,
+}
+
+impl PoolState {
+    pub(super) fn census(&self, now: Timestamp) -> Census<'_> {
+        let mut census = Census::default();
+        if marks::is_terminating(&*self.pool) {
+            // With `--cascade=orphan` the user asks for the spares to stay.
+            if !self
+                .pool
+                .finalizers()
+                .iter()
+                .any(|finalizer| finalizer == "orphan")
+            {
+                census.unwanted.extend(&self.replicas);
+            }
+            return census;
+        }
+        let is_over = |left: Option<Duration>| left.is_some_and(|left| left.is_zero());
+        for spare in &self.replicas {
+            match (spare.state(), spare.is_of_revision(&self.revision)) {
+                (ReplicaState::Promised, _) => {}
+                (ReplicaState::Available, true) if !is_over(self.life_left(spare, now)) => {
+                    census.current.push(spare);
+                }
+                (ReplicaState::Available, _) => census.outdated.push(spare),
+                (ReplicaState::Stranded, true) if !is_over(ageing::grace_left(spare, now)) => {
+                    census.stranded.push(spare);
+                }
+                (ReplicaState::Initializing, true) => census.initializing.push(spare),
+                (ReplicaState::Stale(Staleness::InitFailed(why)), true) => {
+                    census.failed.push((spare, why));
+                }
+                // Marked available, so only our view of its volume or its Job lags.
+                (ReplicaState::Initializing, false) if spare.is_marked_available() => {
+                    census.initializing.push(spare);
+                }
+                _ => census.unwanted.push(spare),
+            }
+        }
+        census
+    }
+
+    /// Moves the surplus to `unwanted`, and returns how many spares are missing.
+    pub(super) fn fit_to_size(&self, census: &mut Census<'_>, rng: &mut impl Rng) -> usize {
+        let wanted = self.wanted();
+        // Only more than are wanted are ever dropped, which is why a replacement can't empty the pool.
+        if census.current.len() > wanted {
+            census.current.shuffle(rng);
+            census.unwanted.extend(census.current.drain(wanted..));
+        }
+        let surplus = (census.current.len() + census.outdated.len()).saturating_sub(wanted);
+        census.unwanted.extend(census.outdated.drain(..surplus));
+
+        // Outdated spares are replaced a quarter of the pool at a time.
+        let replacing = census.outdated.len().min(wanted.div_ceil(4));
+        let room = wanted - census.current.len() - census.outdated.len() + replacing;
+        [&mut census.initializing, &mut census.stranded]
+            .into_iter()
+            .fold(room, |room, unready| {
+                census
+                    .unwanted
+                    .extend(unready.drain(room.min(unready.len())..));
+                room - unready.len()
+            })
+    }
+}
