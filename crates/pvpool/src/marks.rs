@@ -36,6 +36,8 @@ pub(crate) const PROMPTED: &str = "windlass.dev/binder-prompted";
 pub(crate) const COPY_FOR: &str = "windlass.dev/read-only-copy-for";
 /// On such a volume: its copy was created, and must not be created again.
 pub(crate) const COPIED: &str = "windlass.dev/read-only-copied";
+/// On such a volume: why its copy can't be created.
+pub(crate) const COPY_BLOCKED: &str = "windlass.dev/read-only-copy-blocked";
 
 pub(crate) fn get<'a>(object: &'a impl Resource, key: &str) -> Option<&'a str> {
     object.annotations().get(key).map(String::as_str)

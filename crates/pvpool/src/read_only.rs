@@ -19,7 +19,8 @@ use windlass_api::{
     child_name,
     pvpool::{AccessMode, Checkout},
 };
-use windlass_runtime::Key;
+use windlass_conditions::shorten;
+use windlass_runtime::{ErrorExt, Key};
 
 use crate::{Error, Inventory, handover, marks};
 
@@ -70,6 +71,7 @@ fn copy(original: &PersistentVolume, recipient: ObjectReference) -> PersistentVo
     let mut annotations = original.annotations().clone();
     let policy = annotations.remove(marks::RECLAIM_POLICY);
     annotations.remove(marks::COPY_FOR);
+    annotations.remove(marks::COPY_BLOCKED);
     // With this the binder would feel free to clear the `claimRef`.
     annotations.remove("pv.kubernetes.io/bound-by-controller");
 
@@ -105,8 +107,23 @@ impl Inventory {
             return Ok(());
         };
         // The original can linger, as while it is detached, and so outlive its copy and the disk.
-        if marks::get(original, marks::COPIED).is_none() {
-            self.create_copy(original, recipient).await?;
+        if marks::get(original, marks::COPIED).is_none()
+            && let Err(error) = self.create_copy(original, recipient).await
+        {
+            let lasting_cause = match &error {
+                Error::Request(source) => source.is_refusal().then(|| source.describe()),
+                other => Some(other.to_string()),
+            };
+            // For the Checkout's status. Only once: the write wakes us, so with a text that differs
+            // each time we would never back off.
+            if let Some(cause) = lasting_cause
+                && marks::get(original, marks::COPY_BLOCKED).is_none()
+            {
+                let note =
+                    |volume: &mut _| marks::set(volume, marks::COPY_BLOCKED, shorten(&cause, 2048));
+                self.volumes.patch(original, note).await?;
+            }
+            return Err(error);
         }
         let retire = |volume: &mut PersistentVolume| {
             marks::set(volume, marks::COPIED, "true");

@@ -159,7 +159,15 @@ impl CheckoutState {
         }
         if has_moved(&self.source) {
             // Reserved: its read-only copy is on the way.
-            return (binding, None);
+            let why = self
+                .source
+                .as_deref()
+                .and_then(|source| marks::get(source, marks::COPY_BLOCKED));
+            return (
+                why.map(|why| Situation::CopyBlocked(claim, why))
+                    .or(binding),
+                None,
+            );
         }
         let is_intended = |source: &&Arc<PersistentVolume>| {
             handover::deviation(claim, &handover::claim(&self.checkout, source)).is_none()

@@ -20,6 +20,7 @@ pub(super) enum Situation<'a> {
     Conflict(&'a PersistentVolumeClaim),
     Refused(&'a Refusal, Option<&'a PersistentVolumeClaim>),
     Binding(&'a PersistentVolumeClaim),
+    CopyBlocked(&'a PersistentVolumeClaim, &'a str),
     Acquired(&'a PersistentVolumeClaim),
     /// Acquired for longer than its `ttlSeconds`, and kept for this pod.
     Overdue(&'a PersistentVolumeClaim, &'a Pod),
@@ -68,6 +69,7 @@ impl<'a> Situation<'a> {
     fn own_claim(self) -> Option<&'a PersistentVolumeClaim> {
         match self {
             Self::Binding(claim)
+            | Self::CopyBlocked(claim, _)
             | Self::Acquired(claim)
             | Self::Overdue(claim, _)
             | Self::Lost(claim)
@@ -128,6 +130,11 @@ impl<'a> Situation<'a> {
                 "Binding",
                 format!("waiting for claim {claim} to be bound to volume {volume}"),
             ),
+            Self::CopyBlocked(_, why) => waiting(
+                "Binding",
+                format!("can't create the read-only volume {volume}: {why}"),
+            )
+            .trouble(false),
             Self::Acquired(_) => acquired(""),
             Self::Overdue(_, pod) => acquired(&format!(
                 "; spec.ttlSeconds is over, but pod {} uses the claim",

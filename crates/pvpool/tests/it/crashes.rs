@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use windlass_pvpool::marks;
 use windlass_testkit::{
     Cluster, DiskState, Invariant, Launch, Scenario, SimulatedCsi, Sweep, TestNamespace,
-    storage_class::CSI, wait_for_list, wait_gone,
+    storage_class::CSI, wait_for, wait_for_list, wait_gone,
 };
 
 use crate::lab::{
@@ -33,6 +33,16 @@ enum Change {
     CheckoutRacingShrink,
     CheckoutRacingPoolDeletion,
     CheckoutRacingItsDeletion,
+    ReadOnlyCheckoutRacingItsDeletion,
+}
+
+impl Change {
+    fn deletes_the_checkout(self) -> bool {
+        matches!(
+            self,
+            Self::CheckoutRacingItsDeletion | Self::ReadOnlyCheckoutRacingItsDeletion
+        )
+    }
 }
 
 struct Story {
@@ -184,7 +194,7 @@ impl Scenario for Story {
             );
             let most = match change {
                 Change::Retemplate => 4,
-                Change::CheckoutRacingItsDeletion => 3,
+                _ if change.deletes_the_checkout() => 3,
                 _ => 2,
             };
             if seen.len() <= most {
@@ -195,7 +205,7 @@ impl Scenario for Story {
         });
         let mut invariants = vec![given_once, runs_once, no_churn];
         // In every other story the claim lives to the end.
-        if change != Change::CheckoutRacingItsDeletion {
+        if !change.deletes_the_checkout() {
             invariants.push(self.disk_outlives_the_hand_over(namespace));
         }
         invariants
@@ -211,13 +221,23 @@ impl Scenario for Story {
                     .await?;
             }
             Change::DeletePool => delete(&lab.pools, "p").await?,
-            Change::ReadOnlyCheckout => lab.put(&read_only("c")).await?,
+            Change::ReadOnlyCheckout | Change::ReadOnlyCheckoutRacingItsDeletion => {
+                lab.put(&read_only("c")).await?;
+            }
             _ => lab.put(&checkout("c")).await?,
         }
+        // A deletion waits for the hand-over to begin, or it would nearly always come before it.
+        let begun = async || wait_for(&lab.claims, "c", |_| true).await;
         match self.change {
             Change::CheckoutRacingShrink => lab.put(&pool(0, CSI)).await?,
-            Change::CheckoutRacingPoolDeletion => delete(&lab.pools, "p").await?,
-            Change::CheckoutRacingItsDeletion => delete(&lab.checkouts, "c").await?,
+            Change::CheckoutRacingPoolDeletion => {
+                begun().await?;
+                delete(&lab.pools, "p").await?;
+            }
+            change if change.deletes_the_checkout() => {
+                begun().await?;
+                delete(&lab.checkouts, "c").await?;
+            }
             _ => {}
         }
         Ok(())
@@ -268,4 +288,5 @@ sweeps! {
     checkout_racing_a_shrink: CheckoutRacingShrink,
     checkout_racing_the_pools_deletion: CheckoutRacingPoolDeletion,
     checkout_racing_its_own_deletion: CheckoutRacingItsDeletion,
+    read_only_checkout_racing_its_own_deletion: ReadOnlyCheckoutRacingItsDeletion,
 }

@@ -8,11 +8,13 @@ use kube::{
 use serde_json::json;
 use windlass_api::pvpool::Pool;
 use windlass_conditions::{READY, STALLED, Status, get, is_true};
-use windlass_testkit::{storage_class::IMMEDIATE, wait_for, wait_for_list, wait_gone};
+use windlass_testkit::{
+    Fault, Match, Verb, eventually, storage_class::IMMEDIATE, wait_for, wait_for_list, wait_gone,
+};
 
 use crate::lab::{
-    Lab, checkout, claim, delete, is_available, limit_claims, merge, message, pool, volume_of,
-    with, with_job,
+    FAULTS, Lab, checkout, claim, delete, is_available, limit_claims, merge, message, pool,
+    volume_of, with, with_job,
 };
 
 #[tokio::test]
@@ -24,7 +26,7 @@ async fn a_pool_fills_with_dynamically_provisioned_spares() -> Result<()> {
         .fill(&with(
             template,
             "spec.template.metadata.annotations",
-            json!({ "team": "ci" }),
+            json!({ "team": "ci", "pv.kubernetes.io/bind-completed": "yes" }),
         ))
         .await?;
 
@@ -62,6 +64,24 @@ async fn a_pool_fills_with_dynamically_provisioned_spares() -> Result<()> {
         3
     );
     Ok(())
+}
+
+#[tokio::test]
+async fn it_fills_in_parallel_in_growing_batches() -> Result<()> {
+    let lab = Lab::new().await;
+    let creations = Match::writes()
+        .namespace(lab.name())
+        .resource("persistentvolumeclaims")
+        .verb(Verb::Create);
+    let third_batch = FAULTS.inject(creations.skip(1 + 2), Fault::Hold);
+    lab.put(&pool(8, IMMEDIATE)).await?;
+    eventually("four creations at once", || async {
+        let held = third_batch.hits();
+        (held == 4).then_some(()).ok_or(held)
+    })
+    .await?;
+    third_batch.release();
+    lab.settled().await.map(drop)
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 use anyhow::Result;
 use kube::ResourceExt;
 use serde_json::json;
+use windlass_conditions::{READY, get};
 use windlass_pvpool::marks;
 use windlass_testkit::{
     DiskState, Fault, Faults, Match, SimulatedCsi, Verb,
@@ -9,6 +10,19 @@ use windlass_testkit::{
 };
 
 use crate::lab::{FAULTS, Lab, checkout, delete, merge, pool, read_only, volume_of, with};
+
+/// The creation of that volume's copy.
+fn copying(original: &str) -> Match {
+    let prefix = original.to_owned();
+    Match::any()
+        .verb(Verb::Create)
+        .resource("persistentvolumes")
+        .when(move |r| {
+            r.name
+                .as_ref()
+                .is_some_and(|name| name.starts_with(&prefix))
+        })
+}
 
 #[tokio::test]
 async fn a_csi_volume_is_copied_and_its_disk_lives_as_long_as_the_checkout() -> Result<()> {
@@ -66,13 +80,8 @@ async fn a_checkout_deleted_before_its_copy_exists_frees_the_disk_by_the_saved_p
             json!({ "spec": { "persistentVolumeReclaimPolicy": policy } }),
         )
         .await?;
-        let (disk, prefix) = (SimulatedCsi::handle_of(&original).unwrap(), name.clone());
-        let copying = Match::any().verb(Verb::Create).when(move |r| {
-            r.name
-                .as_ref()
-                .is_some_and(|name| name.starts_with(&prefix))
-        });
-        let held = FAULTS.inject(copying.resource("persistentvolumes"), Fault::Hold);
+        let disk = SimulatedCsi::handle_of(&original).unwrap();
+        let held = FAULTS.inject(copying(&name), Fault::Hold);
         lab.put(&read_only("c")).await?;
         let copy = held.hit().await?.name.unwrap();
 
@@ -125,5 +134,26 @@ async fn an_original_that_lingers_does_not_bring_its_copy_back() -> Result<()> {
     inventory.finish_read_only_copy(&original).await?;
     assert!(faults.writes().is_empty(), "{}", faults.trace());
     merge(&lab.volumes, &name, finalizers(json!([]))).await?;
+    lab.clear().await
+}
+
+#[tokio::test]
+async fn a_refused_copy_is_explained_and_made_once_it_is_allowed() -> Result<()> {
+    let lab = Lab::new().await;
+    let name = volume_of(&lab.fill(&pool(1, CSI)).await?[0]);
+    let refused = FAULTS.inject(copying(&name), Fault::Status(403));
+    lab.put(&read_only("c")).await?;
+    wait_for(&lab.checkouts, "c", |c| {
+        get(c.conditions(), READY)
+            .is_some_and(|ready| ready.message.contains("can't create the read-only volume"))
+    })
+    .await?;
+    refused.release();
+    let copy = lab.acquired("c").await?;
+    assert!(
+        copy.annotations()
+            .keys()
+            .all(|key| !key.starts_with("windlass.dev/"))
+    );
     lab.clear().await
 }
