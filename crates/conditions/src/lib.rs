@@ -21,18 +21,23 @@
 //! # Ok::<(), k8s_openapi::jiff::Error>(())
 //! ```
 //!
-//! To use a condition type of your own, implement [`Condition`].
+//! To use a condition type of your own, implement [`Condition`]. For a kind that passes through
+//! stages, see [`stages!`].
 
 mod check;
 mod edit;
+mod node;
 mod query;
 mod shape;
+mod stage;
 mod status;
 
 pub use check::{Checker, Violation};
 pub use edit::{MAX_MESSAGE_BYTES, Update, remove, set, set_stalled, shorten};
+pub use node::NodeConditionType;
 pub use query::{all_of, any_of, first_failing, get, is_true, status_of, summarize};
 pub use shape::{Condition, Fields};
+pub use stage::{IllegalMove, Role, Stage, Staged};
 pub use status::{Phase, Status};
 
 /// The condition that says whether an object does its job. `kubectl wait`, Helm and Flux read it.

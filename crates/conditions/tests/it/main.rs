@@ -4,6 +4,7 @@
 mod check;
 mod edit;
 mod query;
+mod stage;
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition as Standard, jiff::Timestamp};
 use windlass_conditions::{Update, set};
