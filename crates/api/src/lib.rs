@@ -19,8 +19,11 @@ mod admission;
 mod bundle;
 mod fingerprint;
 mod name;
+pub mod navarchos;
+pub mod paralus;
 pub mod pvpool;
 mod schema;
+pub mod steps;
 mod template;
 
 pub use admission::Policy;
@@ -31,5 +34,5 @@ pub use template::{JobTemplate, TemplateMetadata};
 
 /// Everything that a cluster needs to serve all of the resources.
 pub fn bundle() -> Bundle {
-    pvpool::bundle()
+    [pvpool::bundle(), paralus::bundle(), navarchos::bundle()].into_iter().collect()
 }

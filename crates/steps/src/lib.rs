@@ -1,3 +1,58 @@
-//! Ordered steps.
+//! Applies objects and runs Jobs in order, prunes what left the spec, and tears down in reverse.
+//!
+//! The [`Executor`] works for a resource of your own. Give it the steps and what it returned last
+//! time. It goes as far as it can without waiting, and says what it waits for.
+//!
+//! ```no_run
+//! use windlass_api::steps::{Progress, Step};
+//! use windlass_runtime::{Connection, Identity};
+//! use windlass_steps::{Executor, Marks, Run, Stage, Verdict};
+//!
+//! # use k8s_openapi::api::core::v1::ConfigMap as App;
+//! # async fn store(_: &App, _: &Progress) -> kube::Result<()> { Ok(()) }
+//! # async fn example(connection: Connection, app: App, steps: Vec<Step>, stored: Progress) -> kube::Result<()> {
+//! // Once for the controller.
+//! let executor = Executor::new(connection, Marks::new("example.com", "app-controller"));
+//! executor.on_change(|owner| println!("reconcile {} again", owner.key()));
+//!
+//! // In each reconcile.
+//! let run = Run::new(&app)
+//!     .stage(Stage::new("install", &steps))
+//!     .acting_as(Identity::service_account("shop", "installer"));
+//! let outcome = executor.advance(&run, &stored).await;
+//! store(&app, &outcome.progress).await?;
+//! if let Verdict::Waiting(why) | Verdict::Failed(why) = &outcome.verdict {
+//!     println!("{why}; look again after {:?}", outcome.recheck_after);
+//! }
+//! # Ok(()) }
+//! ```
+//!
+//! With the default `controller` feature, `mount` adds the reconcilers of Task, Tasklet and
+//! Namespace to a [`Manager`](windlass_runtime::Manager).
 
+mod accessor;
+mod align;
+#[cfg(feature = "controller")]
+mod controller;
+mod executor;
+mod failure;
 pub mod job;
+mod kinds;
+mod manifest;
+mod marks;
+mod memory;
+mod outcome;
+mod pass;
+mod path;
+mod run;
+mod size;
+mod wanted;
+
+pub use accessor::{Accessor, AccessorError};
+#[cfg(feature = "controller")]
+pub use controller::{Options, mount, rules};
+pub use executor::{Executor, Teardown};
+pub use marks::{Marks, Owner};
+pub use outcome::{Outcome, StageOutcome, Verdict};
+pub use path::{FieldPath, PathError};
+pub use run::{Run, Stage};

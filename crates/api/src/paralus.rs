@@ -1,0 +1,57 @@
+//! `cluster.paralus.dev/v2`: resources that are made of ordered steps.
+
+mod condition;
+mod namespace;
+mod task;
+mod tasklet;
+
+pub use condition::StageCondition;
+use kube::CustomResourceExt;
+pub use namespace::{Namespace, NamespaceSpec, NamespaceStage, NamespaceStatus};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+pub use task::{Task, TaskSpec, TaskStage, TaskStatus, TaskletTemplate};
+pub use tasklet::{Tasklet, TaskletSpec, TaskletStage, TaskletStatus};
+
+use crate::{
+    Bundle,
+    steps::{MAX_STEPS, Step},
+};
+
+/// Holds a deleted resource until its teardown has run.
+pub const FINALIZER: &str = "cluster.paralus.dev.v2.predelete";
+/// On a step's object or Job: the resource that owns it, as JSON.
+pub const OWNER_REF: &str = "paralus.dev/ownerRef";
+/// On a resource: the names of the steps that were pruned last, as JSON. It is never read.
+pub const PRUNED: &str = "paralus.dev/pruned";
+/// Paralus's copy of the last applied manifest. Managed fields replace it, and it is dropped.
+pub const ORIGINAL: &str = "paralus.dev/original";
+/// On a resource: each new value retries its failed steps.
+pub const RETRY: &str = "windlass.dev/retry";
+/// On a resource: `skip-pre-delete` or `orphan`, the ways out of a teardown that is stuck.
+pub const TEARDOWN: &str = "windlass.dev/teardown";
+
+/// The definitions of [`Task`], [`Tasklet`] and [`Namespace`].
+///
+/// They need no policy: steps act as a service account, and never with the operator's rights.
+pub fn bundle() -> Bundle {
+    Bundle {
+        crds: vec![Task::crd(), Tasklet::crd(), Namespace::crd()],
+        policies: Vec::new(),
+    }
+}
+
+/// A list of steps. Being keyed by name is what refuses duplicates.
+fn stage(generator: &mut SchemaGenerator) -> Schema {
+    let mut schema = Vec::<Step>::json_schema(generator);
+    schema.insert("maxItems".into(), MAX_STEPS.into());
+    schema.insert("x-kubernetes-list-type".into(), "map".into());
+    schema.insert("x-kubernetes-list-map-keys".into(), vec!["name"].into());
+    schema
+}
+
+/// The rule that these lists, each given as a path below `self`, hold at most [`MAX_STEPS`] in all.
+fn step_limit(lists: &[&str]) -> serde_json::Value {
+    let size = |path: &&str| format!("size(self.?{}.orValue([]))", path.replace('.', ".?"));
+    let sum = lists.iter().map(size).collect::<Vec<_>>().join(" + ");
+    serde_json::json!([{ "rule": format!("{sum} <= {MAX_STEPS}"), "message": format!("may have at most {MAX_STEPS} steps in all") }])
+}

@@ -1,0 +1,199 @@
+//! Matches stored statuses to the steps of the present spec. No I/O.
+
+use std::collections::HashMap;
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use windlass_api::steps::{JobState, ObjectState, Progress, StepState, StepStatus};
+
+use crate::wanted::{WantedStage, WantedStep};
+
+/// Whether both name one object. The version is no part of that, and a cluster-scoped object's
+/// reference has a namespace only until discovery has answered.
+pub(crate) fn same_object(a: &ObjectReference, b: &ObjectReference) -> bool {
+    (&a.name, &a.kind, group(a)) == (&b.name, &b.kind, group(b))
+        && (a.namespace == b.namespace || a.namespace.is_none() || b.namespace.is_none())
+}
+
+pub(crate) fn group(reference: &ObjectReference) -> &str {
+    reference
+        .api_version
+        .as_deref()
+        .and_then(|text| text.split_once('/'))
+        .map_or("", |(group, _)| group)
+}
+
+/// Takes the statuses out of `progress.stages`, in the order in which their steps ran.
+pub(crate) fn take_stages<'a>(
+    progress: &mut Progress,
+    order: impl IntoIterator<Item = &'a str>,
+) -> Vec<(String, StepStatus)> {
+    let mut stages = std::mem::take(&mut progress.stages);
+    let known: Vec<_> = order
+        .into_iter()
+        .filter_map(|name| stages.remove_entry(name))
+        .collect();
+    let in_order = stages.into_iter().chain(known);
+    in_order
+        .flat_map(|(stage, statuses)| {
+            statuses
+                .into_iter()
+                .map(move |status| (stage.clone(), status))
+        })
+        .collect()
+}
+
+/// Gives every step its status, and retires the objects and Jobs that no step has any more.
+///
+/// Returns whether an object is recorded for the first time. That must be stored before it is
+/// applied, or a crash followed by an edit would orphan it.
+pub(crate) fn align(progress: &mut Progress, stages: &[WantedStage<'_>]) -> bool {
+    let retired = std::mem::take(&mut progress.record.retired)
+        .into_iter()
+        .map(|status| (String::new(), status));
+    let mut earlier: Vec<_> = retired
+        .chain(take_stages(progress, stages.iter().map(|stage| stage.name)))
+        .collect();
+    let steps: Vec<_> = stages
+        .iter()
+        .flat_map(|stage| stage.steps.iter().map(|step| (stage.name, step)))
+        .collect();
+    let sources = match_up(&steps, &earlier);
+
+    let mut has_new_object = false;
+    for ((stage, step), (object_from, job_from)) in steps.into_iter().zip(sources) {
+        let mut status = StepStatus::default();
+        if let Some(from) = object_from.or(job_from).map(|index| &earlier[index].1) {
+            (status.state, status.reason, status.waiting_since) =
+                (from.state, from.reason.clone(), from.waiting_since.clone());
+        }
+        status.name = step.name.into();
+        match (&step.object, object_from) {
+            (Some(_), Some(index)) => move_object(&mut earlier[index].1, &mut status),
+            (Some(object), None) => {
+                (status.object_ref, has_new_object) = (Some(object.intent()), true);
+            }
+            (None, _) => status.object_state = ObjectState::Complete,
+        }
+        match (&step.job, job_from) {
+            (Some(_), Some(index)) => move_job(&mut earlier[index].1, &mut status),
+            (Some(_), None) => {}
+            (None, _) => status.job_state = JobState::Complete,
+        }
+        status.keep = step
+            .object
+            .as_ref()
+            .is_some_and(|object| object.policy.keep);
+        progress
+            .stages
+            .entry(stage.into())
+            .or_default()
+            .push(status);
+    }
+    let left = earlier.into_iter().map(|(stage, status)| {
+        if stage.is_empty() {
+            status
+        } else {
+            retire(status)
+        }
+    });
+    progress.record.retired = left
+        .filter(|status| status.object_ref.is_some() || status.job_ref.is_some())
+        .collect();
+    has_new_object
+}
+
+/// Ends the step's own wait, so that its removal gets a clock of its own.
+pub(crate) fn retire(mut status: StepStatus) -> StepStatus {
+    (status.state, status.waiting_since) = (StepState::NotExecuted, None);
+    status.reason = "to be removed".into();
+    status
+}
+
+/// For each step, the earlier statuses that its object and its Job continue.
+///
+/// An object is followed wherever its step went. A Job follows the same content first, so that a
+/// renamed step doesn't run it again, and then the step's name, so that a successor waits for it.
+fn match_up(
+    steps: &[(&str, &WantedStep<'_>)],
+    earlier: &[(String, StepStatus)],
+) -> Vec<(Option<usize>, Option<usize>)> {
+    let mut by_name = HashMap::<_, Vec<_>>::new();
+    for (index, (_, status)) in earlier.iter().enumerate() {
+        if let Some(reference) = &status.object_ref {
+            by_name
+                .entry(reference.name.as_deref())
+                .or_default()
+                .push((index, reference));
+        }
+    }
+    let mut sources: Vec<_> = steps
+        .iter()
+        .map(|(_, step)| {
+            let intent = step.object.as_ref()?.intent();
+            let candidates = by_name.get_mut(&Some(step.object.as_ref()?.name.as_str()))?;
+            let position = candidates
+                .iter()
+                .position(|(_, reference)| same_object(reference, &intent))?;
+            Some(candidates.remove(position).0)
+        })
+        .map(|object_from| (object_from, None))
+        .collect();
+
+    let mut jobs: Vec<_> = (0..earlier.len())
+        .filter(|&index| earlier[index].1.job_ref.is_some())
+        .collect();
+    // (needs the same content, needs the same place)
+    for (by_content, by_place) in [(true, true), (true, false), (false, true)] {
+        for ((stage, step), (object_from, job_from)) in steps.iter().zip(&mut sources) {
+            let Some(job) = step.job.as_ref().filter(|_| job_from.is_none()) else {
+                continue;
+            };
+            let fits = |&index: &usize| {
+                let (earlier_stage, status) = &earlier[index];
+                let is_same_place = *object_from == Some(index)
+                    || (earlier_stage == stage && status.name == step.name);
+                (!by_content || status.job_spec_hash == job.hash) && (!by_place || is_same_place)
+            };
+            *job_from = jobs
+                .iter()
+                .position(fits)
+                .map(|position| jobs.remove(position));
+        }
+    }
+    sources
+}
+
+fn move_object(from: &mut StepStatus, to: &mut StepStatus) {
+    to.object_ref = from.object_ref.take();
+    to.object_state = std::mem::replace(&mut from.object_state, ObjectState::Complete);
+    to.object_reason = std::mem::take(&mut from.object_reason);
+    to.object_spec_hash = std::mem::take(&mut from.object_spec_hash);
+    to.object_fields_hash = std::mem::take(&mut from.object_fields_hash);
+}
+
+fn move_job(from: &mut StepStatus, to: &mut StepStatus) {
+    to.job_ref = from.job_ref.take();
+    to.job_state = std::mem::replace(&mut from.job_state, JobState::Complete);
+    to.job_reason = std::mem::take(&mut from.job_reason);
+    to.job_spec_hash = std::mem::take(&mut from.job_spec_hash);
+}
+
+/// Starts over for a new generation or a retry: timeouts run anew, readiness is checked again, and
+/// failed Jobs are due.
+pub(crate) fn restart(progress: &mut Progress) {
+    for status in progress.stages.values_mut().flatten() {
+        (status.state, status.waiting_since) = (StepState::NotExecuted, None);
+        status.reason.clear();
+        if let Some(reference) = &status.object_ref {
+            status.object_state = if reference.uid.is_some() {
+                ObjectState::Created
+            } else {
+                ObjectState::NotCreated
+            };
+            status.object_reason.clear();
+        }
+        if status.job_state == JobState::Failed {
+            status.job_spec_hash.clear();
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The reconcilers of Task, Tasklet and Namespace. They differ only in their stages.
+
+mod kind;
+mod orphan_jobs;
+mod reconcile;
+mod report;
+mod tasklet;
+
+use std::sync::Arc;
+
+use k8s_openapi::api::{core::v1, rbac::v1::PolicyRule};
+use kube::{ResourceExt, core::PartialObjectMeta};
+use windlass_api::paralus::{self, Namespace, Task, Tasklet};
+use windlass_runtime::{Key, Manager, Queue, rule};
+
+use self::{kind::Kind, reconcile::Reconciler};
+use crate::{Executor, Marks};
+
+/// Settings of the reconcilers.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The service account that steps act as, in their resource's namespace, if it names none.
+    pub default_service_account: String,
+    /// Where to record Events about a namespace that is being deleted, and so takes none. The
+    /// default is the connection's namespace.
+    pub namespace: Option<String>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            default_service_account: "default".into(),
+            namespace: None,
+        }
+    }
+}
+
+fn marks() -> Marks {
+    Marks::new("windlass.dev", "windlass").with_owner_annotation(paralus::OWNER_REF)
+}
+
+/// Adds the reconcilers of Task, Tasklet and Namespace.
+///
+/// The cluster needs [`windlass_api::paralus::bundle`], and the connection the rights of [`rules`].
+pub fn mount(manager: &mut Manager, options: &Options) {
+    let executor = Executor::managed(manager, marks());
+    mount_kind::<Task>(manager, "task", &executor, options);
+    mount_kind::<Tasklet>(manager, "tasklet", &executor, options);
+    mount_kind::<Namespace>(manager, "namespace", &executor, options);
+}
+
+fn mount_kind<K: Kind>(
+    manager: &mut Manager,
+    name: &'static str,
+    executor: &Executor,
+    options: &Options,
+) {
+    let (queue, resources) = (Queue::new(), manager.cache::<K>());
+    queue.follow(&resources, |resource| Some(Key::of(resource)));
+    let woken = queue.clone();
+    executor.on_change(move |owner| {
+        if owner.is::<K>() {
+            woken.push(owner.key());
+        }
+    });
+    let namespaces = manager.cache::<PartialObjectMeta<v1::Namespace>>();
+    let by_namespace = resources.index(ResourceExt::namespace);
+    queue.follow(&namespaces, move |namespace| {
+        let inside = namespace
+            .metadata
+            .deletion_timestamp
+            .as_ref()
+            .map(|_| by_namespace.get(&namespace.name_any()));
+        inside
+            .into_iter()
+            .flatten()
+            .map(|resource| Key::of(&*resource))
+    });
+    orphan_jobs::mount(manager, &resources);
+
+    let own_namespace = || manager.connection().client().default_namespace().to_owned();
+    let reconciler = Arc::new(Reconciler {
+        executor: executor.clone(),
+        events: manager.events(),
+        default_account: options.default_service_account.clone(),
+        own_namespace: options.namespace.clone().unwrap_or_else(own_namespace),
+        resources,
+        namespaces,
+    });
+    manager.add_controller(name, &queue, move |key| reconciler.clone().reconcile(key));
+}
+
+/// The rights that the reconcilers use, in every namespace.
+///
+/// Watching any kind and acting as any service account amount to an administrator's rights.
+pub fn rules() -> Vec<PolicyRule> {
+    const GROUP: &str = "cluster.paralus.dev";
+    vec![
+        rule("*", &["*"], &["list", "watch"]),
+        rule("", &["serviceaccounts"], &["impersonate"]),
+        rule(GROUP, &["tasks", "namespaces"], &["get", "patch"]),
+        rule(GROUP, &["tasklets"], &["get", "create", "patch", "delete"]),
+        rule(
+            GROUP,
+            &["tasks/status", "tasklets/status", "namespaces/status"],
+            &["patch"],
+        ),
+        rule("batch", &["jobs"], &["get", "patch"]),
+        rule("events.k8s.io", &["events"], &["create", "patch"]),
+    ]
+}

@@ -1,0 +1,297 @@
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::{api::core::v1, jiff::Timestamp};
+use kube::{Resource, ResourceExt, api::ObjectMeta, core::PartialObjectMeta};
+use serde_json::{Value, json};
+use windlass_api::{
+    paralus::{FINALIZER, PRUNED, TEARDOWN, Task, Tasklet},
+    steps::Progress,
+};
+use windlass_conditions::{READY, STALLED, get, is_true};
+use windlass_runtime::{Cache, Events, Identity, Key, Next, StatusWriter, Written};
+
+use super::{
+    kind::{Kind, Parts},
+    report::Report,
+    tasklet::{self, Word},
+};
+use crate::{Executor, Outcome, Run, Teardown, Verdict, pass::Pass, size};
+
+/// How soon to try again to pass a pause or a way out on to a Tasklet.
+const RELAY_RETRY: Duration = Duration::from_secs(5);
+
+pub(super) struct Reconciler<K: Kind> {
+    pub(super) executor: Executor,
+    pub(super) events: Events,
+    pub(super) default_account: String,
+    pub(super) own_namespace: String,
+    pub(super) resources: Cache<K>,
+    pub(super) namespaces: Cache<PartialObjectMeta<v1::Namespace>>,
+}
+
+impl<K: Kind> Reconciler<K> {
+    pub(super) async fn reconcile(self: Arc<Self>, key: Key) -> kube::Result<Next> {
+        let resource = self.resources.get(&key);
+        let is_held = resource
+            .as_ref()
+            .is_some_and(|resource| resource.finalizers().iter().any(|f| f == FINALIZER));
+        match resource.map(|resource| (resource.meta().deletion_timestamp.is_some(), resource)) {
+            Some((false, resource)) if is_held => self.converge(&resource).await,
+            Some((true, resource)) if is_held => self.tear_down(&resource).await,
+            Some((false, resource)) => {
+                self.resources
+                    .patch(&resource, |resource| {
+                        resource.finalizers_mut().push(FINALIZER.into());
+                    })
+                    .await?;
+                Ok(Next::OnChange)
+            }
+            _ => {
+                self.executor.forget::<K>(&key);
+                Ok(Next::OnChange)
+            }
+        }
+    }
+
+    fn run<'a>(&self, resource: &'a K) -> (Run<'a>, Progress) {
+        let account = resource.account().unwrap_or(&self.default_account);
+        let mut run = Run::new(resource)
+            .acting_as(Identity::service_account(
+                &resource.namespace().unwrap_or_default(),
+                account,
+            ))
+            .retry(tasklet::retry_request(resource))
+            .pre_delete(resource.pre_delete());
+        run.stages = resource.stages();
+        if run.owner.is::<Task>() {
+            run.delegate = Some((Tasklet::api_version(&()).into(), Tasklet::kind(&()).into()));
+        }
+        (
+            run,
+            resource.status().cloned().unwrap_or_default().progress(),
+        )
+    }
+
+    async fn converge(&self, resource: &K) -> kube::Result<Next> {
+        let (run, stored) = self.run(resource);
+        let mut recheck = None;
+        let (outcome, report) = if resource.is_suspended() {
+            self.relay(
+                &run,
+                &stored,
+                Some(json!({ "spec": { "suspend": true } })),
+                &mut recheck,
+            )
+            .await;
+            (
+                self.executor.observe(&run, &stored).await,
+                Report::suspended(),
+            )
+        } else {
+            let outcome = match check_tasklet_size(&run) {
+                Ok(()) => self.executor.advance(&run, &stored).await,
+                Err(why) => Outcome {
+                    verdict: Verdict::Failed(why),
+                    ..self.executor.observe(&run, &stored).await
+                },
+            };
+            let word = self
+                .relay(&run, &outcome.progress, None, &mut recheck)
+                .await;
+            let report = Report::of_advance(&outcome, word.as_ref());
+            (outcome, report)
+        };
+        let Some(written) = self.write(resource, &outcome, &report).await? else {
+            return Ok(Next::OnChange);
+        };
+
+        let pruned = &outcome.progress.record.pruned;
+        if !pruned.is_empty() {
+            let note = |resource: &mut K| {
+                drop(
+                    resource
+                        .annotations_mut()
+                        .insert(PRUNED.into(), json!(pruned).to_string()),
+                );
+            };
+            self.resources.patch(&written, note).await?;
+        }
+        Ok(recheck
+            .into_iter()
+            .chain(outcome.recheck_after)
+            .min()
+            .into())
+    }
+
+    async fn tear_down(&self, resource: &K) -> kube::Result<Next> {
+        let (run, stored) = self.run(resource);
+        let namespace = self
+            .namespaces
+            .get(&Key::cluster(resource.namespace().unwrap_or_default()));
+        let is_enclosed =
+            namespace.is_some_and(|namespace| namespace.metadata.deletion_timestamp.is_some());
+        let way_out = resource.annotations().get(TEARDOWN).map(String::as_str);
+        let mode = match way_out {
+            Some("orphan") => Teardown::Orphan,
+            _ if is_enclosed => Teardown::BestEffort,
+            Some("skip-pre-delete") => Teardown::SkipPreDelete,
+            _ => Teardown::Full,
+        };
+        let mut recheck = None;
+        let relayed =
+            way_out.map(|way_out| json!({ "metadata": { "annotations": { TEARDOWN: way_out } } }));
+        let word = self.relay(&run, &stored, relayed, &mut recheck).await;
+        let outcome = self.executor.tear_down(&run, &stored, mode).await;
+        if outcome.verdict != Verdict::Done {
+            let word = word.filter(|_| {
+                outcome.progress.record.removing
+                    && outcome
+                        .progress
+                        .record
+                        .retired
+                        .last()
+                        .is_some_and(|s| s.name == "tasklet")
+            });
+            self.write(
+                resource,
+                &outcome,
+                &Report::of_teardown(&outcome, word.as_ref()),
+            )
+            .await?;
+            return Ok(recheck
+                .into_iter()
+                .chain(outcome.recheck_after)
+                .min()
+                .into());
+        }
+
+        self.resources
+            .patch(resource, |resource| {
+                resource.finalizers_mut().retain(|f| f != FINALIZER);
+            })
+            .await?;
+        let record = &outcome.progress.record;
+        for (reason, verb, names) in [
+            ("Orphaned", "left behind", &record.orphaned),
+            ("Kept", "kept", &record.kept),
+        ] {
+            let note = format!(
+                "{} {} {verb}: {}",
+                run.owner.kind,
+                run.owner.key(),
+                names.join(", ")
+            );
+            match (names.is_empty(), is_enclosed, reason) {
+                (true, ..) => {}
+                (_, true, _) => self.events.warning(&self.stand_in(resource), reason, &note),
+                (_, _, "Orphaned") => self.events.warning(resource, reason, &note),
+                _ => self.events.normal(resource, reason, &note),
+            }
+        }
+        Ok(Next::OnChange)
+    }
+
+    /// What an Event is about when the resource's namespace takes none. An Event lives in the
+    /// namespace of its subject, and the UID keeps those of two resources from being merged.
+    fn stand_in(&self, resource: &K) -> v1::Namespace {
+        let metadata = ObjectMeta {
+            name: resource.namespace(),
+            namespace: Some(self.own_namespace.clone()),
+            uid: resource.uid(),
+            ..ObjectMeta::default()
+        };
+        v1::Namespace {
+            metadata,
+            ..v1::Namespace::default()
+        }
+    }
+
+    /// Passes a patch on to a Task's Tasklets, and returns the word of the present one.
+    async fn relay(
+        &self,
+        run: &Run<'_>,
+        progress: &Progress,
+        patch: Option<Value>,
+        recheck: &mut Option<Duration>,
+    ) -> Option<Word> {
+        let mut words = Vec::new();
+        for reference in tasklet::references(progress).filter(|_| run.delegate.is_some()) {
+            match Pass::aside(&self.executor, run)
+                .amend(reference, patch.clone())
+                .await
+            {
+                Ok(tasklet) => words.push(tasklet.and_then(|tasklet| tasklet::word_of(&tasklet))),
+                Err(failure) => {
+                    tracing::debug!(cause = failure.message, "can't reach the Tasklet");
+                    *recheck = Some(RELAY_RETRY);
+                }
+            }
+        }
+        words.into_iter().next().flatten()
+    }
+
+    /// Stores the progress with its conditions, and returns the resource as it then is.
+    async fn write(
+        &self,
+        resource: &K,
+        outcome: &Outcome,
+        report: &Report<K::Stage>,
+    ) -> kube::Result<Option<Arc<K>>> {
+        let generation = resource.meta().generation;
+        let edit = |status: &mut K::Status| {
+            status.set_progress(outcome.progress.clone());
+            let common = status.common();
+            *common.observed_generation = generation.unwrap_or_default();
+            report.write_to(common.conditions, generation, Timestamp::now());
+        };
+        let written = match StatusWriter::for_cache(&self.resources)
+            .compare_and_swap(resource, edit)
+            .await?
+        {
+            Written::Updated(written) => written,
+            Written::Unchanged => return Ok(Some(Arc::new(resource.clone()))),
+            _ => return Ok(None),
+        };
+        let (before, after, said) = (
+            resource.stage_conditions(),
+            written.stage_conditions(),
+            report.ready.fields(),
+        );
+        let is_news = |type_| is_true(after, type_) && get(before, type_) != get(after, type_);
+        if is_news(STALLED) && !is_true(before, STALLED)
+            || (is_news(READY) && !outcome.warnings.is_empty())
+        {
+            self.events.warning(resource, said.reason, said.message);
+        } else if is_news(READY) {
+            self.events.normal(resource, said.reason, said.message);
+        }
+        Ok(Some(written))
+    }
+}
+
+/// The Tasklet would refuse itself, but only after the Task's own steps had had their effects.
+fn check_tasklet_size(run: &Run<'_>) -> Result<(), String> {
+    let stages = run
+        .stages
+        .iter()
+        .filter(|stage| stage.name == tasklet::STAGE);
+    for object in stages
+        .flat_map(|stage| stage.steps.iter())
+        .filter_map(|step| step.object.as_ref())
+    {
+        let manifest = json!(object);
+        let bytes = manifest.to_string().len();
+        if let Ok(Tasklet { spec, .. }) = serde_json::from_value(manifest) {
+            let steps = [
+                &spec.init,
+                &spec.install,
+                &spec.post_install,
+                &spec.pre_delete,
+            ]
+            .into_iter()
+            .flatten();
+            size::check(bytes, steps, 0).map_err(|why| format!("spec.tasklet: {why}"))?;
+        }
+    }
+    Ok(())
+}

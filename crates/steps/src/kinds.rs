@@ -1,0 +1,276 @@
+//! Finds kinds by discovery, and watches those that are in use.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
+
+use kube::{
+    Client, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject, ObjectMeta},
+    core::{Expression, GroupVersionKind, PartialObjectMeta, PartialObjectMetaExt},
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::{sync::OnceCell, task::JoinSet};
+use windlass_api::fingerprint;
+use windlass_runtime::{Cache, Cacheable, ErrorExt, Key, describe};
+
+use crate::{
+    Marks,
+    failure::{Class, Failure},
+    memory::Waker,
+};
+
+/// Exists only in our caches, which drop the managed fields that it sums up.
+const FIELDS_HASH: &str = "fields hash";
+
+/// A kind that the server knows.
+#[derive(Clone)]
+pub(crate) struct Served {
+    pub(crate) resource: ApiResource,
+    pub(crate) is_namespaced: bool,
+    pub(crate) has_status: bool,
+}
+
+pub(crate) struct Kinds {
+    client: Client,
+    marks: Marks,
+    waker: Waker,
+    served: Mutex<HashMap<GroupVersionKind, Served>>,
+    /// Owners hold the watches, so one ends with the last owner that uses its kind.
+    watches: Mutex<HashMap<GroupVersionKind, Weak<OnceCell<Watch>>>>,
+}
+
+/// The objects of one kind that bear our label.
+pub(crate) struct Watch {
+    objects: Objects,
+    _task: JoinSet<()>,
+}
+
+enum Objects {
+    Whole(Cache<DynamicObject>),
+    Metadata(Cache<PartialObjectMeta>),
+}
+
+impl Kinds {
+    pub(crate) fn new(client: Client, marks: Marks, waker: Waker) -> Self {
+        Self {
+            client,
+            marks,
+            waker,
+            served: Mutex::default(),
+            watches: Mutex::default(),
+        }
+    }
+
+    /// Asks the server whenever the kind isn't known, so a new CRD is found at once.
+    pub(crate) async fn discover(&self, gvk: &GroupVersionKind) -> Result<Option<Served>, Failure> {
+        if let Some(served) = self.served.lock().get(gvk) {
+            return Ok(Some(served.clone()));
+        }
+        let is_plain = |text: &str| {
+            text.chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+                && !text.starts_with('.')
+        };
+        if !is_plain(&gvk.group) || !is_plain(&gvk.version) || gvk.version.is_empty() {
+            return Ok(None);
+        }
+        let list = if gvk.group.is_empty() {
+            self.client.list_core_api_resources(&gvk.version).await
+        } else {
+            self.client
+                .list_api_group_resources(&gvk.api_version())
+                .await
+        };
+        let Some(list) = found(list)? else {
+            return Ok(None);
+        };
+        let mut known = self.served.lock();
+        for entry in list
+            .resources
+            .iter()
+            .filter(|entry| !entry.name.contains('/'))
+        {
+            let gvk = GroupVersionKind::gvk(&gvk.group, &gvk.version, &entry.kind);
+            let served = Served {
+                resource: ApiResource::from_gvk_with_plural(&gvk, &entry.name),
+                is_namespaced: entry.namespaced,
+                has_status: list
+                    .resources
+                    .iter()
+                    .any(|other| other.name.strip_suffix("/status") == Some(&entry.name)),
+            };
+            known.insert(gvk, served);
+        }
+        Ok(known.get(gvk).cloned())
+    }
+
+    /// The kind in that version, or else in any other: an object outlives the version it was made in.
+    pub(crate) async fn discover_any_version(
+        &self,
+        gvk: &GroupVersionKind,
+    ) -> Result<Option<Served>, Failure> {
+        if let Some(served) = self.discover(gvk).await? {
+            return Ok(Some(served));
+        }
+        let groups = self.client.list_api_groups().await?.groups;
+        for version in groups
+            .iter()
+            .filter(|group| group.name == gvk.group)
+            .flat_map(|group| &group.versions)
+        {
+            if let Some(served) = self
+                .discover(&GroupVersionKind::gvk(
+                    &gvk.group,
+                    &version.version,
+                    &gvk.kind,
+                ))
+                .await?
+            {
+                return Ok(Some(served));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Forgets what discovery said, after a change of a CRD or a sign that it is out of date.
+    pub(crate) fn rediscover(&self) {
+        self.served.lock().clear();
+    }
+
+    /// The place of the kind's watch. Keeping it keeps the watch running.
+    pub(crate) fn slot(&self, gvk: &GroupVersionKind) -> Arc<OnceCell<Watch>> {
+        let mut watches = self.watches.lock();
+        watches.get(gvk).and_then(Weak::upgrade).unwrap_or_else(|| {
+            watches.retain(|_, watch| watch.strong_count() > 0);
+            let slot = Arc::default();
+            watches.insert(gvk.clone(), Arc::downgrade(&slot));
+            slot
+        })
+    }
+
+    pub(crate) async fn start_watch(&self, resource: &ApiResource) -> Result<Watch, Failure> {
+        if windlass_health::needs_more_than_metadata(&resource.group, &resource.kind) {
+            let cache = self.labelled(resource.clone());
+            Ok(Watch {
+                _task: self.start(&cache).await?,
+                objects: Objects::Whole(cache),
+            })
+        } else {
+            let cache = self.labelled(resource.clone());
+            Ok(Watch {
+                _task: self.start(&cache).await?,
+                objects: Objects::Metadata(cache),
+            })
+        }
+    }
+
+    /// A cache of the objects with our label, which wakes their owners.
+    pub(crate) fn labelled<K: Cacheable>(&self, kind: K::DynamicType) -> Cache<K> {
+        let selector = Expression::Exists(self.marks.owner_label.clone()).into();
+        let cache = Cache::selecting(self.client.clone(), kind, selector);
+        let manager = self.marks.field_manager.clone();
+        cache.trim(move |object: &mut K| note_fields(object.meta_mut(), &manager));
+        self.waker.follow_owners(&cache, &self.marks);
+        cache
+    }
+
+    /// Fills the cache, and returns the task that keeps it current.
+    pub(crate) async fn start<K: Cacheable>(
+        &self,
+        cache: &Cache<K>,
+    ) -> Result<JoinSet<()>, Failure> {
+        let (mut task, watched) = (JoinSet::new(), cache.clone());
+        let (sender, failure) = tokio::sync::oneshot::channel();
+        task.spawn(async move {
+            let Err(error) = watched.watch().await;
+            let _ = sender.send(describe(&error));
+        });
+        tokio::select! {
+            () = cache.synced() => Ok(task),
+            why = failure => {
+                self.rediscover();
+                Err(Failure::new(Class::Transient, format!("the controller can't watch the kind: {}", why.unwrap_or_default())))
+            }
+        }
+    }
+}
+
+impl Watch {
+    /// The object, or only its metadata if nothing else bears on its readiness.
+    pub(crate) fn get(&self, key: &Key) -> Option<Arc<DynamicObject>> {
+        match &self.objects {
+            Objects::Whole(cache) => cache.get(key),
+            Objects::Metadata(cache) => cache
+                .get(key)
+                .map(|object| from_metadata(object.metadata.clone())),
+        }
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        matches!(self.objects, Objects::Whole(_))
+    }
+
+    /// Takes in the server's answer, and returns it as the cache has it.
+    pub(crate) fn record(&self, object: DynamicObject) -> Arc<DynamicObject> {
+        match &self.objects {
+            Objects::Whole(cache) => cache.record(object),
+            Objects::Metadata(cache) => from_metadata(
+                cache
+                    .record(object.metadata.into_response_partial())
+                    .metadata
+                    .clone(),
+            ),
+        }
+    }
+
+    pub(crate) fn record_gone(&self, object: &DynamicObject) {
+        match &self.objects {
+            Objects::Whole(cache) => cache.record_gone(object),
+            Objects::Metadata(cache) => {
+                cache.record_gone(&object.metadata.clone().into_response_partial());
+            }
+        }
+    }
+}
+
+fn from_metadata(metadata: ObjectMeta) -> Arc<DynamicObject> {
+    Arc::new(DynamicObject {
+        types: None,
+        metadata,
+        data: json!({}),
+    })
+}
+
+/// Whoever edits or removes a field that we applied takes it out of our managed fields. So their
+/// fingerprint shows drift, from metadata alone and whatever the server defaults or normalises.
+fn note_fields(metadata: &mut ObjectMeta, manager: &str) {
+    let mut entries = metadata.managed_fields.iter().flatten();
+    let ours = entries.find(|entry| {
+        entry.manager.as_deref() == Some(manager) && entry.operation.as_deref() == Some("Apply")
+    });
+    let fields = ours
+        .and_then(|entry| entry.fields_v1.as_ref())
+        .map_or(Value::Null, |fields| fields.0.clone());
+    metadata
+        .annotations
+        .get_or_insert_default()
+        .insert(FIELDS_HASH.into(), fingerprint(fields)[..16].into());
+}
+
+pub(crate) fn fields_hash(cached: &impl Resource) -> &str {
+    cached
+        .annotations()
+        .get(FIELDS_HASH)
+        .map_or("", String::as_str)
+}
+
+/// Turns "not found" into `None`.
+pub(crate) fn found<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
+    match result {
+        Err(error) if error.is_not_found() => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,92 @@
+use kube::{Resource, ResourceExt};
+use serde::{Deserialize, Serialize};
+use windlass_runtime::Key;
+
+/// The field manager, and the keys with which a controller marks what its steps make.
+///
+/// They are stored on those objects, so never change them for a controller that is in use.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Marks {
+    pub(crate) field_manager: String,
+    pub(crate) owner_annotation: String,
+    pub(crate) owner_label: String,
+    pub(crate) content_annotation: String,
+    pub(crate) adopted_annotation: String,
+    pub(crate) job_finalizer: String,
+}
+
+impl Marks {
+    /// Keys under `prefix`, a domain of yours: the label `owner`, the annotations `ownerRef`,
+    /// `content-hash` and `adopted`, and the Job finalizer `job-result`.
+    pub fn new(prefix: &str, field_manager: impl Into<String>) -> Self {
+        Self {
+            field_manager: field_manager.into(),
+            owner_annotation: format!("{prefix}/ownerRef"),
+            owner_label: format!("{prefix}/owner"),
+            content_annotation: format!("{prefix}/content-hash"),
+            adopted_annotation: format!("{prefix}/adopted"),
+            job_finalizer: format!("{prefix}/job-result"),
+        }
+    }
+
+    /// Names the owner in this annotation instead.
+    pub fn with_owner_annotation(mut self, key: impl Into<String>) -> Self {
+        self.owner_annotation = key.into();
+        self
+    }
+
+    /// The owner that an object names.
+    pub fn owner_of(&self, object: &impl Resource) -> Option<Owner> {
+        serde_json::from_str(object.annotations().get(&self.owner_annotation)?).ok()
+    }
+}
+
+/// The resource whose step made an object.
+///
+/// It isn't a native owner reference. That can't cross namespaces, and would let the garbage
+/// collector remove everything at once, before the teardown has run.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Owner {
+    /// Its group and version.
+    #[serde(default)]
+    pub api_version: String,
+    /// Its kind.
+    #[serde(default)]
+    pub kind: String,
+    /// Its namespace, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// Its name.
+    #[serde(default)]
+    pub name: String,
+    /// Its identity.
+    pub uid: String,
+}
+
+impl Owner {
+    pub(crate) fn of<K: Resource<DynamicType = ()>>(object: &K) -> Self {
+        Self {
+            api_version: K::api_version(&()).into(),
+            kind: K::kind(&()).into(),
+            namespace: object.namespace(),
+            name: object.name_any(),
+            uid: object.uid().unwrap_or_default(),
+        }
+    }
+
+    /// Whether it is of that kind.
+    pub fn is<K: Resource<DynamicType = ()>>(&self) -> bool {
+        self.kind == K::kind(&()) && self.api_version == K::api_version(&())
+    }
+
+    /// Where to find it.
+    pub fn key(&self) -> Key {
+        Key {
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+use std::borrow::Cow;
+
+use kube::{Resource, api::ApiResource};
+use serde::Serialize;
+use serde_json::json;
+use windlass_api::{fingerprint, steps::Step};
+use windlass_runtime::Identity;
+
+use crate::{Owner, size};
+
+/// Steps that run in order, and whose statuses are stored together.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Stage<'a> {
+    pub(crate) name: String,
+    pub(crate) steps: Cow<'a, [Step]>,
+    pub(crate) namespace: Option<String>,
+    pub(crate) purpose: Purpose,
+}
+
+/// The bundled resources apply their Tasklet and their namespace as steps, with a few differences.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(
+    not(feature = "controller"),
+    expect(dead_code, reason = "only the reconcilers use the others")
+)]
+pub(crate) enum Purpose {
+    Plain,
+    /// A resource that has steps of its own. It reports its own failures and timeouts, and in the
+    /// owner's namespace it is made with the executor's rights.
+    Delegate,
+    /// An object that may exist already, as long as it has no other owner.
+    Shared,
+}
+
+impl<'a> Stage<'a> {
+    /// A stage. Its name is the key of its statuses in the progress.
+    pub fn new(name: impl Into<String>, steps: impl Into<Cow<'a, [Step]>>) -> Self {
+        Self {
+            name: name.into(),
+            steps: steps.into(),
+            namespace: None,
+            purpose: Purpose::Plain,
+        }
+    }
+
+    /// Objects and Jobs that name no namespace go here, and not into the owner's.
+    pub fn default_namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.namespace = Some(namespace.into());
+        self
+    }
+}
+
+/// What to carry out, for whom, and with whose rights.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Run<'a> {
+    pub(crate) owner: Owner,
+    pub(crate) owner_resource: ApiResource,
+    pub(crate) owner_version: Option<String>,
+    pub(crate) owner_bytes: usize,
+    generation: Option<i64>,
+    retry: String,
+    pub(crate) identity: Option<Identity>,
+    pub(crate) stages: Vec<Stage<'a>>,
+    pub(crate) pre_delete: Option<Stage<'a>>,
+    /// The `apiVersion` and kind of the [`Purpose::Delegate`], which outlasts its step.
+    pub(crate) delegate: Option<(String, String)>,
+}
+
+impl<'a> Run<'a> {
+    /// A run without stages. `owner` is your resource as you read it, with the stored progress.
+    pub fn new<K: Resource<DynamicType = ()> + Serialize>(owner: &K) -> Self {
+        Self {
+            owner: Owner::of(owner),
+            owner_resource: ApiResource::erase::<K>(&()),
+            owner_version: owner.meta().resource_version.clone(),
+            owner_bytes: size::without_status(json!(owner)),
+            generation: owner.meta().generation,
+            retry: String::new(),
+            identity: None,
+            stages: Vec::new(),
+            pre_delete: None,
+            delegate: None,
+        }
+    }
+
+    /// Adds a stage, which starts when those before it are complete.
+    pub fn stage(mut self, stage: Stage<'a>) -> Self {
+        self.stages.push(stage);
+        self
+    }
+
+    /// Sets the stage that a teardown runs before it removes anything.
+    pub fn pre_delete(mut self, stage: Stage<'a>) -> Self {
+        self.pre_delete = Some(stage);
+        self
+    }
+
+    /// Carries the steps out with this identity's rights, and not with the connection's.
+    ///
+    /// Always do so when users write the steps, or they get all of your controller's rights.
+    pub fn acting_as(mut self, identity: Identity) -> Self {
+        self.identity = Some(identity);
+        self
+    }
+
+    /// Each new value retries the failed steps, as a new generation of the owner does.
+    pub fn retry(mut self, request: impl Into<String>) -> Self {
+        self.retry = request.into();
+        self
+    }
+
+    pub(crate) fn attempt(&self) -> String {
+        attempt(self.generation, &self.retry)
+    }
+}
+
+pub(crate) fn attempt(generation: Option<i64>, retry: &str) -> String {
+    fingerprint(json!([generation, retry]))[..12].into()
+}

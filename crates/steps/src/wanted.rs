@@ -1,0 +1,271 @@
+//! Steps, checked and with their defaults and fingerprints worked out.
+
+use std::collections::HashMap;
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::core::GroupVersionKind;
+use serde_json::json;
+use windlass_api::{
+    JobTemplate, fingerprint,
+    steps::{OnFailed, ReadyWhen, Step, StepObject},
+    without_empty_values,
+};
+
+use crate::{Accessor, FieldPath, Marks, Owner, Stage, manifest, run::Purpose};
+
+const DEFAULT_TIMEOUT_SECONDS: u32 = 600;
+
+/// Kinds whose deletion destroys data, by group and kind.
+const KEPT_BY_DEFAULT: [(&str, &str); 4] = [
+    ("", "PersistentVolumeClaim"),
+    ("", "PersistentVolume"),
+    ("", "Namespace"),
+    ("apiextensions.k8s.io", "CustomResourceDefinition"),
+];
+
+pub(crate) struct WantedStage<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) steps: Vec<WantedStep<'a>>,
+}
+
+pub(crate) struct WantedStep<'a> {
+    pub(crate) name: &'a str,
+    /// Tells the step from all others of the run.
+    pub(crate) id: String,
+    pub(crate) object: Option<WantedObject>,
+    pub(crate) job: Option<WantedJob<'a>>,
+    pub(crate) timeout_seconds: Option<u32>,
+    pub(crate) is_awaited: bool,
+    pub(crate) may_fail: bool,
+}
+
+pub(crate) struct WantedObject {
+    /// Without a namespace, since only discovery knows whether it has one.
+    pub(crate) manifest: StepObject,
+    pub(crate) gvk: GroupVersionKind,
+    pub(crate) name: String,
+    pub(crate) namespace: Option<String>,
+    /// Of everything. It goes on the object, which only those who can read it see.
+    pub(crate) content_hash: String,
+    /// Of everything but Secrets' values. It goes into the status.
+    pub(crate) public_hash: String,
+    pub(crate) has_secret: bool,
+    pub(crate) ready_when: Option<Criterion>,
+    pub(crate) ignored: Vec<FieldPath>,
+    pub(crate) purpose: Purpose,
+    pub(crate) policy: Policy,
+}
+
+pub(crate) struct Policy {
+    pub(crate) adopt: bool,
+    pub(crate) recreate: bool,
+    pub(crate) keep: bool,
+}
+
+pub(crate) enum Criterion {
+    Condition {
+        type_: String,
+        status: String,
+    },
+    Field {
+        path: FieldPath,
+        value: Option<String>,
+    },
+}
+
+pub(crate) struct WantedJob<'a> {
+    pub(crate) template: &'a JobTemplate,
+    pub(crate) namespace: String,
+    pub(crate) hash: String,
+}
+
+/// Checks the stages, or says what is wrong with them.
+pub(crate) fn compile<'a>(
+    stages: &'a [Stage<'a>],
+    owner: &Owner,
+    marks: &Marks,
+) -> Result<Vec<WantedStage<'a>>, String> {
+    let mut compiled: Vec<WantedStage<'_>> = Vec::new();
+    let mut objects = HashMap::new();
+    for stage in stages {
+        if compiled.iter().any(|other| other.name == stage.name) {
+            return Err(format!("two stages are called {}", stage.name));
+        }
+        let mut steps: Vec<WantedStep<'_>> = Vec::new();
+        for step in stage.steps.iter() {
+            let id = format!("{} step {}", stage.name, step.name);
+            if step.name.is_empty() || steps.iter().any(|other| other.name == step.name) {
+                return Err(format!(
+                    "{id}: each step of a stage needs a name of its own"
+                ));
+            }
+            let step = WantedStep::new(step, id.clone(), stage, owner, marks)
+                .map_err(|why| format!("{id}: {why}"))?;
+            if let Some(WantedObject {
+                gvk,
+                namespace,
+                name,
+                ..
+            }) = &step.object
+                && let Some(first) = objects.insert(
+                    (
+                        gvk.group.clone(),
+                        gvk.kind.clone(),
+                        namespace.clone(),
+                        name.clone(),
+                    ),
+                    id.clone(),
+                )
+            {
+                return Err(format!(
+                    "{id}: {first} applies the same object, and the two would undo each other"
+                ));
+            }
+            steps.push(step);
+        }
+        compiled.push(WantedStage {
+            name: &stage.name,
+            steps,
+        });
+    }
+    Ok(compiled)
+}
+
+impl<'a> WantedStep<'a> {
+    fn new(
+        step: &'a Step,
+        id: String,
+        stage: &Stage<'_>,
+        owner: &Owner,
+        marks: &Marks,
+    ) -> Result<Self, String> {
+        if step.object.is_none() && step.job_template.is_none() {
+            return Err("it needs an object, a jobTemplate, or both".into());
+        }
+        let namespace = stage.namespace.as_ref().or(owner.namespace.as_ref());
+        let object = step
+            .object
+            .as_ref()
+            .map(|object| WantedObject::new(object, step, namespace, stage.purpose, marks))
+            .transpose()?;
+        let job = step.job_template.as_ref().map(|template| {
+            let named = template
+                .metadata
+                .namespace
+                .as_ref()
+                .filter(|namespace| !namespace.is_empty());
+            let namespace = named
+                .or(namespace)
+                .ok_or("jobTemplate.metadata.namespace is required")?
+                .clone();
+            let content = without_empty_values(json!({
+                "namespace": namespace,
+                "labels": template.metadata.labels,
+                "annotations": template.metadata.annotations,
+                "spec": template.spec,
+                "object": object.as_ref().map(|object| &object.public_hash),
+            }));
+            Ok::<_, &str>(WantedJob {
+                template,
+                namespace,
+                hash: fingerprint(content),
+            })
+        });
+        Ok(Self {
+            name: &step.name,
+            id,
+            job: job.transpose()?,
+            object,
+            timeout_seconds: (stage.purpose != Purpose::Delegate)
+                .then(|| step.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS)),
+            is_awaited: step.wait.unwrap_or(true),
+            may_fail: step.on_failed == Some(OnFailed::StepContinue),
+        })
+    }
+}
+
+impl WantedObject {
+    fn new(
+        object: &StepObject,
+        step: &Step,
+        namespace: Option<&String>,
+        purpose: Purpose,
+        marks: &Marks,
+    ) -> Result<Self, String> {
+        let gvk = object
+            .group_version_kind()
+            .map_err(|error| error.to_string())?;
+        let name = object.name().map_err(|error| error.to_string())?.to_owned();
+        let namespace = object.namespace().map(String::from).or(namespace.cloned());
+        object
+            .labels()
+            .and(object.annotations())
+            .map_err(|error| error.to_string())?;
+        let mut manifest = object.clone();
+        manifest::normalize(&mut manifest, &gvk, marks);
+
+        let mut content = json!([namespace, manifest]);
+        let content_hash = fingerprint(content.clone());
+        let has_secret = manifest::redact(&mut content);
+        let ignored = step.ignore_fields.iter().map(|path| {
+            path.parse()
+                .map_err(|error| format!("ignoreFields: {error}"))
+        });
+        let keep = step
+            .keep
+            .unwrap_or_else(|| KEPT_BY_DEFAULT.contains(&(&gvk.group, &gvk.kind)));
+        Ok(Self {
+            public_hash: if has_secret {
+                fingerprint(content)
+            } else {
+                content_hash.clone()
+            },
+            ready_when: step.ready_when.as_ref().map(Criterion::new).transpose()?,
+            ignored: ignored.collect::<Result<_, _>>()?,
+            policy: Policy {
+                adopt: step.adopt == Some(true),
+                recreate: step.recreate == Some(true),
+                keep,
+            },
+            manifest,
+            gvk,
+            name,
+            namespace,
+            content_hash,
+            has_secret,
+            purpose,
+        })
+    }
+
+    /// The reference that is recorded before the object is first applied.
+    pub(crate) fn intent(&self) -> ObjectReference {
+        ObjectReference {
+            api_version: Some(self.gvk.api_version()),
+            kind: Some(self.gvk.kind.clone()),
+            namespace: self.namespace.clone(),
+            name: Some(self.name.clone()),
+            ..ObjectReference::default()
+        }
+    }
+}
+
+impl Criterion {
+    fn new(ready_when: &ReadyWhen) -> Result<Self, String> {
+        match (&ready_when.condition, &ready_when.json_path) {
+            (Some(type_), None) => Ok(Self::Condition {
+                type_: type_.clone(),
+                status: ready_when.status.clone().unwrap_or_else(|| "True".into()),
+            }),
+            (None, Some(path)) => {
+                let path = path
+                    .parse()
+                    .map_err(|error| format!("readyWhen.jsonPath: {error}"))?;
+                Ok(Self::Field {
+                    path,
+                    value: ready_when.value.clone(),
+                })
+            }
+            _ => Err("readyWhen needs either a condition or a jsonPath".into()),
+        }
+    }
+}

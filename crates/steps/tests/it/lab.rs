@@ -1,0 +1,386 @@
+//! The clusters, and shorthand for what the tests do in them.
+
+use std::{ops::Deref, sync::LazyLock};
+
+use anyhow::{Result, ensure};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    batch::v1::Job,
+    core::v1::{ConfigMap, Pod},
+};
+use kube::{
+    Api, Config, ResourceExt,
+    api::{DeleteParams, Patch, PatchParams},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, MutexGuard};
+use windlass_api::paralus::{StageCondition, Task, Tasklet};
+use windlass_conditions::{Checker, READY, get};
+use windlass_runtime::{Connection, Identity, Manager, check_access, rule, trim};
+use windlass_testkit::{
+    Cluster, Faults, RecordedRequest, SharedCluster, TestNamespace, eventually, wait_for,
+    wait_for_list,
+};
+
+/// The requests of the operator in the shared cluster. Narrow each fault to your own objects.
+pub(crate) static FAULTS: LazyLock<Faults> = LazyLock::new(Faults::new);
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+pub(crate) struct Lab {
+    pub(crate) cluster: &'static Cluster,
+    namespace: TestNamespace,
+    pub(crate) tasks: Api<Task>,
+    pub(crate) tasklets: Api<Tasklet>,
+    pub(crate) maps: Api<ConfigMap>,
+    pub(crate) deployments: Api<Deployment>,
+    pub(crate) jobs: Api<Job>,
+    pub(crate) pods: Api<Pod>,
+}
+
+pub(crate) async fn operate(config: Config, faults: Faults) {
+    let mut manager = Manager::new(
+        Connection::with_layer(config, &faults).unwrap(),
+        "windlass.dev/test",
+    );
+    manager.cache().trim(trim::pod);
+    manager.cache().trim(trim::job);
+    windlass_steps::mount(&mut manager, &windlass_steps::Options::default());
+    manager.run(std::future::pending()).await.unwrap();
+}
+
+/// The operator runs with exactly the rights that it declares.
+pub(crate) fn operator_config(cluster: &Cluster) -> Config {
+    cluster.config_for("operator", &[])
+}
+
+fn binding(kind: &str, name: &str, role: (&str, &str), subject: &Value) -> Value {
+    let role = json!({ "apiGroup": RBAC, "kind": role.0, "name": role.1 });
+    json!({ "apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": { "name": name }, "roleRef": role, "subjects": [subject] })
+}
+
+async fn start(shared: &'static SharedCluster, with_operator: bool) -> &'static Cluster {
+    let role = json!({ "apiVersion": format!("{RBAC}/v1"), "kind": "ClusterRole", "metadata": { "name": "operator" }, "rules": windlass_steps::rules() });
+    let binding = binding(
+        "ClusterRoleBinding",
+        "operator",
+        ("ClusterRole", "operator"),
+        &json!({ "kind": "User", "name": "operator" }),
+    );
+    let manifests = format!(
+        "{}---\n{role}\n---\n{binding}\n---\n{}",
+        windlass_api::paralus::bundle().to_yaml(),
+        crd("App", true)
+    );
+    let setup = move |cluster: &'static Cluster| async move {
+        let (connection, rules) = (
+            Connection::new(operator_config(cluster)).unwrap(),
+            windlass_steps::rules(),
+        );
+        eventually("the operator's rights", || {
+            check_access(&connection, &rules)
+        })
+        .await
+        .unwrap();
+        if with_operator {
+            cluster.spawn(operate(operator_config(cluster), FAULTS.clone()));
+        }
+    };
+    shared
+        .get(Cluster::builder().nodes(2).manifests(manifests), setup)
+        .await
+}
+
+/// A cluster without an operator, for one test at a time.
+pub(crate) async fn exclusive() -> (&'static Cluster, MutexGuard<'static, ()>) {
+    static CLUSTER: SharedCluster = SharedCluster::new();
+    static TURN: Mutex<()> = Mutex::const_new(());
+    (start(&CLUSTER, false).await, TURN.lock().await)
+}
+
+impl Lab {
+    /// A namespace whose default account may do anything anywhere.
+    pub(crate) async fn new() -> Self {
+        let lab = Self::without_rights().await;
+        lab.grant("ClusterRoleBinding", "default").await;
+        lab
+    }
+
+    pub(crate) async fn without_rights() -> Self {
+        static CLUSTER: SharedCluster = SharedCluster::new();
+        let cluster = start(&CLUSTER, true).await;
+        Self::of(cluster, &cluster.namespace("lab").await)
+    }
+
+    pub(crate) fn of(cluster: &'static Cluster, namespace: &TestNamespace) -> Self {
+        Self {
+            cluster,
+            tasks: namespace.api(),
+            tasklets: namespace.api(),
+            maps: namespace.api(),
+            deployments: namespace.api(),
+            jobs: namespace.api(),
+            pods: namespace.api(),
+            namespace: namespace.clone(),
+        }
+    }
+
+    /// Lets the account do anything, in this namespace or everywhere. The binding has the namespace's name.
+    pub(crate) async fn grant(&self, kind: &str, account: &str) {
+        let subject =
+            json!({ "kind": "ServiceAccount", "namespace": self.name(), "name": account });
+        self.put(&binding(
+            kind,
+            self.name(),
+            ("ClusterRole", "cluster-admin"),
+            &subject,
+        ))
+        .await
+        .unwrap();
+        self.await_right(account, true).await;
+    }
+
+    pub(crate) async fn await_right(&self, account: &str, is_granted: bool) {
+        let admin = Connection::new(self.cluster.config()).unwrap();
+        let connection = admin
+            .impersonating(&Identity::service_account(self.name(), account))
+            .unwrap();
+        let (maps, rules) = (
+            Api::<ConfigMap>::namespaced(connection.client(), self.name()),
+            [rule("", &["pods"], &["get"])],
+        );
+        let is_settled = || async {
+            let is_allowed = maps.get_opt("none").await.is_ok()
+                || check_access(&connection, &rules).await.is_ok();
+            (is_allowed == is_granted).then_some(()).ok_or(())
+        };
+        eventually("RBAC to catch up", is_settled).await.unwrap();
+    }
+
+    pub(crate) async fn put(&self, object: &Value) -> Result<()> {
+        self.apply(&object.to_string()).await?;
+        Ok(())
+    }
+
+    /// Applies the Tasklet `t` with these install steps, and returns it once `Ready` has that reason.
+    pub(crate) async fn install(&self, steps: Value, reason: &str) -> Result<Tasklet> {
+        self.put(&tasklet(json!({ "install": steps }))).await?;
+        self.tasklet_says(reason, "").await
+    }
+
+    pub(crate) async fn tasklet_says(&self, reason: &str, text: &str) -> Result<Tasklet> {
+        says(&self.tasklets, "t", reason, text).await
+    }
+
+    /// Ends the held Job pods with that exit code, once there is one.
+    pub(crate) async fn end_job(&self, code: i32) -> Result<()> {
+        let is_running = |pod: &Pod| json!(pod.status)["phase"] == "Running";
+        for pod in wait_for_list(&self.pods, |pods| pods.iter().any(is_running))
+            .await?
+            .iter()
+            .filter(|pod| is_running(pod))
+        {
+            let annotations = json!({ "windlass.dev/sim.run-time": "0s", "windlass.dev/sim.exit-code": code.to_string() });
+            merge(
+                &self.pods,
+                &pod.name_any(),
+                json!({ "metadata": { "annotations": annotations } }),
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn map_names(&self) -> Result<Vec<String>> {
+        let maps = self.maps.list(&kube::api::ListParams::default()).await?;
+        Ok(maps
+            .iter()
+            .map(ResourceExt::name_any)
+            .filter(|name| name != "kube-root-ca.crt")
+            .collect())
+    }
+
+    /// The shared operator's writes to that resource in this namespace.
+    pub(crate) fn writes(&self, resource: &str) -> Vec<RecordedRequest> {
+        let mut writes = FAULTS.writes();
+        writes.retain(|write| {
+            write.namespace.as_deref() == Some(self.name()) && write.resource == resource
+        });
+        writes
+    }
+
+    pub(crate) fn jobs_started(&self) -> usize {
+        self.writes("jobs")
+            .iter()
+            .filter(|write| write.status() == Some(201))
+            .count()
+    }
+
+    /// Makes the operator look at the Tasklet again, and waits until it has.
+    pub(crate) async fn poke(&self) -> Result<()> {
+        let before = merge(&self.tasklets, "t", json!({ "metadata": { "annotations": { "windlass.dev/retry": rand::random::<u64>().to_string() } } })).await?;
+        let attempt = |tasklet: &Tasklet| json!(tasklet.status)["record"]["attempt"].clone();
+        wait_for(&self.tasklets, "t", |after| {
+            attempt(after) != attempt(&before)
+        })
+        .await?;
+        Ok(())
+    }
+}
+
+impl Deref for Lab {
+    type Target = TestNamespace;
+
+    fn deref(&self) -> &TestNamespace {
+        &self.namespace
+    }
+}
+
+/// Waits until `Ready` has that reason and contains that text, and checks the status rules.
+pub(crate) async fn says<K>(api: &Api<K>, name: &str, reason: &str, text: &str) -> Result<K>
+where
+    K: kube::Resource + Clone + std::fmt::Debug + Serialize + DeserializeOwned + Send + 'static,
+{
+    let conditions = |object: &K| {
+        serde_json::from_value::<Vec<StageCondition>>(json!(object)["status"]["conditions"].take())
+            .unwrap_or_default()
+    };
+    let found = wait_for(api, name, |object| {
+        get(&conditions(object), READY).is_some_and(|ready| {
+            ready.reason == reason
+                && ready.observed_generation == object.meta().generation
+                && ready.message.as_ref().unwrap().contains(text)
+        })
+    })
+    .await?;
+    let checker = Checker::new(
+        found.meta().generation,
+        json!(found)["status"]["observedGeneration"].as_i64(),
+    );
+    let violations = checker.check(&conditions(&found));
+    ensure!(violations.is_empty(), "{violations:?} in {}", json!(found));
+    Ok(found)
+}
+
+pub(crate) async fn merge<K: Clone + std::fmt::Debug + DeserializeOwned>(
+    api: &Api<K>,
+    name: &str,
+    patch: Value,
+) -> kube::Result<K> {
+    api.patch(name, &PatchParams::default(), &Patch::Merge(patch))
+        .await
+}
+
+pub(crate) async fn delete<K: Clone + std::fmt::Debug + DeserializeOwned>(
+    api: &Api<K>,
+    name: &str,
+) -> kube::Result<()> {
+    api.delete(name, &DeleteParams::background())
+        .await
+        .map(drop)
+}
+
+/// `object` with the value at a path such as `spec.replicas` replaced.
+pub(crate) fn with(mut object: Value, path: &str, value: impl Into<Value>) -> Value {
+    *path
+        .split('.')
+        .fold(&mut object, |object, key| &mut object[key]) = value.into();
+    object
+}
+
+pub(crate) fn resource(kind: &str, spec: Value) -> Value {
+    with(
+        json!({ "apiVersion": "cluster.paralus.dev/v2", "kind": kind, "metadata": { "name": "t" } }),
+        "spec",
+        spec,
+    )
+}
+
+pub(crate) fn tasklet(spec: Value) -> Value {
+    resource("Tasklet", spec)
+}
+
+pub(crate) fn step(object: Value) -> Value {
+    with(
+        json!({ "name": object["metadata"]["name"] }),
+        "object",
+        object,
+    )
+}
+
+pub(crate) fn map(name: &str) -> Value {
+    step(
+        json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": name }, "data": { "k": "v" } }),
+    )
+}
+
+/// A step whose ConfigMap is ready once a test calls [`open`].
+pub(crate) fn gate(name: &str) -> Value {
+    with(
+        map(name),
+        "readyWhen",
+        json!({ "jsonPath": "{.data.open}", "value": "yes" }),
+    )
+}
+
+pub(crate) async fn open(lab: &Lab, name: &str) -> Result<()> {
+    wait_for(&lab.maps, name, |_| true).await?;
+    merge(&lab.maps, name, json!({ "data": { "open": "yes" } })).await?;
+    Ok(())
+}
+
+/// A pod template. The behaviour is that of the simulated nodes, such as `exit-code`.
+pub(crate) fn pod(behavior: &[(&str, &str)]) -> Value {
+    let annotations: Value = behavior
+        .iter()
+        .map(|(key, value)| (format!("windlass.dev/sim.{key}"), *value))
+        .collect();
+    json!({ "metadata": { "annotations": annotations }, "spec": { "containers": [{ "name": "main", "image": "busybox" }] } })
+}
+
+pub(crate) fn job(name: &str, behavior: &[(&str, &str)]) -> Value {
+    json!({ "name": name, "jobTemplate": { "spec": { "template": pod(behavior) } } })
+}
+
+pub(crate) fn held_job(name: &str) -> Value {
+    job(name, &[("run-time", "forever")])
+}
+
+pub(crate) fn workload(kind: &str, name: &str, behavior: &[(&str, &str)]) -> Value {
+    let labels = json!({ "app": name });
+    let spec = json!({ "replicas": 1, "selector": { "matchLabels": labels }, "template": with(pod(behavior), "metadata.labels", labels) });
+    step(
+        json!({ "apiVersion": "apps/v1", "kind": kind, "metadata": { "name": name }, "spec": spec }),
+    )
+}
+
+pub(crate) fn claim(name: &str) -> Value {
+    let spec = json!({ "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Mi" } } });
+    step(
+        json!({ "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": { "name": name }, "spec": spec }),
+    )
+}
+
+pub(crate) fn secret(data: Value) -> Value {
+    step(with(
+        json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "s" } }),
+        "stringData",
+        data,
+    ))
+}
+
+/// A definition of that kind in `test.windlass.dev/v1`, with any content.
+pub(crate) fn crd(kind: &str, has_status: bool) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let version = json!({
+        "name": "v1", "served": true, "storage": true,
+        "subresources": if has_status { json!({ "status": {} }) } else { json!({}) },
+        "schema": { "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } },
+    });
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": { "name": format!("{plural}.test.windlass.dev") },
+        "spec": { "group": "test.windlass.dev", "scope": "Namespaced", "names": { "kind": kind, "plural": plural }, "versions": [version] },
+    })
+}
