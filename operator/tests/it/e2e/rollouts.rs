@@ -1,1 +1,99 @@
-//! Rollouts on real nodes.
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    process::{Child, Command, Stdio},
+};
+
+use anyhow::{Context, Result};
+
+use super::{Site, root};
+
+/// Removes the rollout, which is in no namespace, and opens the nodes for the next test.
+struct Cleanup<'a>(&'a Site);
+
+impl Drop for Cleanup<'_> {
+    fn drop(&mut self) {
+        let _ = self.0.kubectl("delete noderollout patch --timeout=120s");
+    }
+}
+
+/// A watch on the ready replicas of a workload.
+struct Availability(Child);
+
+impl Availability {
+    fn watch(site: &Site, workload: &str) -> Result<Self> {
+        let mut kubectl = Command::new("kubectl");
+        kubectl
+            .env("KUBECONFIG", &site.kubeconfig)
+            .stdout(Stdio::piped());
+        kubectl.args(["-n", &site.namespace, "get", workload, "--watch"]);
+        Ok(Self(
+            kubectl
+                .args(["-o", r#"jsonpath=0{.status.readyReplicas}{"\n"}"#])
+                .spawn()?,
+        ))
+    }
+
+    fn lowest(mut self) -> Result<u32> {
+        self.0.kill()?;
+        let lines = BufReader::new(self.0.stdout.take().context("no output")?).lines();
+        let counts: Result<Vec<u32>> = lines.map(|line| Ok(line?.parse()?)).collect();
+        counts?
+            .into_iter()
+            .min()
+            .context("the watch showed nothing")
+    }
+}
+
+impl Drop for Availability {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+fn example(site: &Site) -> Result<String> {
+    let rollout = fs::read_to_string(root().join("examples/rollout/rollout.yaml"))?;
+    Ok(rollout.replace(
+        "namespace: default",
+        &format!("namespace: {}", site.namespace),
+    ))
+}
+
+#[test]
+#[ignore = "needs real containers: cargo xtask e2e"]
+fn the_example_patches_every_node_within_the_budgets() -> Result<()> {
+    let site = Site::new("rollout")?;
+    let _cleanup = Cleanup(&site);
+    site.kubectl("apply -f examples/rollout/workloads.yaml")?;
+    site.wait("deployment/web statefulset/db --for=jsonpath={.status.readyReplicas}=3")?;
+    let watches = [
+        Availability::watch(&site, "deployment/web")?,
+        Availability::watch(&site, "statefulset/db")?,
+    ];
+
+    site.apply(&example(&site)?)?;
+    site.wait("noderollout/patch --for=condition=Ready")?;
+    for watch in watches {
+        // Exactly: a 3 would mean that the watch missed the evictions.
+        assert_eq!(watch.lowest()?, 2);
+    }
+    let logs = site.kubectl("logs -l batch.kubernetes.io/job-name")?;
+    for node in site
+        .kubectl("get nodes -o jsonpath={.items[*].metadata.name}")?
+        .split(' ')
+    {
+        assert_eq!(
+            logs.lines()
+                .filter(|line| *line == format!("patched {node}"))
+                .count(),
+            1,
+            "{logs}"
+        );
+    }
+    assert_eq!(
+        site.kubectl("get nodes --field-selector spec.unschedulable=true -o name")?,
+        ""
+    );
+    Ok(())
+}

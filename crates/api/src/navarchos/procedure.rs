@@ -1,0 +1,112 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::MaxUnavailable;
+use crate::JobTemplate;
+
+/// Thirty days.
+const LONGEST_WAIT: u32 = 2_592_000;
+
+/// When a node may start, and what is done to it. A rollout hands this down to its replacements.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, bon::Builder)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Procedure {
+    /// How many nodes may be in progress at once, in the whole cluster: the strictest active
+    /// rollout wins. A percentage is of the rollout's nodes, rounded down, and at least one.
+    #[builder(default)]
+    pub max_unavailable: MaxUnavailable,
+
+    /// Lets running nodes finish, and starts no other.
+    #[builder(default)]
+    pub paused: bool,
+
+    /// How pods are evicted.
+    #[builder(default)]
+    pub drain: DrainSpec,
+
+    /// A Job to run once on each drained node. Setting or changing it needs the right to create
+    /// Jobs in its namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after_drain: Option<AfterDrain>,
+
+    /// Reopens the node at the end, once it is Ready. A cordon that someone else set stays.
+    #[builder(default)]
+    pub uncordon: bool,
+}
+
+/// How pods are evicted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, bon::Builder)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct DrainSpec {
+    /// How long the pods have to leave before the node fails.
+    #[schemars(range(min = 1, max = LONGEST_WAIT), extend("format" = "int32"))]
+    #[builder(default = 900)]
+    pub timeout_seconds: u32,
+
+    /// How long each pod has to stop, in place of its own grace period.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = LONGEST_WAIT), extend("format" = "int32"))]
+    pub grace_period_seconds: Option<u32>,
+
+    /// Evicts pods with `emptyDir` volumes, whose data is lost. If false, such a pod fails the node.
+    #[builder(default = true)]
+    pub delete_empty_dir_data: bool,
+
+    /// Evicts pods without a controller, which nothing recreates. If false, such a pod fails the node.
+    #[builder(default)]
+    pub force: bool,
+}
+
+impl Default for DrainSpec {
+    fn default() -> Self {
+        Self::builder().build()
+    }
+}
+
+/// A Job that runs on a drained node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, bon::Builder)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "has(self.jobTemplate.metadata) && has(self.jobTemplate.metadata.__namespace__) && \
+                 size(self.jobTemplate.metadata.__namespace__) > 0",
+        "message": "is required",
+        "fieldPath": ".jobTemplate.metadata.namespace",
+    },
+    {
+        "rule": "!self.reboot || !has(self.jobTemplate.spec.backoffLimit) || self.jobTemplate.spec.backoffLimit == 0",
+        "message": "must be 0 with reboot, or the Job would reboot the node again",
+        "fieldPath": ".jobTemplate.spec.backoffLimit",
+    },
+    {
+        "rule": "!self.reboot || !has(self.jobTemplate.spec.template.spec.restartPolicy) || \
+                 self.jobTemplate.spec.template.spec.restartPolicy in ['', 'Never']",
+        "message": "must be Never with reboot, or the Job would reboot the node again",
+        "fieldPath": ".jobTemplate.spec.template.spec.restartPolicy",
+    },
+]))]
+#[non_exhaustive]
+pub struct AfterDrain {
+    /// The Job. `metadata.namespace` is required. Its pod is bound to the node, tolerates every
+    /// taint, and has the node's name in `NODE_NAME`. `backoffLimit` defaults to 0.
+    #[builder(into)]
+    pub job_template: JobTemplate,
+
+    /// Says that the Job reboots the node. Its pod may then be killed, and the node must come back
+    /// Ready with a new boot ID.
+    #[serde(default)]
+    #[builder(default)]
+    pub reboot: bool,
+
+    /// How long the Job and the reboot may take together before the node fails.
+    #[serde(default = "half_an_hour")]
+    #[schemars(range(min = 1, max = LONGEST_WAIT), extend("format" = "int32"))]
+    #[builder(default = half_an_hour())]
+    pub timeout_seconds: u32,
+}
+
+fn half_an_hour() -> u32 {
+    1800
+}

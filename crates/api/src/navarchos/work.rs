@@ -1,0 +1,89 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The record of the work on one node. Each intent is written here before it is acted on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, bon::Builder)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Work {
+    /// The step that the node is at, or ended at.
+    pub stage: Stage,
+
+    /// When that step began. Its time limit counts from here.
+    pub since: Time,
+
+    /// The pods that are evicted, or are to be.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[builder(default)]
+    pub evictions: Vec<EvictionRecord>,
+
+    /// The `afterDrain` Job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<JobRecord>,
+
+    /// Whether the node was open again after `uncordon`.
+    #[serde(default)]
+    #[builder(default)]
+    pub reopened: bool,
+}
+
+/// A step of the work on a node, in the order of their occurrence.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[non_exhaustive]
+pub enum Stage {
+    /// The node is cordoned, and its pods evicted.
+    Draining,
+    /// The pods are gone.
+    Drained,
+    /// The `afterDrain` Job runs.
+    RunningJob,
+    /// The Job has ended, and the node has yet to come back.
+    Rebooting,
+    /// The node is uncordoned once it is Ready.
+    Reopening,
+    /// The work on the node itself is done.
+    Recovering,
+}
+
+/// A pod that a drain evicts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, bon::Builder)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct EvictionRecord {
+    /// The pod's namespace.
+    pub namespace: String,
+    /// The pod's name.
+    pub name: String,
+    /// The pod's UID.
+    pub uid: String,
+    /// The UID of its controller.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub controller: Option<String>,
+    /// Whether its replacement may come back to the cordoned node.
+    #[serde(default)]
+    pub tolerates_cordon: bool,
+    /// Whether it arrived after the drain began.
+    #[serde(default)]
+    pub late: bool,
+}
+
+/// The `afterDrain` Job of a node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, bon::Builder)]
+#[serde(rename_all = "camelCase")]
+#[builder(on(String, into))]
+#[non_exhaustive]
+pub struct JobRecord {
+    /// The Job's namespace.
+    pub namespace: String,
+    /// The Job's name.
+    pub name: String,
+    /// The Job's UID, once it is created.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+    /// The node's boot ID before the Job, if that is to reboot it.
+    #[serde(rename = "bootID", skip_serializing_if = "Option::is_none")]
+    pub boot_id: Option<String>,
+}

@@ -1,0 +1,94 @@
+//! The reconcilers. Each has one job:
+//!
+//! - `rollout` resolves the nodes, keeps one replacement for each, and sums them up.
+//! - `dispatch` alone starts replacements, in order and within the limits.
+//! - `replacement` does the work on a node that has started.
+//! - `cordon` and `jobs` let go of what no replacement needs any more.
+
+mod cordon;
+mod dispatch;
+mod inventory;
+mod jobs;
+mod replacement;
+mod rollout;
+mod roster;
+mod schedule;
+mod slots;
+mod verdict;
+
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use windlass_runtime::{Manager, rule};
+
+use self::inventory::Inventory;
+use crate::{drain, status::WrittenOnce};
+
+/// Settings of the reconcilers.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The namespace of the Lease that records the nodes in progress. Every operator of a cluster
+    /// must use the same. The default is `kube-system`.
+    pub slots_namespace: String,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            slots_namespace: "kube-system".into(),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("a request failed")]
+    Request(#[from] kube::Error),
+    #[error(transparent)]
+    Merge(#[from] WrittenOnce),
+}
+
+/// Adds the reconcilers of `NodeRollout` and `NodeReplacement`.
+///
+/// The cluster needs [`windlass_api::navarchos::bundle`], and the connection the rights of [`rules`].
+pub fn mount(manager: &mut Manager, options: &Options) {
+    let inventory = Inventory::new(manager);
+    rollout::mount(manager, &inventory);
+    dispatch::mount(manager, &inventory, options);
+    replacement::mount(manager, &inventory);
+    cordon::mount(manager, &inventory);
+    jobs::mount(manager, &inventory);
+}
+
+/// The rights that the reconcilers use, in every namespace.
+pub fn rules() -> Vec<PolicyRule> {
+    const GROUP: &str = "navarchos.pusher.com";
+    const MANAGE: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
+    let mut rules = drain::rules();
+    rules.extend([
+        rule(
+            GROUP,
+            &["noderollouts"],
+            &["get", "list", "watch", "patch", "delete"],
+        ),
+        rule(GROUP, &["nodereplacements"], MANAGE),
+        rule(
+            GROUP,
+            &["noderollouts/status", "nodereplacements/status"],
+            &["patch"],
+        ),
+        // For `blockOwnerDeletion`, on clusters that enforce permissions on owner references.
+        rule(
+            GROUP,
+            &["noderollouts/finalizers", "nodereplacements/finalizers"],
+            &["update"],
+        ),
+        rule("batch", &["jobs"], MANAGE),
+        rule(
+            "coordination.k8s.io",
+            &["leases"],
+            &["get", "create", "patch"],
+        ),
+        rule("events.k8s.io", &["events"], &["create", "patch"]),
+    ]);
+    rules
+}

@@ -1,0 +1,249 @@
+//! Starts replacements, and tells the others why they wait.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
+
+use futures::{StreamExt, stream};
+use k8s_openapi::{
+    api::{coordination::v1::Lease, core::v1::Node},
+    jiff::Timestamp,
+};
+use kube::{Api, ResourceExt};
+use parking_lot::Mutex;
+use windlass_api::navarchos::{NodeReplacement, Phase, Stage, Work};
+use windlass_runtime::{ErrorExt, Key, Manager, Next, Queue};
+
+use super::{
+    Inventory, Options,
+    roster::{Roster, resolved},
+    schedule::{Decision, decide},
+    slots::{Slot, Slots},
+    verdict::{Verdict, report, status_saying},
+};
+use crate::{
+    objects::{borrowed, is_deleting, is_node_ready, uid},
+    selection::select,
+    status::on_the_wire,
+};
+
+/// The queue's only key: every decision weighs all nodes.
+const ALL: &str = "nodes";
+
+/// How many waiting replacements one pass updates. Each write calls for another pass, so a large
+/// rollout gets to all of them without holding up a start.
+const EXPLANATIONS_PER_PASS: usize = 64;
+
+struct Dispatcher {
+    inventory: Arc<Inventory>,
+    leases: Api<Lease>,
+    /// The UIDs in the record as we last left it. They only tell whether to look at it again.
+    recorded: Mutex<Option<BTreeSet<String>>>,
+}
+
+pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>, options: &Options) {
+    let queue = Queue::new();
+    queue.push(ALL);
+    queue.follow(&inventory.rollouts, |_| Some(ALL));
+    queue.follow(&inventory.replacements, |_| Some(ALL));
+    let waker = queue.clone();
+    inventory.nodes.on_change(move |before, after| {
+        if before.map(gist) != after.map(gist) {
+            waker.push(ALL);
+        }
+    });
+    let dispatcher = Arc::new(Dispatcher {
+        inventory: inventory.clone(),
+        leases: Api::namespaced(inventory.connection.client(), &options.slots_namespace),
+        recorded: Mutex::default(),
+    });
+    manager.add_controller("node-dispatch", &queue, move |_| {
+        dispatcher.clone().reconcile()
+    });
+}
+
+/// What of a node matters for selecting and ordering it.
+pub(super) fn gist(node: &Node) -> impl PartialEq {
+    (uid(node), node.labels(), is_node_ready(node))
+}
+
+impl Dispatcher {
+    async fn reconcile(self: Arc<Self>) -> kube::Result<Next> {
+        let running = self.inventory.running();
+        let mut decision = self.decide(&running);
+        let running = running
+            .iter()
+            .map(|replacement| uid(&**replacement).to_owned())
+            .collect();
+        let recorded = self.recorded.lock().take();
+        let recorded =
+            match recorded.filter(|recorded| *recorded == running && decision.starts.is_empty()) {
+                Some(unchanged) => unchanged,
+                None => match self.grant(&mut decision).await {
+                    Ok(recorded) => recorded,
+                    Err(error) => {
+                        self.explain_failure(&decision, &error).await;
+                        return Err(error);
+                    }
+                },
+            };
+        *self.recorded.lock() = Some(recorded);
+        self.explain(
+            decision
+                .waits
+                .into_iter()
+                .map(|(replacement, hold)| (replacement, hold.verdict())),
+        )
+        .await?;
+        Ok(Next::OnChange)
+    }
+
+    fn decide(&self, running: &[Arc<NodeReplacement>]) -> Decision {
+        let inventory = &*self.inventory;
+        let nodes = inventory.nodes.all();
+        let mut rollouts = inventory.rollouts.all();
+        rollouts.retain(|rollout| rollout.phase() != Phase::Completed);
+        rollouts.sort_by_key(|rollout| (rollout.creation_timestamp(), rollout.name_any()));
+        let mut rosters = Vec::new();
+        for rollout in rollouts {
+            // One that is yet to be resolved counts already, or others would slip in before it.
+            let selected = resolved(&rollout, inventory)
+                .or_else(|| select(&rollout.spec, &borrowed(&nodes)).ok());
+            rosters.extend(selected.map(|selected| Roster::of(&rollout, selected, inventory)));
+        }
+
+        let members = rosters
+            .iter()
+            .flat_map(|roster| &roster.entries)
+            .filter_map(|entry| entry.replacement.as_deref());
+        let members: HashSet<_> = members.map(uid).collect();
+        let mut others = inventory.replacements.all();
+        others.retain(|other| {
+            matches!(other.phase(), Phase::New | Phase::InProgress)
+                && !members.contains(uid(&**other))
+        });
+        others.sort_by_key(|other| (other.creation_timestamp(), other.name_any()));
+        rosters.extend(
+            others
+                .into_iter()
+                .filter_map(|other| Roster::alone(other, nodes.len(), inventory)),
+        );
+        decide(&rosters, running)
+    }
+
+    /// Decides again on fresh facts, records the slots, and starts the nodes that got one.
+    async fn grant(&self, decision: &mut Decision) -> kube::Result<BTreeSet<String>> {
+        let inventory = &*self.inventory;
+        // In this order: whatever starts after the record was read makes the swap fail.
+        let slots = Slots::read(&self.leases).await?;
+        inventory.catch_up(&inventory.rollouts).await?;
+        inventory.catch_up(&inventory.replacements).await?;
+        for slot in &slots.taken {
+            self.void_if_unused(slot).await?;
+        }
+
+        let running = inventory.running();
+        *decision = self.decide(&running);
+        let slot_of = |replacement: &Arc<NodeReplacement>| {
+            let known = slots
+                .taken
+                .iter()
+                .find(|slot| slot.uid == uid(&**replacement));
+            known
+                .filter(|_| replacement.phase() == Phase::InProgress)
+                .cloned()
+                .unwrap_or_else(|| Slot::for_version_of(replacement))
+        };
+        let mut taken: Vec<_> = running
+            .iter()
+            .chain(&decision.starts)
+            .map(slot_of)
+            .collect();
+        taken.sort_by(|a, b| a.uid.cmp(&b.uid));
+        slots.swap(&self.leases, &taken).await?;
+
+        for replacement in std::mem::take(&mut decision.starts) {
+            let now = Timestamp::now();
+            let mut status = status_saying(
+                &replacement,
+                &Verdict::waiting("Draining", "cordoning the node"),
+                now,
+            );
+            status.phase = Phase::InProgress;
+            status.work = Some(
+                Work::builder()
+                    .stage(Stage::Draining)
+                    .since(on_the_wire(now))
+                    .build(),
+            );
+            report(inventory, &replacement, status).await?;
+            inventory.events.normal(
+                &*replacement,
+                "Started",
+                &format!("draining node {}", replacement.spec.node_name),
+            );
+        }
+        Ok(taken.into_iter().map(|slot| slot.uid).collect())
+    }
+
+    /// Makes sure that nobody starts on a grant whose slot we are about to free.
+    async fn void_if_unused(&self, slot: &Slot) -> kube::Result<()> {
+        let replacement = self
+            .inventory
+            .replacements
+            .get(&Key::cluster(&slot.replacement));
+        let Some(unused) = replacement
+            .filter(|found| found.phase() == Phase::New && Slot::for_version_of(found) == *slot)
+        else {
+            return Ok(());
+        };
+        // The version in the message makes this a change, whatever the status said.
+        let verdict = Verdict::waiting(
+            "WaitingForSlot",
+            format!("its start at version {} was interrupted", slot.version),
+        );
+        report(
+            &self.inventory,
+            &unused,
+            status_saying(&unused, &verdict, Timestamp::now()),
+        )
+        .await
+    }
+
+    async fn explain_failure(&self, decision: &Decision, error: &kube::Error) {
+        if error.is_refusal() || error.is_not_found() {
+            let verdict = Verdict::stalled(
+                "ErrorTakingSlot",
+                format!("can't take a slot: {}", error.describe()),
+            );
+            // The error that this is about is the one to return.
+            let _ = self
+                .explain(
+                    decision
+                        .starts
+                        .iter()
+                        .map(|replacement| (replacement.clone(), verdict.clone())),
+                )
+                .await;
+        }
+    }
+
+    async fn explain(
+        &self,
+        waits: impl Iterator<Item = (Arc<NodeReplacement>, Verdict)>,
+    ) -> kube::Result<()> {
+        let now = Timestamp::now();
+        let writes: Vec<_> = waits
+            .filter(|(replacement, _)| !is_deleting(&**replacement))
+            .map(|(replacement, verdict)| (status_saying(&replacement, &verdict, now), replacement))
+            .filter(|(status, replacement)| replacement.status.as_ref() != Some(status))
+            .take(EXPLANATIONS_PER_PASS)
+            .map(|(status, replacement)| async move {
+                report(&self.inventory, &replacement, status).await
+            })
+            .collect();
+        let outcomes: Vec<_> = stream::iter(writes).buffer_unordered(8).collect().await;
+        outcomes.into_iter().collect()
+    }
+}

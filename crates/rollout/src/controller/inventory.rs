@@ -1,0 +1,173 @@
+//! The caches that the reconcilers share, and the ways to be sure of them.
+
+use std::{collections::HashSet, sync::Arc};
+
+use k8s_openapi::{
+    api::{
+        batch::v1::Job,
+        core::v1::{Node, Pod},
+        policy::v1::PodDisruptionBudget,
+    },
+    apimachinery::pkg::apis::meta::v1::OwnerReference,
+};
+use kube::{Api, Resource, ResourceExt, api::ListParams};
+use serde::Serialize;
+use windlass_api::navarchos::{NodeReplacement, NodeRollout, Phase};
+use windlass_runtime::{Cache, Cacheable, Connection, Events, Index, Key, Manager};
+
+use crate::{
+    drain,
+    marks::FINALIZER,
+    objects::{controller, node_name, uid},
+};
+
+pub(super) struct Inventory {
+    pub(super) connection: Connection,
+    pub(super) events: Events,
+    pub(super) rollouts: Cache<NodeRollout>,
+    pub(super) replacements: Cache<NodeReplacement>,
+    pub(super) nodes: Cache<Node>,
+    pub(super) pods: Cache<Pod>,
+    pub(super) budgets: Cache<PodDisruptionBudget>,
+    pub(super) jobs: Cache<Job>,
+    pub(super) replacements_by_node: Index<NodeReplacement>,
+    /// By the UID of their rollout.
+    pub(super) replacements_by_owner: Index<NodeReplacement>,
+    pub(super) pods_by_node: Index<Pod>,
+    pub(super) budgets_by_namespace: Index<PodDisruptionBudget>,
+    running: Index<NodeReplacement>,
+}
+
+impl Inventory {
+    pub(super) fn new(manager: &mut Manager) -> Arc<Self> {
+        let replacements = manager.cache::<NodeReplacement>();
+        let (pods, budgets) = (
+            manager.cache::<Pod>(),
+            manager.cache::<PodDisruptionBudget>(),
+        );
+        Arc::new(Self {
+            connection: manager.connection().clone(),
+            events: manager.events(),
+            rollouts: manager.cache(),
+            nodes: manager.cache(),
+            jobs: manager.cache(),
+            replacements_by_node: replacements
+                .index(|replacement| Some(replacement.spec.node_name.clone())),
+            replacements_by_owner: replacements
+                .index(|replacement| Some(owner::<NodeRollout>(replacement)?.uid.clone())),
+            running: replacements
+                .index(|replacement| (replacement.phase() == Phase::InProgress).then(String::new)),
+            pods_by_node: pods.index(|pod| node_name(pod).map(String::from)),
+            budgets_by_namespace: budgets.index(ResourceExt::namespace),
+            replacements,
+            pods,
+            budgets,
+        })
+    }
+
+    /// The replacements that are in progress.
+    pub(super) fn running(&self) -> Vec<Arc<NodeReplacement>> {
+        self.running.get("")
+    }
+
+    /// The node with that name and UID.
+    pub(super) fn node(&self, name: &str, node_uid: &str) -> Option<Arc<Node>> {
+        self.nodes
+            .get(&Key::cluster(name))
+            .filter(|node| uid(&**node) == node_uid)
+    }
+
+    pub(super) fn rollout_of(&self, replacement: &NodeReplacement) -> Option<Arc<NodeRollout>> {
+        let owner = owner::<NodeRollout>(replacement)?;
+        self.rollouts
+            .get(&Key::cluster(&owner.name))
+            .filter(|rollout| uid(&**rollout) == owner.uid)
+    }
+
+    /// Brings the cached pods of a node up to date.
+    pub(super) async fn refresh_pods_on(&self, node: &str) -> kube::Result<()> {
+        let known = self.pods_by_node.get(node);
+        let live = drain::list_pods(&self.connection, node).await?;
+        for gone in known
+            .iter()
+            .filter(|known| live.iter().all(|pod| uid(pod) != uid(&***known)))
+        {
+            self.pods.record_gone(gone);
+        }
+        for pod in live {
+            self.pods.record(pod);
+        }
+        Ok(())
+    }
+
+    /// Brings the cache of a cluster-scoped kind up to date. Only what differs is read in full.
+    pub(super) async fn catch_up<K: Cacheable<DynamicType = ()>>(
+        &self,
+        cache: &Cache<K>,
+    ) -> kube::Result<()> {
+        let known = cache.all();
+        let live = Api::<K>::all(self.connection.client())
+            .list_metadata(&ListParams::default())
+            .await?;
+        let uids: HashSet<_> = live.iter().map(uid).collect();
+        for gone in known.iter().filter(|known| !uids.contains(uid(&***known))) {
+            cache.record_gone(gone);
+        }
+        for object in &live {
+            let key = Key::of(object);
+            if cache
+                .get(&key)
+                .is_none_or(|cached| cached.resource_version() != object.resource_version())
+            {
+                match cache.refresh(&key).await {
+                    // One that doesn't decode harms only itself.
+                    Ok(_) | Err(kube::Error::SerdeError(_)) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The object's controller, if that is of kind `K`.
+pub(super) fn owner<K: Resource<DynamicType = ()>>(
+    object: &impl Resource,
+) -> Option<&OwnerReference> {
+    controller(object)
+        .filter(|owner| owner.kind == K::kind(&()) && owner.api_version == K::api_version(&()))
+}
+
+pub(super) fn is_held(object: &impl Resource) -> bool {
+    object
+        .finalizers()
+        .iter()
+        .any(|finalizer| finalizer == FINALIZER)
+}
+
+/// Puts our finalizer on or takes it off. Sends nothing if that is so already.
+pub(super) async fn set_held<K: Cacheable + Serialize>(
+    cache: &Cache<K>,
+    object: &K,
+    held: bool,
+) -> kube::Result<()> {
+    if is_held(object) != held {
+        let edit = |object: &mut K| {
+            object
+                .finalizers_mut()
+                .retain(|finalizer| finalizer != FINALIZER);
+            object
+                .finalizers_mut()
+                .extend(held.then(|| FINALIZER.to_owned()));
+        };
+        cache.patch(object, edit).await?;
+    }
+    Ok(())
+}
+
+/// Reads the object again, and returns whether this is still its latest version. If not, the cache
+/// has taken in the news, and so called for another reconcile.
+pub(super) async fn is_current<K: Cacheable>(cache: &Cache<K>, object: &K) -> kube::Result<bool> {
+    let live = cache.refresh(&Key::of(object)).await?;
+    Ok(live.is_some_and(|live| live.resource_version() == object.resource_version()))
+}

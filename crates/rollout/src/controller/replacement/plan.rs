@@ -1,0 +1,338 @@
+//! The next step of the work on a node. No I/O, and no clock.
+
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::{
+    api::{
+        batch::v1::Job,
+        core::v1::{Node, Pod},
+    },
+    jiff::Timestamp,
+};
+use kube::ResourceExt;
+use windlass_api::navarchos::{
+    NodeReplacement, NodeReplacementStatus, Phase, Procedure, Stage, Work,
+};
+use windlass_runtime::ErrorExt;
+use windlass_steps::job::OneOff;
+
+use super::pod_lists;
+use crate::{
+    controller::{
+        cordon,
+        verdict::{Verdict, seconds_after, status_saying, until},
+    },
+    drain::{Outcome, Progress, Record},
+    marks::DRAIN_COMPLETED,
+    objects::{is_cordoned, is_node_ready},
+    status::{Finding, Merge, ReplacementResult, WrittenOnce, on_the_wire},
+};
+
+pub(super) struct Observed<'a> {
+    pub(super) replacement: &'a NodeReplacement,
+    pub(super) work: Work,
+    pub(super) node: Arc<Node>,
+    pub(super) pods: Vec<Arc<Pod>>,
+    /// Present while the node is cordoned, and is to be kept empty.
+    pub(super) progress: Option<(Progress, Record)>,
+    /// Whatever has the name of the `afterDrain` Job.
+    pub(super) job: Option<Arc<Job>>,
+    pub(super) now: Timestamp,
+}
+
+pub(super) enum Step {
+    /// Change the cluster. The status already records the intent.
+    Act(Action),
+    /// Write the status, and look again after that long at the latest.
+    Report {
+        status: Box<NodeReplacementStatus>,
+        recheck: Option<Duration>,
+    },
+}
+
+pub(super) enum Action {
+    Cordon,
+    Label(String),
+    StartJob(Box<OneOff>),
+    Uncordon,
+}
+
+pub(super) type Planned = Result<Step, WrittenOnce>;
+
+impl Observed<'_> {
+    pub(super) fn plan(&self) -> Planned {
+        if self.work.stage < Stage::Reopening && !is_cordoned(&self.node) {
+            return Ok(Step::Act(Action::Cordon));
+        }
+        if let Some((progress, record)) = &self.progress {
+            if self.work.stage == Stage::Draining {
+                return self.drain(progress, record);
+            } else if progress.outcome != Outcome::Drained {
+                return self.report(
+                    self.at(Stage::Draining),
+                    &Verdict::waiting("Draining", "a pod has arrived late"),
+                    None,
+                );
+            }
+        }
+        match self.work.stage {
+            Stage::Drained => self.after_eviction(),
+            Stage::RunningJob => self.run_job(),
+            Stage::Rebooting => self.await_reboot(),
+            Stage::Reopening => self.reopen(),
+            _ => self.complete(),
+        }
+    }
+
+    fn drain(&self, progress: &Progress, record: &Record) -> Planned {
+        let mut result = pod_lists::result(self.replacement, progress, record);
+        result.cordoned = Some(Finding::reason("NodeCordoned"));
+        let mut work = if progress.outcome == Outcome::Drained {
+            self.at(Stage::Drained)
+        } else {
+            self.work.clone()
+        };
+        work.evictions = pod_lists::evictions(record);
+
+        let mut message = progress.to_string();
+        if !progress.waiting.is_empty() && !is_node_ready(&self.node) {
+            message.push_str("; the node isn't Ready, so it may be unable to stop them");
+        }
+        let is_blocked = progress.waiting.iter().any(|(_, wait)| wait.is_blocked());
+        let verdict = match progress.outcome {
+            Outcome::Refused => Verdict::stalled("DrainRefused", message),
+            Outcome::TimedOut => Verdict::stalled("DrainTimedOut", message),
+            Outcome::Draining if is_blocked => Verdict::waiting("DrainBlocked", message),
+            Outcome::Draining | Outcome::Drained => Verdict::waiting("Draining", message),
+        };
+        result.phase = verdict.is_stalled().then_some(Phase::Failed);
+        let status = self.status(work, &result, &verdict)?.into();
+        Ok(Step::Report {
+            status,
+            recheck: progress.recheck_after,
+        })
+    }
+
+    fn after_eviction(&self) -> Planned {
+        let time = self.work.since.0.strftime("%Y-%m-%dT%Hh%Mm%Ss").to_string();
+        if self.node.labels().get(DRAIN_COMPLETED) != Some(&time) {
+            return Ok(Step::Act(Action::Label(time)));
+        }
+        match &self.procedure().after_drain {
+            Some(after_drain) => self.announce_job(after_drain),
+            None => self.after_job(),
+        }
+    }
+
+    pub(super) fn after_job(&self) -> Planned {
+        if self.procedure().uncordon {
+            self.report(
+                self.at(Stage::Reopening),
+                &Verdict::waiting("Reopening", "reopening the node"),
+                None,
+            )
+        } else {
+            self.begin_recovery(false)
+        }
+    }
+
+    fn reopen(&self) -> Planned {
+        if !is_cordoned(&self.node) {
+            self.begin_recovery(true)
+        } else if !is_node_ready(&self.node) {
+            self.wait(
+                "Reopening",
+                "NodeNotReady",
+                "the node to be Ready, before it is uncordoned",
+            )
+        } else if cordon::holder(&self.node) == Some(&self.replacement.name_any()) {
+            Ok(Step::Act(Action::Uncordon))
+        } else {
+            self.begin_recovery(false)
+        }
+    }
+
+    fn begin_recovery(&self, reopened: bool) -> Planned {
+        let mut work = self.at(Stage::Recovering);
+        work.reopened = reopened;
+        let cordoned =
+            reopened.then(|| Finding::reason("NodeUncordoned").with_error("the node was reopened"));
+        let result = ReplacementResult {
+            cordoned,
+            ..ReplacementResult::default()
+        };
+        let status = self
+            .status(
+                work,
+                &result,
+                &Verdict::waiting("Recovering", "the work on the node is done"),
+            )?
+            .into();
+        Ok(Step::Report {
+            status,
+            recheck: None,
+        })
+    }
+
+    fn complete(&self) -> Planned {
+        let message = match (self.work.reopened, self.procedure().uncordon) {
+            (true, _) => "the node was drained and reopened",
+            (false, true) => {
+                "the node is drained, and stays closed because someone else cordoned it"
+            }
+            (false, false) => "the node is drained, and stays cordoned",
+        };
+        let status = completed(
+            self.replacement,
+            &Verdict::done("Completed", message),
+            self.now,
+        )?
+        .into();
+        Ok(Step::Report {
+            status,
+            recheck: None,
+        })
+    }
+
+    /// The status after an action has failed. It is tried again until the stage's deadline, unless
+    /// the server will never accept it.
+    pub(super) fn after_failure(
+        &self,
+        action: &Action,
+        error: &kube::Error,
+    ) -> Result<NodeReplacementStatus, WrittenOnce> {
+        let (reason, what) = action.failure();
+        let message = format!("can't {what}: {}", error.describe());
+        let is_hopeless =
+            matches!(action, Action::StartJob(_)) && matches!(error.code(), Some(400 | 422));
+        let result = ReplacementResult {
+            phase: (is_hopeless || self.now >= self.deadline()).then_some(Phase::Failed),
+            cordoned: matches!(action, Action::Cordon)
+                .then(|| Finding::reason(reason).with_error(&message)),
+            ..ReplacementResult::default()
+        };
+        let needs_person = result.phase.is_some() || error.is_refusal() || error.is_not_found();
+        self.status(
+            self.work.clone(),
+            &result,
+            &Verdict::waiting(reason, message).stalled_if(needs_person),
+        )
+    }
+
+    pub(super) fn procedure(&self) -> &Procedure {
+        &self.replacement.spec.procedure
+    }
+
+    /// When the present stage has taken too long.
+    fn deadline(&self) -> Timestamp {
+        let procedure = self.procedure();
+        let seconds = match (self.work.stage, &procedure.after_drain) {
+            (Stage::RunningJob | Stage::Rebooting | Stage::Reopening, Some(after_drain)) => {
+                after_drain.timeout_seconds
+            }
+            _ => procedure.drain.timeout_seconds,
+        };
+        seconds_after(self.work.since.0, seconds)
+    }
+
+    /// The record, with that stage beginning now.
+    pub(super) fn at(&self, stage: Stage) -> Work {
+        let mut work = self.work.clone();
+        (work.stage, work.since) = (stage, on_the_wire(self.now));
+        work
+    }
+
+    /// Waits for `what` until the stage's deadline, and then fails the node.
+    pub(super) fn wait(&self, reason: &str, overdue: &str, what: &str) -> Planned {
+        if self.now >= self.deadline() {
+            return self.fail(overdue, format!("timed out waiting for {what}"));
+        }
+        let recheck = until(self.deadline(), self.now);
+        self.report(
+            self.work.clone(),
+            &Verdict::waiting(reason, format!("waiting for {what}")),
+            Some(recheck),
+        )
+    }
+
+    pub(super) fn fail(&self, reason: &str, message: String) -> Planned {
+        let result = ReplacementResult {
+            phase: Some(Phase::Failed),
+            ..ReplacementResult::default()
+        };
+        let status = self
+            .status(
+                self.work.clone(),
+                &result,
+                &Verdict::stalled(reason, message),
+            )?
+            .into();
+        Ok(Step::Report {
+            status,
+            recheck: None,
+        })
+    }
+
+    pub(super) fn report(
+        &self,
+        work: Work,
+        verdict: &Verdict,
+        recheck: Option<Duration>,
+    ) -> Planned {
+        let status = self
+            .status(work, &ReplacementResult::default(), verdict)?
+            .into();
+        Ok(Step::Report { status, recheck })
+    }
+
+    fn status(
+        &self,
+        work: Work,
+        result: &ReplacementResult,
+        verdict: &Verdict,
+    ) -> Result<NodeReplacementStatus, WrittenOnce> {
+        let mut status = result.merge(
+            &status_saying(self.replacement, verdict, self.now),
+            self.now,
+        )?;
+        status.work = Some(work);
+        Ok(status)
+    }
+}
+
+impl Action {
+    fn failure(&self) -> (&'static str, &'static str) {
+        match self {
+            Self::Cordon => ("ErrorCordoningNode", "cordon the node"),
+            Self::Label(_) => ("ErrorLabelingNode", "label the node"),
+            Self::StartJob(_) => ("ErrorCreatingJob", "create the afterDrain Job"),
+            Self::Uncordon => ("ErrorUncordoningNode", "uncordon the node"),
+        }
+    }
+}
+
+/// The status of a replacement whose node no longer exists.
+pub(super) fn gone(
+    replacement: &NodeReplacement,
+    now: Timestamp,
+) -> Result<NodeReplacementStatus, WrittenOnce> {
+    completed(
+        replacement,
+        &Verdict::done("NodeGone", "the node no longer exists"),
+        now,
+    )
+}
+
+fn completed(
+    replacement: &NodeReplacement,
+    verdict: &Verdict,
+    now: Timestamp,
+) -> Result<NodeReplacementStatus, WrittenOnce> {
+    let result = ReplacementResult {
+        phase: Some(Phase::Completed),
+        completion_timestamp: Some(now),
+        failed_pods: Some(Vec::new()),
+        ..ReplacementResult::default()
+    };
+    result.merge(&status_saying(replacement, verdict, now), now)
+}

@@ -1,0 +1,308 @@
+//! Reconciles a `NodeRollout`.
+
+mod summary;
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{ListParams, PropagationPolicy},
+};
+use windlass_api::navarchos::{
+    NodeReplacement, NodeReplacementSpec, NodeRollout, NodeRolloutStatus, Phase, ReplacementSpec,
+    SelectedNode,
+};
+use windlass_runtime::{ErrorExt, Key, Manager, Next, Queue, StatusWriter, describe};
+
+use self::summary::Trouble;
+use super::{
+    Error, Inventory,
+    dispatch::gist,
+    inventory::{is_current, is_held, owner, set_held},
+    roster::{Entry, Roster, replacement_name, resolved},
+    verdict::{announce, until},
+};
+use crate::{
+    objects::{borrowed, is_deleting, uid},
+    selection::{SelectionError, select},
+};
+
+/// How many replacements are written at once.
+const CONCURRENCY: usize = 16;
+
+pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
+    let queue = Queue::new();
+    queue.follow(&inventory.rollouts, |rollout| Some(Key::of(rollout)));
+    queue.follow(&inventory.replacements, |replacement| {
+        Some(Key::cluster(&owner::<NodeRollout>(replacement)?.name))
+    });
+    let (rollouts, waker) = (inventory.rollouts.clone(), queue.clone());
+    inventory.nodes.on_change(move |before, after| {
+        if before.map(gist) != after.map(gist) {
+            let unfinished = rollouts
+                .all()
+                .into_iter()
+                .filter(|rollout| rollout.phase() != Phase::Completed);
+            unfinished.for_each(|rollout| waker.push(Key::of(&*rollout)));
+        }
+    });
+    let inventory = inventory.clone();
+    manager.add_controller("rollout", &queue, move |key| {
+        reconcile(inventory.clone(), key)
+    });
+}
+
+async fn reconcile(inventory: Arc<Inventory>, key: Key) -> Result<Next, Error> {
+    let Some(rollout) = inventory.rollouts.get(&key) else {
+        return Ok(Next::OnChange);
+    };
+    let step = Step {
+        inventory: &inventory,
+        rollout: &rollout,
+        now: Timestamp::now(),
+    };
+    let is_resolved = rollout
+        .status
+        .as_ref()
+        .is_some_and(|status| !status.selected_nodes.is_empty());
+    if is_deleting(&*rollout) {
+        step.abort().await?;
+    } else if rollout.phase() == Phase::Completed {
+        return step.retire().await;
+    } else if !is_held(&*rollout) {
+        set_held(&inventory.rollouts, &rollout, true).await?;
+    } else if is_resolved {
+        return step.follow().await;
+    } else {
+        step.resolve().await?;
+    }
+    Ok(Next::OnChange)
+}
+
+struct Step<'a> {
+    inventory: &'a Inventory,
+    rollout: &'a NodeRollout,
+    now: Timestamp,
+}
+
+impl Step<'_> {
+    /// Records the selection, before any replacement is made from it.
+    async fn resolve(&self) -> Result<(), Error> {
+        let Self {
+            inventory,
+            rollout,
+            now,
+        } = *self;
+        if resolved(rollout, inventory).is_some() {
+            inventory.catch_up(&inventory.replacements).await?;
+        }
+        if let Some(inherited) = resolved(rollout, inventory).filter(|nodes| !nodes.is_empty()) {
+            return self
+                .write(summary::resolved(rollout, inherited, now)?)
+                .await;
+        }
+        let status_for = |selection: Result<Vec<SelectedNode>, SelectionError>| match selection {
+            Ok(selected) => summary::resolved(rollout, selected, now),
+            Err(error) => summary::unresolved(
+                rollout,
+                &Trouble::lasting("ErrorFilteringNodes", describe(&error)),
+                now,
+            ),
+        };
+        let cached = status_for(select(&rollout.spec, &borrowed(&inventory.nodes.all())))?;
+        if rollout.status.as_ref() == Some(&cached) {
+            return Ok(());
+        }
+        // The selection is for good, so it must not miss a node that the cache is late with.
+        match Api::<Node>::all(inventory.connection.client())
+            .list_metadata(&ListParams::default())
+            .await
+        {
+            Ok(live) => {
+                let nodes: Vec<_> = live
+                    .into_iter()
+                    .map(|node| Node {
+                        metadata: node.metadata,
+                        ..Node::default()
+                    })
+                    .collect();
+                self.write(status_for(select(&rollout.spec, &Vec::from_iter(&nodes)))?)
+                    .await
+            }
+            Err(error) => {
+                self.write(summary::unresolved(
+                    rollout,
+                    &Trouble::of("ErrorListingNodes", &error),
+                    now,
+                )?)
+                .await?;
+                Err(error.into())
+            }
+        }
+    }
+
+    /// Keeps a current replacement for each node that is to come, and sums up.
+    async fn follow(&self) -> Result<Next, Error> {
+        let Self {
+            inventory,
+            rollout,
+            now,
+        } = *self;
+        let roster = || {
+            Roster::of(
+                rollout,
+                resolved(rollout, inventory).unwrap_or_default(),
+                inventory,
+            )
+        };
+        let before = roster();
+        let outdated: Vec<_> = before
+            .in_phase(Phase::New)
+            .filter(|entry| {
+                entry
+                    .replacement
+                    .as_ref()
+                    .is_none_or(|replacement| !before.has_handed_down(replacement))
+            })
+            .map(|entry| self.provide(&before, entry))
+            .collect();
+        // An old view could bring back the replacement of a node that is done.
+        if !outdated.is_empty() && !is_current(&inventory.rollouts, rollout).await? {
+            return Ok(Next::OnChange);
+        }
+        let outcomes: Vec<_> = stream::iter(outdated).buffered(CONCURRENCY).collect().await;
+        let (mut trouble, mut failure) = (None, None);
+        for outcome in outcomes {
+            match outcome {
+                Ok(obstacle) => trouble = trouble.or(obstacle),
+                Err(error) if error.is_conflict() => return Err(error.into()),
+                Err(error) => {
+                    trouble =
+                        trouble.or_else(|| Some(Trouble::of(summary::ERROR_CREATING, &error)));
+                    failure = Some(error);
+                }
+            }
+        }
+        self.write(summary::progress(
+            rollout,
+            &roster(),
+            trouble.as_ref(),
+            now,
+        )?)
+        .await?;
+        failure.map_or(Ok(Next::OnChange), |error| Err(error.into()))
+    }
+
+    async fn provide(&self, roster: &Roster, entry: &Entry) -> kube::Result<Option<Trouble>> {
+        let replacements = &self.inventory.replacements;
+        if let Some(replacement) = &entry.replacement {
+            replacements
+                .patch(replacement, |replacement| {
+                    replacement.spec.procedure = roster.procedure.clone();
+                })
+                .await?;
+            return Ok(None);
+        }
+        let node = &entry.selected;
+        let key = Key::cluster(replacement_name(self.rollout, node));
+        if let Some(other) = replacements.get(&key) {
+            let is_ours = other.node_uid() == Some(&node.uid)
+                && other.spec.node_name == node.name
+                && owner::<NodeRollout>(&*other)
+                    .is_some_and(|owner| owner.uid == uid(self.rollout));
+            let message = format!(
+                "the name {key} is taken by a NodeReplacement that isn't this rollout's: delete it"
+            );
+            return Ok((!is_ours).then(|| Trouble::lasting(summary::ERROR_CREATING, message)));
+        }
+        let spec = NodeReplacementSpec::builder()
+            .node_name(&node.name)
+            .node_uid(&node.uid)
+            .replacement(ReplacementSpec::builder().priority(node.priority).build())
+            .procedure(roster.procedure.clone());
+        let mut replacement = NodeReplacement::new(&key.name, spec.build());
+        replacement.metadata.owner_references = self
+            .rollout
+            .controller_owner_ref(&())
+            .map(|owner| vec![owner]);
+        replacements.create(&key, &replacement).await.map(|_| None)
+    }
+
+    async fn retire(&self) -> Result<Next, Error> {
+        let Self {
+            inventory,
+            rollout,
+            now,
+        } = *self;
+        let status = summary::completed(rollout, now)?;
+        if rollout.status.as_ref() != Some(&status) {
+            self.write(status).await?;
+        } else if is_held(rollout) {
+            set_held(&inventory.rollouts, rollout, false).await?;
+        } else if let Some(expiry) = summary::expiry(rollout) {
+            if now < expiry {
+                return Ok(Next::After(until(expiry, now)));
+            }
+            inventory
+                .rollouts
+                .delete(rollout, PropagationPolicy::Background)
+                .await?;
+        }
+        Ok(Next::OnChange)
+    }
+
+    /// Deletes the replacements, each of which undoes its own work, and waits for them.
+    async fn abort(&self) -> kube::Result<()> {
+        let Self {
+            inventory, rollout, ..
+        } = *self;
+        // With `--cascade=orphan` the garbage collector first sets the replacements free.
+        if !is_held(rollout)
+            || rollout
+                .finalizers()
+                .iter()
+                .any(|finalizer| finalizer == "orphan")
+        {
+            return Ok(());
+        }
+        let owned = || inventory.replacements_by_owner.get(uid(rollout));
+        if owned().is_empty() {
+            inventory.catch_up(&inventory.replacements).await?;
+        }
+        let mut doomed = owned();
+        if doomed.is_empty() {
+            return set_held(&inventory.rollouts, rollout, false).await;
+        }
+        doomed.retain(|replacement| !is_deleting(&**replacement));
+        doomed.sort_by_key(|replacement| replacement.phase() != Phase::InProgress);
+        let deletions: Vec<_> = doomed
+            .iter()
+            .map(|replacement| {
+                inventory
+                    .replacements
+                    .delete(replacement, PropagationPolicy::Background)
+            })
+            .collect();
+        let outcomes: Vec<_> = stream::iter(deletions)
+            .buffered(CONCURRENCY)
+            .collect()
+            .await;
+        outcomes.into_iter().collect()
+    }
+
+    async fn write(&self, next: NodeRolloutStatus) -> Result<(), Error> {
+        let after = next.conditions.clone();
+        StatusWriter::for_cache(&self.inventory.rollouts)
+            .compare_and_swap(self.rollout, |status| *status = next)
+            .await?;
+        announce(
+            &self.inventory.events,
+            self.rollout,
+            self.rollout.conditions(),
+            &after,
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,204 @@
+//! The status of a rollout, from what was observed. No I/O.
+
+use k8s_openapi::jiff::Timestamp;
+use windlass_api::navarchos::{NodeRollout, NodeRolloutStatus, Phase, SelectedNode};
+use windlass_runtime::ErrorExt;
+
+use crate::{
+    controller::{
+        roster::{Entry, Roster},
+        verdict::{Verdict, seconds_after},
+    },
+    status::{Finding, Merge, RolloutResult, WrittenOnce},
+    text::listing,
+};
+
+pub(super) const ERROR_CREATING: &str = "ErrorCreatingNodeReplacements";
+
+/// Navarchos's 48 hours.
+const DEFAULT_TTL_SECONDS: u32 = 172_800;
+
+type Merged = Result<NodeRolloutStatus, WrittenOnce>;
+
+/// Why the replacements aren't all there.
+pub(super) struct Trouble(Verdict);
+
+impl Trouble {
+    pub(super) fn lasting(reason: &str, message: String) -> Self {
+        Self(Verdict::stalled(reason, message))
+    }
+
+    pub(super) fn of(reason: &str, error: &kube::Error) -> Self {
+        Self(Verdict::waiting(reason, error.describe()).stalled_if(error.is_refusal()))
+    }
+
+    fn finding(&self) -> Finding {
+        Finding::reason(&self.0.reason).with_error(&self.0.message)
+    }
+}
+
+pub(super) fn unresolved(rollout: &NodeRollout, trouble: &Trouble, now: Timestamp) -> Merged {
+    let result = RolloutResult {
+        created: Some(trouble.finding()),
+        ..RolloutResult::default()
+    };
+    merge(rollout, &result, &trouble.0, now)
+}
+
+pub(super) fn resolved(
+    rollout: &NodeRollout,
+    selected: Vec<SelectedNode>,
+    now: Timestamp,
+) -> Merged {
+    let names = selected.iter().map(|node| node.name.clone()).collect();
+    let result = RolloutResult {
+        replacements_created: Some(names),
+        ..RolloutResult::default()
+    };
+    let mut status = merge(
+        rollout,
+        &result,
+        &Verdict::waiting("Progressing", "creating the replacements"),
+        now,
+    )?;
+    status.selected_nodes = selected;
+    Ok(status)
+}
+
+pub(super) fn progress(
+    rollout: &NodeRollout,
+    roster: &Roster,
+    trouble: Option<&Trouble>,
+    now: Timestamp,
+) -> Merged {
+    let mut done: Vec<_> = roster.in_phase(Phase::Completed).collect();
+    done.sort_by_key(|entry| {
+        entry
+            .replacement
+            .as_ref()
+            .and_then(|done| done.status.as_ref()?.completion_timestamp.as_ref())
+    });
+    let tally = format!(
+        "{} of {} nodes are completed",
+        done.len(),
+        roster.entries.len()
+    );
+    let mut result = RolloutResult {
+        phase: trouble.is_none().then_some(Phase::InProgress),
+        replacements_completed: done
+            .iter()
+            .map(|entry| entry.selected.name.clone())
+            .collect(),
+        created: Some(trouble.map_or_else(
+            || Finding::reason("CreatedNodeReplacements"),
+            Trouble::finding,
+        )),
+        in_progress: Some(Finding::reason("StillProgressing")),
+        ..RolloutResult::default()
+    };
+
+    let verdict = if done.len() == roster.entries.len() {
+        result.phase = Some(Phase::Completed);
+        result.completion_timestamp = Some(now);
+        result.in_progress = Some(Finding::reason("ReplacementsCompleted").with_error(&tally));
+        Verdict::done("Completed", tally)
+    } else if roster.has_stopped() {
+        let names = listing(
+            roster
+                .in_phase(Phase::Failed)
+                .map(|entry| &entry.selected.name),
+        );
+        let causes = listing(roster.in_phase(Phase::Failed).map(account));
+        result.phase = Some(Phase::Failed);
+        result.in_progress = Some(
+            Finding::reason("ReplacementsFailed").with_error(format!("failed nodes: {names}")),
+        );
+        Verdict::stalled(
+            "NodesFailed",
+            format!(
+                "failed nodes: {names}. Delete a node's NodeReplacement to try it again. {causes}"
+            ),
+        )
+    } else if let Some(trouble) = trouble {
+        trouble.0.clone()
+    } else {
+        under_way(roster, &tally)
+    };
+    merge(rollout, &result, &verdict, now)
+}
+
+fn under_way(roster: &Roster, tally: &str) -> Verdict {
+    let running: Vec<_> = roster.in_phase(Phase::InProgress).collect();
+    let mut stalled = roster
+        .entries
+        .iter()
+        .filter_map(|entry| Some((entry, verdict_of(entry).filter(Verdict::is_stalled)?)));
+    if let Some((entry, verdict)) = stalled.find(|(entry, _)| entry.phase != Phase::Failed) {
+        Verdict::stalled(&verdict.reason, format!("{tally}; {}", account(entry)))
+    } else if !running.is_empty() {
+        Verdict::waiting(
+            "Progressing",
+            format!("{tally}; {}", listing(running.into_iter().map(account))),
+        )
+    } else if let Some(halt) = roster.halt().map(|hold| hold.verdict()) {
+        Verdict::waiting(&halt.reason, format!("{tally}; {}", halt.message))
+    } else {
+        let next = roster
+            .in_phase(Phase::New)
+            .next()
+            .map(account)
+            .unwrap_or_default();
+        Verdict::waiting("Progressing", format!("{tally}; {next}"))
+    }
+}
+
+fn verdict_of(entry: &Entry) -> Option<Verdict> {
+    Verdict::read(entry.replacement.as_ref()?.conditions())
+}
+
+/// A node and how it stands.
+fn account(entry: &Entry) -> String {
+    let node = &entry.selected.name;
+    match verdict_of(entry) {
+        // Its message changes with every pod that leaves, and a rollout's status can be large.
+        Some(verdict) if verdict.reason == "Draining" => format!("{node}: draining"),
+        Some(verdict) => format!("{node}: {}", verdict.message),
+        None => format!("{node} is next"),
+    }
+}
+
+/// For a rollout that is completed, but was edited since or was completed by Navarchos.
+pub(super) fn completed(rollout: &NodeRollout, now: Timestamp) -> Merged {
+    let verdict = Verdict::read(rollout.conditions())
+        .unwrap_or_else(|| Verdict::done("Completed", "all nodes are completed"));
+    merge(rollout, &RolloutResult::default(), &verdict, now)
+}
+
+/// When a completed rollout is deleted, if ever.
+pub(super) fn expiry(rollout: &NodeRollout) -> Option<Timestamp> {
+    let is_generated = rollout
+        .metadata
+        .generate_name
+        .as_ref()
+        .is_some_and(|prefix| !prefix.is_empty());
+    let ttl = rollout
+        .spec
+        .ttl_seconds_after_finished
+        .or(is_generated.then_some(DEFAULT_TTL_SECONDS))?;
+    Some(seconds_after(
+        rollout.status.as_ref()?.completion_timestamp.as_ref()?.0,
+        ttl,
+    ))
+}
+
+fn merge(
+    rollout: &NodeRollout,
+    result: &RolloutResult,
+    verdict: &Verdict,
+    now: Timestamp,
+) -> Merged {
+    let mut status = result.merge(&rollout.status.clone().unwrap_or_default(), now)?;
+    status.observed_generation = rollout.metadata.generation.unwrap_or_default();
+    verdict.write(&mut status.conditions, rollout.metadata.generation, now);
+    Ok(status)
+}

@@ -1,0 +1,194 @@
+//! The nodes of one rollout, and where each stands. A lone replacement is a roster of one.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
+use serde_json::{Map, Value, json};
+use windlass_api::{
+    child_name, fingerprint,
+    navarchos::{NodeReplacement, NodeRollout, Phase, Procedure, SelectedNode},
+};
+use windlass_conditions::{Status, status_of};
+
+use super::{Inventory, inventory::owner, schedule::Hold};
+use crate::objects::{is_deleting, uid};
+
+pub(super) struct Roster {
+    pub(super) procedure: Procedure,
+    pub(super) entries: Vec<Entry>,
+    /// How many of its nodes may be in progress.
+    pub(super) limit: usize,
+    /// What keeps all of its nodes from starting, apart from what the entries show.
+    obstacle: Option<Hold>,
+}
+
+pub(super) struct Entry {
+    pub(super) selected: SelectedNode,
+    pub(super) replacement: Option<Arc<NodeReplacement>>,
+    pub(super) node: Option<Arc<Node>>,
+    pub(super) phase: Phase,
+}
+
+impl Roster {
+    pub(super) fn of(
+        rollout: &NodeRollout,
+        selected: Vec<SelectedNode>,
+        inventory: &Inventory,
+    ) -> Self {
+        let owned = inventory.replacements_by_owner.get(uid(rollout));
+        let owned: HashMap<_, _> = owned
+            .into_iter()
+            .map(|replacement| (replacement.name_any(), replacement))
+            .collect();
+        let completed: HashSet<_> = rollout
+            .status
+            .iter()
+            .flat_map(|status| &status.replacements_completed)
+            .collect();
+        let entry = |selected: SelectedNode| {
+            // Anyone can write an owner reference, so it must be for the very node too.
+            let replacement = owned
+                .get(&replacement_name(rollout, &selected))
+                .cloned()
+                .filter(|replacement| {
+                    replacement.spec.node_name == selected.name
+                        && replacement.node_uid() == Some(&selected.uid)
+                });
+            Entry {
+                phase: match &replacement {
+                    _ if completed.contains(&selected.name) || selected.uid.is_empty() => {
+                        Phase::Completed
+                    }
+                    Some(replacement) => replacement.phase(),
+                    None => Phase::New,
+                },
+                node: inventory.node(&selected.name, &selected.uid),
+                replacement,
+                selected,
+            }
+        };
+        let is_incomplete = status_of(rollout.conditions(), NodeRollout::REPLACEMENTS_CREATED)
+            == Some(Status::False);
+        Self {
+            procedure: without_nulls(&rollout.spec.procedure),
+            limit: rollout.spec.procedure.max_unavailable.of(selected.len()),
+            entries: selected.into_iter().map(entry).collect(),
+            obstacle: if is_deleting(rollout) {
+                Some(Hold::Abandoned)
+            } else {
+                is_incomplete.then_some(Hold::Incomplete)
+            },
+        }
+    }
+
+    /// For a replacement that is in no rollout's roster, once it is known which node it means.
+    pub(super) fn alone(
+        replacement: Arc<NodeReplacement>,
+        cluster_size: usize,
+        inventory: &Inventory,
+    ) -> Option<Self> {
+        let (spec, node_uid) = (&replacement.spec, replacement.node_uid()?);
+        let is_stray = owner::<NodeRollout>(&*replacement).is_some() || is_deleting(&*replacement);
+        Some(Self {
+            procedure: without_nulls(&spec.procedure),
+            limit: spec.procedure.max_unavailable.of(cluster_size),
+            obstacle: is_stray.then_some(Hold::Abandoned),
+            entries: vec![Entry {
+                selected: SelectedNode::builder()
+                    .name(&spec.node_name)
+                    .uid(node_uid)
+                    .priority(spec.replacement.priority)
+                    .build(),
+                node: inventory.node(&spec.node_name, node_uid),
+                phase: replacement.phase(),
+                replacement: Some(replacement),
+            }],
+        })
+    }
+
+    pub(super) fn in_phase(&self, phase: Phase) -> impl Iterator<Item = &Entry> {
+        self.entries
+            .iter()
+            .filter(move |entry| entry.phase == phase)
+    }
+
+    pub(super) fn has_stopped(&self) -> bool {
+        self.in_phase(Phase::Failed).next().is_some()
+    }
+
+    /// Why none of its nodes may start. Such a roster holds up no other by its priorities.
+    pub(super) fn halt(&self) -> Option<Hold> {
+        if self.obstacle.is_some() {
+            self.obstacle.clone()
+        } else if self.has_stopped() {
+            Some(Hold::Stopped)
+        } else {
+            self.procedure.paused.then_some(Hold::Paused)
+        }
+    }
+
+    /// Whether the replacement has the rollout's latest settings.
+    pub(super) fn has_handed_down(&self, replacement: &NodeReplacement) -> bool {
+        let theirs = &replacement.spec.procedure;
+        *theirs == self.procedure || without_nulls(theirs) == self.procedure
+    }
+}
+
+/// The nodes that the rollout was resolved to, if it has been.
+pub(super) fn resolved(rollout: &NodeRollout, inventory: &Inventory) -> Option<Vec<SelectedNode>> {
+    let status = rollout.status.as_ref()?;
+    if !status.selected_nodes.is_empty() {
+        return Some(status.selected_nodes.clone());
+    }
+    // Navarchos began this rollout. Its replacements say which nodes were meant; without one, a
+    // name might be a namesake's by now, so it gets no UID and counts as gone.
+    let names = status.replacements_created.as_ref()?;
+    let owned = inventory.replacements_by_owner.get(uid(rollout));
+    let inherit = |name: &String| {
+        let replacement = owned
+            .iter()
+            .find(|replacement| replacement.spec.node_name == *name);
+        SelectedNode::builder()
+            .name(name)
+            .uid(
+                replacement
+                    .and_then(|replacement| replacement.node_uid())
+                    .unwrap_or_default(),
+            )
+            .priority(replacement.map_or(0, |replacement| replacement.spec.replacement.priority))
+            .maybe_replacement(replacement.map(|replacement| replacement.name_any()))
+            .build()
+    };
+    Some(names.iter().map(inherit).collect())
+}
+
+/// The same for every attempt, so that no crash or stale cache can make a second replacement.
+pub(super) fn replacement_name(rollout: &NodeRollout, node: &SelectedNode) -> String {
+    let derived = || {
+        child_name(
+            &node.name,
+            &fingerprint(json!([uid(rollout), node.uid]))[..10],
+        )
+    };
+    node.replacement.clone().unwrap_or_else(derived)
+}
+
+/// A merge patch can't set a null, so a template with one could never be handed down exactly.
+fn without_nulls(procedure: &Procedure) -> Procedure {
+    fn strip(fields: &mut Map<String, Value>) {
+        fields.retain(|_, value| !value.is_null());
+        fields
+            .values_mut()
+            .filter_map(Value::as_object_mut)
+            .for_each(strip);
+    }
+    let mut procedure = procedure.clone();
+    if let Some(after_drain) = &mut procedure.after_drain {
+        strip(&mut after_drain.job_template.spec);
+    }
+    procedure
+}

@@ -1,0 +1,300 @@
+//! Drains one node, as `kubectl drain` does. It needs none of our resources.
+//!
+//! Call [`Drain::run`] to wait for the end, or [`Drain::advance`] from a reconciler. The connection
+//! needs the rights of [`rules`].
+
+mod budget;
+mod eviction;
+mod filter;
+mod progress;
+mod record;
+mod run;
+
+use std::{collections::HashMap, time::Duration};
+
+use futures::{StreamExt, stream};
+use k8s_openapi::{
+    api::{
+        core::v1::{Node, Pod},
+        policy::v1::PodDisruptionBudget,
+        rbac::v1::PolicyRule,
+    },
+    jiff::Timestamp,
+};
+use kube::{
+    Api, ResourceExt,
+    api::{ListParams, Patch, PatchParams},
+    core::Selector,
+};
+use serde_json::json;
+use windlass_runtime::{Connection, ErrorExt, rule};
+
+use self::eviction::{Attempt, Circumstances};
+pub use self::{
+    filter::{Exemption, Objection, Treatment},
+    progress::{Outcome, PodRef, Progress, Wait},
+    record::{Record, Target},
+};
+use crate::objects::{is_cordoned, uid};
+
+/// How many evictions are in flight at once.
+const CONCURRENCY: usize = 32;
+
+/// Which pods a drain evicts, and how. The defaults refuse to lose anything.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// How long the pods have to leave. The default is 15 minutes.
+    pub timeout: Duration,
+    /// How long each pod has to stop, in place of its own grace period.
+    pub grace_period_seconds: Option<u32>,
+    /// Evict pods with `emptyDir` volumes, whose data is lost.
+    pub delete_empty_dir_data: bool,
+    /// Evict pods without a controller, which nothing recreates.
+    pub force: bool,
+    /// Pods that are left to finish by themselves, within the timeout.
+    pub wait_for: Option<Selector>,
+    /// Pods that are left alone. This beats `wait_for`.
+    pub ignore: Option<Selector>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            timeout: Duration::from_mins(15),
+            grace_period_seconds: None,
+            delete_empty_dir_data: false,
+            force: false,
+            wait_for: None,
+            ignore: None,
+        }
+    }
+}
+
+/// Why a drain didn't get to its end.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The node is deleted. Another may have its name, and is left alone.
+    #[error("node {0} is gone")]
+    NodeGone(String),
+    /// A request failed. A failed eviction is no error: it shows in the [`Progress`].
+    #[error("can't {action}")]
+    #[non_exhaustive]
+    Request {
+        /// What was tried.
+        action: &'static str,
+        /// What went wrong.
+        source: kube::Error,
+    },
+    /// [`Drain::run`] ended with [`Outcome::Refused`] or [`Outcome::TimedOut`].
+    #[error("{0}")]
+    Unfinished(Box<Progress>),
+}
+
+fn failed_to(action: &'static str) -> impl Fn(kube::Error) -> Error {
+    move |source| Error::Request { action, source }
+}
+
+/// The rights that a drain uses, in every namespace.
+pub fn rules() -> Vec<PolicyRule> {
+    vec![
+        rule("", &["nodes"], &["get", "list", "watch", "patch"]),
+        rule("", &["pods"], &["list", "watch"]),
+        rule("", &["pods/eviction"], &["create"]),
+        rule("policy", &["poddisruptionbudgets"], &["list", "watch"]),
+    ]
+}
+
+/// The drain of one node. It only ever evicts: no pod is deleted past its budget.
+///
+/// Keep it between calls, so that a refused eviction is sent again only when that can help. To
+/// outlive a restart, store its [`record`](Self::record) and [resume](Self::resuming) from that.
+#[derive(Debug)]
+pub struct Drain {
+    connection: Connection,
+    node: String,
+    node_uid: String,
+    options: Options,
+    record: Option<Record>,
+    /// The last eviction of each pod, by UID.
+    attempts: HashMap<String, Attempt>,
+    /// The evictions that the last observation found worth sending.
+    due: Vec<(PodRef, Circumstances)>,
+}
+
+impl Drain {
+    /// A drain of this very node, never of a namesake. Nothing is sent.
+    pub fn new(connection: &Connection, node: &Node, options: Options) -> Self {
+        Self {
+            connection: connection.clone(),
+            node: node.name_any(),
+            node_uid: uid(node).to_owned(),
+            options,
+            record: None,
+            attempts: HashMap::new(),
+            due: Vec::new(),
+        }
+    }
+
+    /// Goes on from the record of an earlier drain of the node.
+    #[must_use]
+    pub fn resuming(mut self, record: Record) -> Self {
+        self.record = Some(record);
+        self
+    }
+
+    /// What the drain must remember, once it has looked at the node.
+    pub fn record(&self) -> Option<&Record> {
+        self.record.as_ref()
+    }
+
+    /// Cordons the node, reads its pods, and sends the evictions that are due. It waits for nothing.
+    ///
+    /// Call it again when a pod of the node or a budget changes, and after [`Progress::recheck_after`].
+    ///
+    /// # Errors
+    /// If the node is gone, or it or its pods can't be read, or it can't be cordoned.
+    pub async fn advance(&mut self) -> Result<Progress, Error> {
+        self.cordon().await?;
+        let (client, everything) = (self.connection.client(), ListParams::default());
+        let pods = list_pods(&self.connection, &self.node)
+            .await
+            .map_err(failed_to("list the node's pods"))?;
+        let budgets = Api::<PodDisruptionBudget>::all(client)
+            .list(&everything)
+            .await;
+        let budgets = budgets.map_err(failed_to("list the disruption budgets"))?;
+        let (pods, budgets) = (Vec::from_iter(&pods), Vec::from_iter(&budgets));
+        Ok(self.advance_on(&pods, &budgets).await)
+    }
+
+    /// The first half of [`advance`](Self::advance), for a caller with caches: takes in the pods of
+    /// the cordoned node and the budgets of their namespaces. It does no I/O.
+    ///
+    /// Store the [`record`](Self::record) before you [`evict`](Self::evict). Give it pods fresh from
+    /// the server the first time, and again before you believe [`Outcome::Drained`].
+    pub fn observe(
+        &mut self,
+        pods: &[&Pod],
+        budgets: &[&PodDisruptionBudget],
+        now: Timestamp,
+    ) -> Progress {
+        let is_first_look = self.record.is_none();
+        let record = self
+            .record
+            .get_or_insert_with(|| Record::new(now, Vec::new()));
+        let mut progress = record.take_in(pods, &self.options, is_first_look);
+        let deadline = record
+            .started_at
+            .checked_add(self.options.timeout)
+            .unwrap_or(Timestamp::MAX);
+
+        self.due.clear();
+        let mut wake = deadline;
+        for (pod, wait) in progress
+            .waiting
+            .iter_mut()
+            .filter(|(_, wait)| *wait == Wait::Due)
+        {
+            let Some(live) = pods.iter().find(|live| uid(**live) == pod.uid) else {
+                continue;
+            };
+            let circumstances = Circumstances::of(live, budgets);
+            let attempt = self.attempts.get(&pod.uid);
+            if let Some(attempt) = attempt {
+                *wait = attempt.wait(&circumstances);
+                wake = wake.min(attempt.retry_at().unwrap_or(deadline));
+            }
+            if attempt.is_none_or(|attempt| attempt.is_worth_repeating(&circumstances, now)) {
+                self.due.push((pod.clone(), circumstances));
+            }
+        }
+
+        progress.outcome = if !progress.refused.is_empty() {
+            Outcome::Refused
+        } else if progress.waiting.is_empty() {
+            Outcome::Drained
+        } else if now >= deadline {
+            Outcome::TimedOut
+        } else {
+            progress.recheck_after = Some(now.duration_until(wake).try_into().unwrap_or_default());
+            return progress;
+        };
+        self.due.clear();
+        progress
+    }
+
+    /// The second half of [`advance`](Self::advance): sends the evictions that the last
+    /// [`observe`](Self::observe) found due, concurrently. Returns whether there were any:
+    /// if so, observe again to see the answers.
+    pub async fn evict(&mut self) -> bool {
+        let (client, grace) = (
+            self.connection.no_retry_client(),
+            self.options.grace_period_seconds,
+        );
+        let answers: Vec<_> = stream::iter(std::mem::take(&mut self.due))
+            .map(|(pod, circumstances)| {
+                let client = client.clone();
+                async move {
+                    (
+                        eviction::send(client, &pod, grace).await,
+                        pod,
+                        circumstances,
+                    )
+                }
+            })
+            .buffer_unordered(CONCURRENCY)
+            .collect()
+            .await;
+        let has_sent = !answers.is_empty();
+        for (answer, pod, circumstances) in answers {
+            let earlier = self.attempts.get(&pod.uid);
+            let attempt = Attempt::new(&answer, circumstances, earlier, Timestamp::now());
+            self.attempts.insert(pod.uid, attempt);
+        }
+        has_sent
+    }
+
+    async fn advance_on(&mut self, pods: &[&Pod], budgets: &[&PodDisruptionBudget]) -> Progress {
+        self.observe(pods, budgets, Timestamp::now());
+        self.evict().await;
+        self.observe(pods, budgets, Timestamp::now())
+    }
+
+    async fn cordon(&self) -> Result<(), Error> {
+        let nodes = Api::<Node>::all(self.connection.client());
+        let gone = || Error::NodeGone(self.node.clone());
+        let node = nodes
+            .get_opt(&self.node)
+            .await
+            .map_err(failed_to("read the node"))?;
+        if is_cordoned(
+            &node
+                .filter(|node| uid(node) == self.node_uid)
+                .ok_or_else(gone)?,
+        ) {
+            return Ok(());
+        }
+        // The UID is immutable, so a namesake refuses this.
+        let patch =
+            json!({ "metadata": { "uid": self.node_uid }, "spec": { "unschedulable": true } });
+        match nodes
+            .patch(&self.node, &PatchParams::default(), &Patch::Merge(patch))
+            .await
+        {
+            Err(error) if error.is_not_found() => Err(gone()),
+            outcome => outcome.map(drop).map_err(failed_to("cordon the node")),
+        }
+    }
+}
+
+fn on_node(node: &str) -> String {
+    format!("spec.nodeName={node}")
+}
+
+/// The pods of a node, fresh from the server.
+pub(crate) async fn list_pods(connection: &Connection, node: &str) -> kube::Result<Vec<Pod>> {
+    let params = ListParams::default().fields(&on_node(node));
+    Ok(Api::all(connection.client()).list(&params).await?.items)
+}

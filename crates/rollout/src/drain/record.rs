@@ -1,0 +1,115 @@
+//! What a drain must remember, since the pods that it evicted can't tell it.
+
+use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Exemption, Options, PodRef, Progress, Treatment, Wait, filter::tolerates_cordon};
+use crate::objects::{controller, has_finished, is_deleting, uid};
+
+/// After this many late pods of one controller, evicting more would only churn them.
+const MOST_RETURNS: usize = 10;
+
+/// What a drain must remember across a restart.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Record {
+    /// When the drain began. The timeout counts from here.
+    pub started_at: Timestamp,
+    /// The pods that are evicted, or are to be.
+    pub targets: Vec<Target>,
+}
+
+/// A pod that a drain evicts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Target {
+    /// The pod.
+    pub pod: PodRef,
+    /// The UID of its controller.
+    pub controller: Option<String>,
+    /// Whether its replacement may come back to the cordoned node.
+    pub tolerates_cordon: bool,
+    /// Whether it arrived after the drain began.
+    pub late: bool,
+}
+
+impl Target {
+    fn of(pod: &Pod, late: bool) -> Self {
+        Self {
+            pod: PodRef::of(pod),
+            controller: controller(pod).map(|owner| owner.uid.clone()),
+            tolerates_cordon: tolerates_cordon(pod) && !has_finished(pod),
+            late,
+        }
+    }
+
+    /// Whether the one could be the other's replacement.
+    fn is_akin(&self, other: &Self) -> bool {
+        self.controller == other.controller
+            && self.pod.namespace == other.pod.namespace
+            && (self.controller.is_some() || self.pod.name == other.pod.name)
+    }
+}
+
+impl Record {
+    pub(crate) fn new(started_at: Timestamp, targets: Vec<Target>) -> Self {
+        Self {
+            started_at,
+            targets,
+        }
+    }
+
+    /// Sorts the node's pods, and adds the new targets. A pod that is to be evicted comes out as due.
+    pub(super) fn take_in(
+        &mut self,
+        pods: &[&Pod],
+        options: &Options,
+        is_first_look: bool,
+    ) -> Progress {
+        let mut pods = pods.to_vec();
+        pods.sort_by_key(|pod| (&pod.metadata.namespace, &pod.metadata.name));
+        let mut progress = Progress::default();
+        let mut new = Vec::new();
+        for &pod in &pods {
+            let target = Target::of(pod, !is_first_look);
+            let is_known = self.targets.iter().any(|known| known.pod == target.pod);
+            let kin = || {
+                self.targets
+                    .iter()
+                    .filter(|known| !is_known && known.is_akin(&target))
+            };
+            let wait = match options.treatment(pod) {
+                Treatment::Ignore(why) => {
+                    progress.ignored.push((target.pod, why));
+                    continue;
+                }
+                _ if target.tolerates_cordon && kin().any(|known| known.tolerates_cordon) => {
+                    progress.ignored.push((target.pod, Exemption::CameBack));
+                    continue;
+                }
+                Treatment::Refuse(why) => {
+                    progress.refused.push((target.pod, why));
+                    continue;
+                }
+                _ if kin().filter(|known| known.late).count() >= MOST_RETURNS => {
+                    progress.waiting.push((target.pod, Wait::KeepsComingBack));
+                    continue;
+                }
+                Treatment::LetFinish => Wait::Finishing,
+                Treatment::Evict if is_deleting(pod) => Wait::Terminating,
+                Treatment::Evict => Wait::Due,
+            };
+            progress.waiting.push((target.pod.clone(), wait));
+            new.extend((!is_known).then_some(target));
+        }
+        self.targets.extend(new);
+        let targets = self.targets.iter().map(|target| &target.pod);
+        progress.drained = targets
+            .filter(|target| pods.iter().all(|pod| uid(*pod) != target.uid))
+            .cloned()
+            .collect();
+        progress
+    }
+}

@@ -1,0 +1,102 @@
+//! From a rollout's spec to its nodes, and to the settings of their drains.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, HashSet},
+    time::Duration,
+};
+
+use k8s_openapi::api::core::v1::Node;
+use kube::{
+    ResourceExt,
+    core::{ParseExpressionError, Selector, SelectorExt},
+};
+use windlass_api::navarchos::{DrainSpec, NodeRolloutSpec, SelectedNode};
+
+use crate::{drain, objects::uid, text::listing};
+
+/// Why a rollout has no nodes.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SelectionError {
+    /// These names are in `nodeNames`, and no node has them.
+    #[error("spec.nodeNames: there is no node named {}", listing(.0))]
+    UnknownNames(Vec<String>),
+    /// Nothing matches.
+    #[error("no node matches spec.nodeSelectors or spec.nodeNames")]
+    NoMatch,
+    /// The selector at this position is empty, and `allNodes` isn't set.
+    #[error(
+        "spec.nodeSelectors[{0}] is empty, and selects every node: set spec.allNodes to true if you mean that"
+    )]
+    EmptySelector(usize),
+    /// The selector at this position is malformed.
+    #[error("spec.nodeSelectors[{0}] is malformed")]
+    BadSelector(usize, #[source] ParseExpressionError),
+}
+
+/// The nodes that the spec selects, each once, by priority and then by name.
+pub(crate) fn select(
+    spec: &NodeRolloutSpec,
+    nodes: &[&Node],
+) -> Result<Vec<SelectedNode>, SelectionError> {
+    let mut selectors = Vec::new();
+    for (position, entry) in spec.node_selectors.iter().enumerate() {
+        let selector = Selector::try_from(entry.selector.clone())
+            .map_err(|error| SelectionError::BadSelector(position, error))?;
+        if selector.selects_all() && !spec.all_nodes {
+            return Err(SelectionError::EmptySelector(position));
+        }
+        selectors.push((selector, entry.replacement.priority));
+    }
+    if spec.all_nodes && selectors.is_empty() && spec.node_names.is_empty() {
+        selectors.push((Selector::default(), 0));
+    }
+
+    let mut named = BTreeMap::new();
+    for entry in &spec.node_names {
+        let priority = named.entry(entry.name.clone()).or_insert(i64::MIN);
+        *priority = entry.replacement.priority.max(*priority);
+    }
+    let known: HashSet<_> = nodes.iter().map(|node| node.name_any()).collect();
+    let unknown: BTreeSet<_> = named
+        .keys()
+        .filter(|name| !known.contains(*name))
+        .cloned()
+        .collect();
+    if !unknown.is_empty() {
+        return Err(SelectionError::UnknownNames(unknown.into_iter().collect()));
+    }
+
+    let choose = |node: &&Node| {
+        let matching = selectors
+            .iter()
+            .filter(|(selector, _)| selector.matches(node.labels()));
+        let priority = named
+            .get(&node.name_any())
+            .or_else(|| matching.map(|(_, priority)| priority).max())?;
+        Some(
+            SelectedNode::builder()
+                .name(node.name_any())
+                .uid(uid(*node))
+                .priority(*priority)
+                .build(),
+        )
+    };
+    let mut selected: Vec<_> = nodes.iter().filter_map(choose).collect();
+    selected.sort_by_cached_key(|node| (Reverse(node.priority), node.name.clone()));
+    if selected.is_empty() {
+        Err(SelectionError::NoMatch)
+    } else {
+        Ok(selected)
+    }
+}
+
+pub(crate) fn drain_options(spec: &DrainSpec) -> drain::Options {
+    drain::Options {
+        timeout: Duration::from_secs(spec.timeout_seconds.into()),
+        grace_period_seconds: spec.grace_period_seconds,
+        delete_empty_dir_data: spec.delete_empty_dir_data,
+        force: spec.force,
+        ..drain::Options::default()
+    }
+}

@@ -1,0 +1,252 @@
+//! The Job on the drained node, and the reboot.
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{ResourceExt, api::ListParams};
+use serde_json::{Value, json};
+use windlass_api::navarchos::Phase;
+use windlass_rollout::marks;
+use windlass_testkit::{wait_for_list, wait_gone};
+
+use crate::{
+    lab::{Lab, delete, merge},
+    workloads::{is_ready, overlaid, sim},
+};
+
+async fn running_pod(lab: &Lab) -> Result<Pod> {
+    let is_the_jobs = |pod: &Pod| pod.name_any().starts_with("after-drain") && is_ready(pod);
+    Ok(
+        wait_for_list(&lab.pods, |pods| pods.iter().any(is_the_jobs))
+            .await?
+            .into_iter()
+            .find(is_the_jobs)
+            .unwrap(),
+    )
+}
+
+async fn roll(lab: &Lab, pod: &Value, extra: &Value) -> Result<()> {
+    lab.roll(
+        "r",
+        json!({ "uncordon": true, "afterDrain": overlaid(lab.after_drain(pod), extra) }),
+    )
+    .await
+}
+
+#[tokio::test]
+async fn the_job_runs_on_the_drained_node_and_is_not_evicted() -> Result<()> {
+    let lab = Lab::new(&["a"]).await?;
+    lab.pod("web", "a", &json!({})).await?;
+    let init = json!({ "spec": { "initContainers": [{ "name": "init", "image": "busybox", "env": [{ "name": "A", "value": "b" }] }] } });
+    roll(
+        &lab,
+        &overlaid(sim("run-time", "forever"), &init),
+        &json!({}),
+    )
+    .await?;
+
+    let pod = running_pod(&lab).await?;
+    let (spec, variable) = (
+        json!(pod.spec),
+        json!({ "name": "NODE_NAME", "value": lab.n("a") }),
+    );
+    assert_eq!(
+        (&spec["nodeName"], &spec["tolerations"]),
+        (&json!(lab.n("a")), &json!([{ "operator": "Exists" }]))
+    );
+    assert_eq!(spec["containers"][0]["env"], json!([variable]));
+    assert_eq!(
+        spec["initContainers"][0]["env"],
+        json!([variable, { "name": "A", "value": "b" }])
+    );
+    assert!(lab.pods.get_opt("web").await?.is_none());
+    assert!(
+        lab.node("a")
+            .await?
+            .labels()
+            .contains_key(marks::DRAIN_COMPLETED)
+    );
+    lab.settle().await?;
+    assert_eq!(lab.cordoned().await?, ["a"]);
+
+    merge(&lab.pods, &pod.name_any(), sim("run-time", "1ms")).await?;
+    assert_eq!(
+        lab.node_says("a", "Completed", "reopened")
+            .await?
+            .status
+            .unwrap()
+            .evicted_pods,
+        ["web"]
+    );
+    wait_for_list(
+        &lab.jobs,
+        |jobs| matches!(jobs, [job] if job.finalizers().is_empty()),
+    )
+    .await?;
+    assert!(lab.cordoned().await?.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_template_with_nulls_and_a_ttl_of_zero_can_be_handed_down_later() -> Result<()> {
+    let lab = Lab::new(&["a"]).await?;
+    lab.roll("r", json!({ "paused": true })).await?;
+    lab.node_says("a", "Paused", "").await?;
+    let mut after_drain = lab.after_drain(&json!({}));
+    after_drain["jobTemplate"]["spec"]["template"]["metadata"] =
+        json!({ "creationTimestamp": null });
+    after_drain["jobTemplate"]["spec"]["ttlSecondsAfterFinished"] = 0.into();
+    lab.roll("r", json!({ "afterDrain": after_drain })).await?;
+    assert!(
+        lab.node_says("a", "Completed", "")
+            .await?
+            .work()
+            .unwrap()
+            .job
+            .as_ref()
+            .unwrap()
+            .uid
+            .is_some()
+    );
+    wait_for_list(&lab.jobs, <[_]>::is_empty).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_job_that_fails_by_itself_fails_the_node_even_with_reboot() -> Result<()> {
+    for reboot in [false, true] {
+        let lab = Lab::new(&["a"]).await?;
+        roll(&lab, &sim("exit-code", "3"), &json!({ "reboot": reboot })).await?;
+        assert_eq!(
+            lab.node_says("a", "JobFailed", "exit code 3")
+                .await?
+                .phase(),
+            Phase::Failed
+        );
+        assert_eq!(lab.cordoned().await?, ["a"]);
+        assert_eq!(
+            lab.pods.list(&ListParams::default()).await?.items.len(),
+            1,
+            "its pod is kept for its log"
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_misspelt_template_fails_the_node_naming_the_field() -> Result<()> {
+    let lab = Lab::new(&["a"]).await?;
+    roll(&lab, &json!({ "spec": { "hostPid": true } }), &json!({})).await?;
+    assert_eq!(
+        lab.node_says("a", "ErrorCreatingJob", "hostPid")
+            .await?
+            .phase(),
+        Phase::Failed
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_killed_pod_is_forgiven_and_not_run_again() -> Result<()> {
+    let lab = Lab::new(&["a"]).await?;
+    roll(
+        &lab,
+        &sim("run-time", "forever"),
+        &json!({ "reboot": true }),
+    )
+    .await?;
+    running_pod(&lab).await?;
+    lab.machine("a").reboot().await?;
+    lab.says("r", "Completed").await?;
+    assert_eq!(
+        json!(lab.jobs.list(&ListParams::default()).await?.items[0].status)["failed"],
+        1
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn ready_is_not_enough_after_a_reboot_job_nor_is_a_new_boot_id() -> Result<()> {
+    let mut lab = Lab::new(&["a"]).await?;
+    roll(&lab, &json!({}), &json!({ "reboot": true })).await?;
+    lab.node_says("a", "Rebooting", "a new boot ID").await?;
+    lab.stop_operator();
+    lab.machine("a").reboot().await?;
+    lab.machine("a").set_ready(false).await?;
+    lab.restart_operator();
+    lab.node_says("a", "Rebooting", "Ready after its reboot")
+        .await?;
+    lab.machine("a").set_ready(true).await?;
+    lab.says("r", "Completed").await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_job_that_never_ends_times_out() -> Result<()> {
+    let lab = Lab::new(&["a"]).await?;
+    roll(
+        &lab,
+        &sim("run-time", "forever"),
+        &json!({ "timeoutSeconds": 2 }),
+    )
+    .await?;
+    // Our own timer and the Job's deadline are the same, and either may come first.
+    let rollout = lab.says("r", "NodesFailed").await?;
+    assert!(crate::lab::message(rollout.conditions()).contains("Job"));
+    wait_for_list(&lab.pods, |pods| !pods.iter().any(is_ready)).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_deleted_job_has_failed() -> Result<()> {
+    let lab = Lab::new(&["a"]).await?;
+    roll(
+        &lab,
+        &sim("run-time", "forever"),
+        &json!({ "reboot": true }),
+    )
+    .await?;
+    delete(
+        &lab.jobs,
+        &running_pod(&lab).await?.owner_references()[0].name,
+    )
+    .await?;
+    lab.node_says("a", "JobFailed", "deleted before it finished")
+        .await?;
+    wait_for_list(&lab.jobs, <[_]>::is_empty).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_abort_stops_the_job_before_it_opens_the_node() -> Result<()> {
+    let lab = Lab::new(&["a"]).await?;
+    roll(
+        &lab,
+        &overlaid(
+            sim("run-time", "forever"),
+            &sim("stuck-terminating", "true"),
+        ),
+        &json!({}),
+    )
+    .await?;
+    let pod = running_pod(&lab).await?;
+    delete(&lab.rollouts, "r").await?;
+    lab.node_says("a", "Aborting", "to stop").await?;
+    assert_eq!(lab.cordoned().await?, ["a"]);
+
+    merge(
+        &lab.pods,
+        &pod.name_any(),
+        json!({ "metadata": { "annotations": { "windlass.dev/sim.stuck-terminating": null } } }),
+    )
+    .await?;
+    wait_gone(&lab.rollouts, "r").await?;
+    assert!(lab.cordoned().await?.is_empty());
+    assert!(
+        !lab.node("a")
+            .await?
+            .labels()
+            .contains_key(marks::DRAIN_COMPLETED)
+    );
+    wait_for_list(&lab.jobs, <[_]>::is_empty).await?;
+    Ok(())
+}

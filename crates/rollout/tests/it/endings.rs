@@ -1,0 +1,257 @@
+//! Failures, retries, deletions and expiry.
+
+use anyhow::Result;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kube::{
+    ResourceExt,
+    api::{Patch, PatchParams, PostParams},
+};
+use serde_json::json;
+use windlass_api::navarchos::Phase;
+use windlass_rollout::marks;
+use windlass_testkit::{Fault, Match, wait_for, wait_for_list, wait_gone};
+
+use crate::{
+    lab::{Lab, condition, delete, is_cordoned, manifest, merge, message},
+    workloads::bare,
+};
+
+#[tokio::test]
+async fn a_failed_node_stops_its_rollout_and_stays_cordoned_through_the_retry() -> Result<()> {
+    let lab = Lab::new(&["a", "b"]).await?;
+    lab.pod("bare", "a", &bare()).await?;
+    lab.pod("plain", "a", &json!({})).await?;
+    lab.roll("r", json!({ "uncordon": true })).await?;
+
+    let rollout = lab.says("r", "NodesFailed").await?;
+    assert_eq!(
+        (
+            rollout.phase(),
+            &*condition(rollout.conditions(), "Stalled")
+        ),
+        (Phase::Failed, "True/NodesFailed")
+    );
+    assert!(message(rollout.conditions()).contains("/bare (it has no controller"));
+    let failed = lab.node_says("a", "DrainRefused", "").await?;
+    assert_eq!(
+        (
+            failed.phase(),
+            &*failed.status.as_ref().unwrap().failed_pods[0].name
+        ),
+        (Phase::Failed, "bare")
+    );
+    lab.node_says("b", "RolloutStopped", "").await?;
+    assert!(
+        lab.pods
+            .get("plain")
+            .await?
+            .metadata
+            .deletion_timestamp
+            .is_none()
+    );
+
+    lab.edit("r", json!({ "drain": { "force": true }, "paused": true }))
+        .await?;
+    delete(&lab.replacements, &failed.name_any()).await?;
+    lab.node_says("a", "Paused", "").await?;
+    lab.settle().await?;
+    assert_eq!(lab.cordoned().await?, ["a"]);
+
+    lab.edit("r", json!({ "paused": false })).await?;
+    assert_eq!(
+        lab.completed(&lab.says("r", "Completed").await?),
+        ["a", "b"]
+    );
+    assert!(lab.cordoned().await?.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_drain_times_out_naming_the_pods_and_deleting_the_rollout_lifts_the_cordon() -> Result<()>
+{
+    let lab = Lab::new(&["a"]).await?;
+    lab.plug("a").await?;
+    lab.roll("r", json!({ "drain": { "timeoutSeconds": 2 } }))
+        .await?;
+    let failed = lab.node_says("a", "DrainTimedOut", "/plug-a").await?;
+    assert_eq!(failed.status.unwrap().failed_pods[0].name, "plug-a");
+    assert_eq!(lab.cordoned().await?, ["a"]);
+    delete(&lab.rollouts, "r").await?;
+    wait_gone(&lab.rollouts, "r").await?;
+    assert!(lab.cordoned().await?.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn deleting_a_rollout_lifts_only_our_cordons_of_unfinished_nodes() -> Result<()> {
+    let lab = Lab::new(&["done", "ours", "theirs", "waiting"]).await?;
+    merge(
+        &lab.nodes,
+        &lab.n("theirs"),
+        json!({ "spec": { "unschedulable": true } }),
+    )
+    .await?;
+    lab.plug("ours").await?;
+    lab.plug("theirs").await?;
+    lab.roll("r", json!({ "maxUnavailable": 2 })).await?;
+    lab.plugged("ours").await?;
+    lab.plugged("theirs").await?;
+
+    delete(&lab.rollouts, "r").await?;
+    wait_gone(&lab.rollouts, "r").await?;
+    wait_for_list(&lab.replacements, <[_]>::is_empty).await?;
+    assert_eq!(lab.cordoned().await?, ["done", "theirs"]);
+    assert!(
+        !lab.node("waiting")
+            .await?
+            .labels()
+            .contains_key(marks::DRAIN_COMPLETED)
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn uncordon_waits_for_ready_and_spares_the_cordon_of_another() -> Result<()> {
+    let lab = Lab::new(&["a", "b"]).await?;
+    merge(
+        &lab.nodes,
+        &lab.n("b"),
+        json!({ "spec": { "unschedulable": true } }),
+    )
+    .await?;
+    lab.machine("a").set_ready(false).await?;
+    lab.roll("r", json!({ "uncordon": true })).await?;
+    lab.node_says("a", "Reopening", "the node to be Ready")
+        .await?;
+    assert_eq!(lab.cordoned().await?, ["a", "b"]);
+    lab.machine("a").set_ready(true).await?;
+    lab.node_says("b", "Completed", "someone else cordoned it")
+        .await?;
+    assert_eq!(lab.cordoned().await?, ["b"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_cordon_that_a_person_set_anew_is_theirs() -> Result<()> {
+    let lab = Lab::new(&["a"]).await?;
+    lab.pod("bare", "a", &bare()).await?;
+    lab.roll("r", json!({})).await?;
+    lab.says("r", "NodesFailed").await?;
+    merge(
+        &lab.nodes,
+        &lab.n("a"),
+        json!({ "spec": { "unschedulable": null } }),
+    )
+    .await?;
+    wait_for(&lab.nodes, &lab.n("a"), |node| {
+        !node.annotations().contains_key(marks::CORDONED_BY)
+    })
+    .await?;
+    merge(
+        &lab.nodes,
+        &lab.n("a"),
+        json!({ "spec": { "unschedulable": true } }),
+    )
+    .await?;
+    delete(&lab.rollouts, "r").await?;
+    wait_gone(&lab.rollouts, "r").await?;
+    assert_eq!(lab.cordoned().await?, ["a"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_cordon_does_not_outlive_a_replacement_that_was_forced_out() -> Result<()> {
+    let mut lab = Lab::new(&["a"]).await?;
+    lab.plug("a").await?;
+    lab.cluster
+        .apply(&manifest("NodeReplacement", "one", &json!({ "nodeName": lab.n("a") })).to_string())
+        .await?;
+    lab.plugged("a").await?;
+    lab.stop_operator();
+    delete(&lab.replacements, "one").await?;
+    merge(
+        &lab.replacements,
+        "one",
+        json!({ "metadata": { "finalizers": null } }),
+    )
+    .await?;
+    lab.restart_operator();
+    wait_for(&lab.nodes, &lab.n("a"), |node| !is_cordoned(node)).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_node_that_is_gone_is_completed_and_its_namesake_left_alone() -> Result<()> {
+    let lab = Lab::new(&["a", "b", "c"]).await?;
+    lab.plug("a").await?;
+    lab.roll("r", json!({})).await?;
+    lab.plugged("a").await?;
+    lab.machine("b").remove().await?;
+    lab.add_nodes(&["b"]).await?;
+    lab.machine("a").remove().await?;
+    assert_eq!(lab.completed(&lab.says("r", "Completed").await?).len(), 3);
+    assert_eq!(lab.cordoned().await?, ["c"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_completed_replacement_is_counted_before_it_can_be_deleted() -> Result<()> {
+    let lab = Lab::new(&["a"]).await?;
+    lab.plug("a").await?;
+    lab.roll("r", json!({ "uncordon": true })).await?;
+    lab.plugged("a").await?;
+    let lost = lab
+        .faults
+        .inject(Match::writes().resource("noderollouts"), Fault::Status(500));
+    lab.unplug("a").await?;
+    delete(
+        &lab.replacements,
+        &lab.node_says("a", "Completed", "").await?.name_any(),
+    )
+    .await?;
+    lost.release();
+    lab.says("r", "Completed").await?;
+    wait_for_list(&lab.replacements, <[_]>::is_empty).await?;
+    let created = lab
+        .faults
+        .writes()
+        .into_iter()
+        .filter(|write| write.resource == "nodereplacements" && write.method == "POST");
+    assert_eq!(created.count(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn only_a_generated_rollout_expires_by_default() -> Result<()> {
+    let lab = Lab::new(&["a"]).await?;
+    lab.roll("named", json!({ "uncordon": true })).await?;
+    let mut template = lab.says("named", "Completed").await?;
+    template.metadata = serde_json::from_value(json!({ "generateName": "generated-" }))?;
+    let old = lab
+        .rollouts
+        .create(&PostParams::default(), &template)
+        .await?
+        .name_any();
+    let young = lab
+        .rollouts
+        .create(&PostParams::default(), &template)
+        .await?
+        .name_any();
+    for (name, hours) in [("named", 49), (&young, 47), (&old, 49)] {
+        lab.says(name, "Completed").await?;
+        let status = json!({ "status": { "completionTimestamp": Timestamp::now() - SignedDuration::from_hours(hours) } });
+        lab.rollouts
+            .patch_status(name, &PatchParams::default(), &Patch::Merge(status))
+            .await?;
+    }
+    wait_gone(&lab.rollouts, &old).await?;
+    lab.roll("brief", json!({ "ttlSecondsAfterFinished": 2 }))
+        .await?;
+    wait_gone(&lab.rollouts, "brief").await?;
+    assert!(
+        lab.rollouts.get_opt("named").await?.is_some()
+            && lab.rollouts.get_opt(&young).await?.is_some()
+    );
+    assert_eq!(lab.cordoned().await?, ["a"], "expiry lifts no cordon");
+    Ok(())
+}

@@ -1,0 +1,366 @@
+//! The cluster, and shorthand for what the tests do in it.
+//!
+//! Limits and priorities hold across a cluster, so one test at a time runs an operator. Each has
+//! nodes of its own, named after its namespace.
+
+use std::{fmt::Debug, ops::Deref, time::Duration};
+
+use anyhow::{Result, ensure};
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{Node, Pod},
+    rbac::v1::PolicyRule,
+};
+use kube::{
+    Api, Config, Resource, ResourceExt,
+    api::{DeleteParams, ListParams, Patch, PatchParams},
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::{
+    sync::{Mutex, MutexGuard},
+    task::JoinSet,
+};
+use windlass_api::navarchos::{NodeReplacement, NodeRollout, RolloutCondition};
+use windlass_conditions::{Checker, READY, get};
+use windlass_rollout::{Options, drain};
+use windlass_runtime::{Connection, Manager, check_access, trim};
+use windlass_testkit::{
+    Cluster, ClusterBuilder, Faults, NodeOptions, SharedCluster, SimulatedNode, TestNamespace,
+    eventually, wait_for, wait_for_list,
+};
+
+pub(crate) const API_VERSION: &str = "navarchos.pusher.com/v1alpha1";
+
+pub(crate) struct Lab {
+    pub(crate) cluster: &'static Cluster,
+    namespace: TestNamespace,
+    /// The requests of the operator, or of the drain.
+    pub(crate) faults: Faults,
+    pub(crate) rollouts: Api<NodeRollout>,
+    pub(crate) replacements: Api<NodeReplacement>,
+    pub(crate) nodes: Api<Node>,
+    pub(crate) pods: Api<Pod>,
+    pub(crate) jobs: Api<Job>,
+    operator: JoinSet<()>,
+    turn: Option<MutexGuard<'static, ()>>,
+}
+
+/// Gives a user exactly these rights.
+pub(crate) fn grant(user: &str, rules: &[PolicyRule]) -> String {
+    let (group, metadata) = ("rbac.authorization.k8s.io", json!({ "name": user }));
+    let version = format!("{group}/v1");
+    let role = json!({ "apiVersion": version, "kind": "ClusterRole", "metadata": metadata, "rules": rules });
+    let binding = json!({
+        "apiVersion": version, "kind": "ClusterRoleBinding", "metadata": metadata,
+        "subjects": [{ "apiGroup": group, "kind": "User", "name": user }],
+        "roleRef": { "apiGroup": group, "kind": "ClusterRole", "name": user },
+    });
+    format!("---\n{role}\n---\n{binding}\n")
+}
+
+pub(crate) fn builder() -> ClusterBuilder {
+    let definitions = windlass_api::navarchos::bundle().to_yaml();
+    let rights = [
+        grant("operator", &windlass_rollout::rules()),
+        grant("drainer", &drain::rules()),
+    ];
+    Cluster::builder()
+        .nodes(0)
+        .manifests(definitions + &rights.concat())
+}
+
+pub(crate) async fn await_rights(cluster: &Cluster) {
+    for (user, rules) in [
+        ("operator", windlass_rollout::rules()),
+        ("drainer", drain::rules()),
+    ] {
+        let connection = Connection::new(cluster.config_for(user, &[])).unwrap();
+        eventually("the rights", || check_access(&connection, &rules))
+            .await
+            .unwrap();
+    }
+}
+
+pub(crate) async fn cluster() -> &'static Cluster {
+    static CLUSTER: SharedCluster = SharedCluster::new();
+    CLUSTER.get(builder(), await_rights).await
+}
+
+/// The cluster, without an operator and without what earlier tests left of our kinds.
+pub(crate) async fn exclusive() -> Result<(&'static Cluster, MutexGuard<'static, ()>)> {
+    static TURN: Mutex<()> = Mutex::const_new(());
+    let (cluster, turn) = (cluster().await, TURN.lock().await);
+    wipe(&Api::<NodeRollout>::all(cluster.client())).await?;
+    wipe(&Api::<NodeReplacement>::all(cluster.client())).await?;
+    Ok((cluster, turn))
+}
+
+async fn wipe<K: Resource + Clone + Debug + DeserializeOwned>(api: &Api<K>) -> Result<()> {
+    api.delete_collection(&DeleteParams::background(), &ListParams::default())
+        .await?;
+    for object in api.list_metadata(&ListParams::default()).await? {
+        match merge(
+            api,
+            &object.name_any(),
+            json!({ "metadata": { "finalizers": null } }),
+        )
+        .await
+        {
+            Err(kube::Error::Api(status)) if status.is_not_found() => {}
+            outcome => drop(outcome?),
+        }
+    }
+    Ok(())
+}
+
+/// Runs the reconcilers with exactly the rights that they declare.
+pub(crate) fn operate(cluster: &Cluster, faults: Faults) -> impl Future<Output = ()> + use<> {
+    let config: Config = cluster.config_for("operator", &[]);
+    async move {
+        let mut manager = Manager::new(
+            Connection::with_layer(config, &faults).unwrap(),
+            "windlass.dev/test",
+        );
+        manager.cache().trim(trim::pod);
+        manager.cache().trim(trim::job);
+        windlass_rollout::mount(&mut manager, &Options::default());
+        manager.run(std::future::pending()).await.unwrap();
+    }
+}
+
+impl Lab {
+    /// A running operator, and nodes with these short names.
+    pub(crate) async fn new(nodes: &[&str]) -> Result<Self> {
+        let mut lab = Self::idle(nodes).await?;
+        lab.restart_operator();
+        Ok(lab)
+    }
+
+    /// Like [`new`](Self::new), with the operator yet to be started.
+    pub(crate) async fn idle(nodes: &[&str]) -> Result<Self> {
+        let (cluster, turn) = exclusive().await?;
+        let mut lab = Self::of(cluster, &cluster.namespace("lab").await);
+        lab.turn = Some(turn);
+        lab.add_nodes(nodes).await?;
+        Ok(lab)
+    }
+
+    pub(crate) fn of(cluster: &'static Cluster, namespace: &TestNamespace) -> Self {
+        Self {
+            cluster,
+            faults: Faults::new(),
+            rollouts: Api::all(cluster.client()),
+            replacements: Api::all(cluster.client()),
+            nodes: Api::all(cluster.client()),
+            pods: namespace.api(),
+            jobs: namespace.api(),
+            namespace: namespace.clone(),
+            operator: JoinSet::new(),
+            turn: None,
+        }
+    }
+
+    pub(crate) fn stop_operator(&mut self) {
+        self.faults.stop();
+        self.operator.abort_all();
+        self.faults = Faults::new();
+    }
+
+    pub(crate) fn restart_operator(&mut self) {
+        self.stop_operator();
+        self.operator
+            .spawn(operate(self.cluster, self.faults.clone()));
+    }
+
+    /// The full name of one of our nodes.
+    pub(crate) fn n(&self, short: &str) -> String {
+        format!("{}-{short}", self.name())
+    }
+
+    pub(crate) fn node_options(&self, short: &str) -> NodeOptions {
+        NodeOptions::new(self.n(short))
+            .label("lab", self.name())
+            .label("id", short)
+    }
+
+    pub(crate) async fn add_nodes(&self, names: &[&str]) -> Result<()> {
+        let additions = names
+            .iter()
+            .map(|name| self.cluster.add_node(self.node_options(name)));
+        futures::future::try_join_all(additions).await?;
+        Ok(())
+    }
+
+    pub(crate) fn machine(&self, short: &str) -> SimulatedNode {
+        self.cluster.node(&self.n(short)).unwrap()
+    }
+
+    pub(crate) async fn node(&self, short: &str) -> Result<Node> {
+        Ok(self.nodes.get(&self.n(short)).await?)
+    }
+
+    /// The short names of our nodes that are cordoned.
+    pub(crate) async fn cordoned(&self) -> Result<Vec<String>> {
+        let nodes = self
+            .nodes
+            .list(&ListParams::default().labels(&format!("lab={}", self.name())))
+            .await?;
+        Ok(nodes
+            .into_iter()
+            .filter(is_cordoned)
+            .map(|node| node.labels()["id"].clone())
+            .collect())
+    }
+
+    pub(crate) async fn put(&self, object: &Value) -> Result<()> {
+        self.apply(&object.to_string()).await?;
+        Ok(())
+    }
+
+    /// A selector for those of our nodes.
+    pub(crate) fn selector(&self, shorts: &[&str], priority: i64) -> Value {
+        json!({
+            "matchLabels": { "lab": self.name() },
+            "matchExpressions": [{ "key": "id", "operator": "In", "values": shorts }],
+            "replacement": { "priority": priority },
+        })
+    }
+
+    /// Applies a rollout. Unless the spec selects nodes, it is of all of ours.
+    pub(crate) async fn roll(&self, name: &str, mut spec: Value) -> Result<()> {
+        if spec.get("nodeSelectors").is_none() && spec.get("nodeNames").is_none() {
+            spec["nodeSelectors"] = json!([{ "matchLabels": { "lab": self.name() } }]);
+        }
+        self.cluster
+            .apply(&manifest("NodeRollout", name, &spec).to_string())
+            .await?;
+        Ok(())
+    }
+
+    pub(crate) async fn edit(&self, rollout: &str, spec: Value) -> kube::Result<NodeRollout> {
+        merge(&self.rollouts, rollout, json!({ "spec": spec })).await
+    }
+
+    /// The rollout, once Ready has that reason for its present generation.
+    pub(crate) async fn says(&self, name: &str, reason: &str) -> Result<NodeRollout> {
+        let found = wait_for(&self.rollouts, name, |found| {
+            says(found, found.conditions(), reason)
+        })
+        .await?;
+        check(
+            &found,
+            found.status.as_ref().unwrap().observed_generation,
+            found.conditions(),
+        )?;
+        Ok(found)
+    }
+
+    /// A replacement of that node, once Ready has that reason and its message contains `text`.
+    pub(crate) async fn node_says(
+        &self,
+        short: &str,
+        reason: &str,
+        text: &str,
+    ) -> Result<NodeReplacement> {
+        let fits = |found: &NodeReplacement| {
+            found.spec.node_name == self.n(short)
+                && says(found, found.conditions(), reason)
+                && message(found.conditions()).contains(text)
+        };
+        let all = wait_for_list(&self.replacements, |all| all.iter().any(fits)).await?;
+        let found = all.into_iter().find(fits).unwrap();
+        check(
+            &found,
+            found.status.as_ref().unwrap().observed_generation,
+            found.conditions(),
+        )?;
+        Ok(found)
+    }
+
+    /// The short names of the nodes that the rollout has completed, in that order.
+    pub(crate) fn completed(&self, rollout: &NodeRollout) -> Vec<String> {
+        let names = &rollout.status.as_ref().unwrap().replacements_completed;
+        names
+            .iter()
+            .map(|name| name.replace(&self.n(""), ""))
+            .collect()
+    }
+
+    /// Waits until the operator has nothing more to say.
+    pub(crate) async fn settle(&self) -> Result<()> {
+        Ok(self.faults.quiet_for(Duration::from_millis(400)).await?)
+    }
+}
+
+impl Deref for Lab {
+    type Target = TestNamespace;
+
+    fn deref(&self) -> &Self::Target {
+        &self.namespace
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        self.faults.stop();
+    }
+}
+
+fn says(object: &impl Resource, conditions: &[RolloutCondition], reason: &str) -> bool {
+    get(conditions, READY).is_some_and(|ready| {
+        ready.reason == reason && ready.observed_generation == object.meta().generation
+    })
+}
+
+fn check(
+    object: &(impl Resource + Debug),
+    observed: i64,
+    conditions: &[RolloutCondition],
+) -> Result<()> {
+    let violations = Checker::new(object.meta().generation, Some(observed)).check(conditions);
+    ensure!(violations.is_empty(), "{violations:?} in {object:#?}");
+    ensure!(
+        conditions
+            .iter()
+            .all(|c| c.last_update_time.is_some() && c.last_transition_time.is_some())
+    );
+    Ok(())
+}
+
+pub(crate) fn manifest(kind: &str, name: &str, spec: &Value) -> Value {
+    json!({ "apiVersion": API_VERSION, "kind": kind, "metadata": { "name": name }, "spec": spec })
+}
+
+/// The message of Ready.
+pub(crate) fn message(conditions: &[RolloutCondition]) -> &str {
+    get(conditions, READY).map_or("", |ready| &ready.message)
+}
+
+/// A condition as `Status/Reason`.
+pub(crate) fn condition(conditions: &[RolloutCondition], type_: &str) -> String {
+    get(conditions, type_)
+        .map(|found| format!("{}/{}", found.status, found.reason))
+        .unwrap_or_default()
+}
+
+pub(crate) fn is_cordoned(node: &Node) -> bool {
+    json!(node.spec)["unschedulable"] == true
+}
+
+pub(crate) async fn merge<K: Clone + Debug + DeserializeOwned>(
+    api: &Api<K>,
+    name: &str,
+    patch: Value,
+) -> kube::Result<K> {
+    api.patch(name, &PatchParams::default(), &Patch::Merge(&patch))
+        .await
+}
+
+pub(crate) async fn delete<K: Clone + Debug + DeserializeOwned>(
+    api: &Api<K>,
+    name: &str,
+) -> Result<()> {
+    api.delete(name, &DeleteParams::background()).await?;
+    Ok(())
+}
