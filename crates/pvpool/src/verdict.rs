@@ -6,6 +6,10 @@ pub(crate) struct Verdict {
     pub(crate) update: Update,
     pub(crate) is_stalled: bool,
     /// Whether it deserves a warning Event.
+    #[cfg_attr(
+        not(feature = "controller"),
+        expect(dead_code, reason = "only for Events")
+    )]
     pub(crate) is_trouble: bool,
 }
 

@@ -1,6 +1,12 @@
 use std::{
-    collections::HashSet, error::Error, fmt::Display, hash::Hash, panic::AssertUnwindSafe,
-    pin::pin, sync::Arc, time::Duration,
+    collections::HashSet,
+    error::Error,
+    fmt::Display,
+    hash::Hash,
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
+    pin::pin,
+    sync::Arc,
+    time::Duration,
 };
 
 use futures::{FutureExt, StreamExt, channel::mpsc};
@@ -133,12 +139,16 @@ impl<T: Clone + Display + Eq + Hash + Send + Sync + 'static> Queue<T> {
                 Some(key) = next => {
                     running.insert(key.clone());
                     let span = tracing::info_span!("reconcile", controller, %key);
-                    let attempt = attempt(reconcile(key.clone()));
+                    // What `reconcile` does before it returns its future can panic too.
+                    let begun = catch_unwind(AssertUnwindSafe(|| reconcile(key.clone())));
+                    let attempt =
+                        attempt(async { begun.unwrap_or_else(|panic| resume_unwind(panic)).await });
                     tasks.spawn(attempt.map(|next| (key, next)).instrument(span));
                 }
             }
         }
-        tasks.join_all().await;
+        // Not `join_all`, which panics if the runtime is shutting down and has cancelled a task.
+        while tasks.join_next().await.is_some() {}
     }
 }
 
@@ -221,6 +231,18 @@ mod tests {
             log.iter().map(|(_, at)| at.as_secs()).collect::<Vec<_>>(),
             [0, 10]
         );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_panic_before_the_future_exists_does_not_end_the_queue() {
+        let queue = Queue::new();
+        queue.push("a");
+        let log = starts(queue, |_, earlier| {
+            assert!(earlier > 0, "planted");
+            async { Ok(Next::OnChange) }
+        })
+        .await;
+        assert_eq!(log.len(), 2);
     }
 
     #[tokio::test(start_paused = true)]

@@ -43,6 +43,10 @@ pub struct CheckoutPlan {
     pub(super) checkout: Arc<Checkout>,
     pub(super) action: Option<CheckoutAction>,
     pub(super) status: Option<CheckoutStatus>,
+    #[cfg_attr(
+        not(feature = "controller"),
+        expect(dead_code, reason = "only for Events")
+    )]
     pub(crate) verdict: Option<Verdict>,
     pub(super) now: Timestamp,
     recheck_after: Option<Duration>,
