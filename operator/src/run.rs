@@ -23,12 +23,21 @@ pub(crate) struct Args {
         value_parser = NonEmptyStringValueParser::new()
     )]
     default_init_image: String,
+
+    /// The service account that steps act as, in their resource's namespace, if it names none
+    #[arg(long, env = "WINDLASS_DEFAULT_SERVICE_ACCOUNT", value_name = "NAME", default_value = "default", value_parser = NonEmptyStringValueParser::new())]
+    default_service_account: String,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut shutdown = pin!(shutdown_signal()?);
     let connection = args.cluster.connect().await?;
-    let rules = [windlass_pvpool::rules(), rollouts::rules()].concat();
+    let rules = [
+        windlass_pvpool::rules(),
+        windlass_steps::rules(),
+        rollouts::rules(),
+    ]
+    .concat();
     tokio::select! {
         () = &mut shutdown => return Ok(()),
         allowed = check_access(&connection, &rules) => allowed?,
@@ -41,6 +50,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut pools = windlass_pvpool::Options::default();
     pools.default_init_image = args.default_init_image;
     windlass_pvpool::mount(&mut manager, pools);
+    let mut steps = windlass_steps::Options::default();
+    steps.default_service_account = args.default_service_account;
+    windlass_steps::mount(&mut manager, &steps);
     rollouts::mount(&mut manager);
 
     match manager.run(shutdown).await {

@@ -3,6 +3,7 @@
 mod pools;
 mod rollouts;
 mod shell;
+mod steps;
 
 use std::{path::Path, process::Command};
 
@@ -57,7 +58,7 @@ async fn demo(args: &Args, binary: &Path) -> anyhow::Result<()> {
         )
     };
 
-    for show in [pools::show, rollouts::show] {
+    for show in [pools::show, steps::show, rollouts::show] {
         show(&shell).with_context(|| with_log(&operator))?;
     }
 
@@ -72,7 +73,7 @@ async fn demo(args: &Args, binary: &Path) -> anyhow::Result<()> {
     }
 
     shell::heading("Cleaning up");
-    for clean_up in [rollouts::clean_up, pools::clean_up] {
+    for clean_up in [rollouts::clean_up, steps::clean_up, pools::clean_up] {
         clean_up(&shell).with_context(|| with_log(&operator))?;
     }
     ensure!(operator.terminate().await?.success(), with_log(&operator));

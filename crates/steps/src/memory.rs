@@ -20,6 +20,10 @@ use crate::{
 const TRANSIENT: Delays = Delays::new(Duration::from_millis(50), Duration::from_secs(30));
 const REFUSED: Delays = Delays::new(Duration::from_millis(500), Duration::from_mins(2));
 
+/// A step's object is applied at most this often in one [`WINDOW`].
+const MAX_APPLIES: u32 = 20;
+const WINDOW: Duration = Duration::from_mins(1);
+
 type Listener = Box<dyn Fn(&Owner) + Send + Sync>;
 
 /// Tells the caller that something changed for an owner.
@@ -92,6 +96,8 @@ impl Waker {
 pub(crate) struct Memory {
     attempt: String,
     holds: HashMap<String, Hold>,
+    /// For each step, when its window began and how many applies it has seen.
+    applies: HashMap<String, (Instant, u32)>,
     pub(crate) watches: HashMap<GroupVersionKind, Arc<OnceCell<Watch>>>,
 }
 
@@ -109,6 +115,7 @@ impl Memory {
         if self.attempt != attempt {
             self.attempt = attempt;
             self.holds.clear();
+            self.applies.clear();
         }
     }
 
@@ -156,6 +163,24 @@ impl Memory {
             },
         );
         delay
+    }
+
+    pub(crate) fn count_apply(&mut self, step: &str) {
+        let fresh = (Instant::now(), 0);
+        let window = self.applies.entry(step.into()).or_insert(fresh);
+        if window.0.elapsed() >= WINDOW {
+            *window = fresh;
+        }
+        window.1 += 1;
+    }
+
+    /// The time until the step's object may be applied again, if it has been applied too often.
+    pub(crate) fn pause_after_applies(&self, step: &str) -> Option<Duration> {
+        let (began, _) = self
+            .applies
+            .get(step)
+            .filter(|(_, count)| *count >= MAX_APPLIES)?;
+        WINDOW.checked_sub(began.elapsed())
     }
 
     pub(crate) fn release(&mut self, request: &str) {

@@ -3,6 +3,9 @@ use std::time::Duration;
 use windlass_api::steps::Progress;
 use windlass_conditions::Phase;
 
+pub(crate) const ALL_COMPLETE: &str = "all steps complete";
+pub(crate) const NOT_STARTED: &str = "waiting to start";
+
 /// What one call of the executor achieved.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

@@ -26,6 +26,7 @@ use crate::{
     executor::Shared,
     failure::{Class, Failure},
     memory::Memory,
+    outcome::NOT_STARTED,
     size, wanted,
 };
 
@@ -108,7 +109,7 @@ impl<'a> Pass<'a> {
         };
         let mut reports = Vec::new();
         for stage in &stages {
-            let (mut phase, mut reason) = (Phase::Pending, "waiting to start".to_owned());
+            let (mut phase, mut reason) = (Phase::Pending, NOT_STARTED.to_owned());
             if verdict == Verdict::Done {
                 let statuses = progress
                     .stages

@@ -3,6 +3,7 @@
 mod outside;
 mod pools;
 mod rollouts;
+mod steps;
 
 use std::{
     env,

@@ -8,7 +8,13 @@ use windlass_api::{
 use windlass_conditions::{self as conditions, IllegalMove, Phase, Role, Stage, Status, Update};
 
 use super::tasklet::{self, Word};
-use crate::{Outcome, Verdict};
+use crate::{
+    Outcome, Verdict,
+    outcome::{ALL_COMPLETE, NOT_STARTED},
+};
+
+const TEARING_DOWN: &str = "TearingDown";
+const TEARDOWN_FAILED: &str = "TeardownFailed";
 
 /// What a resource's conditions should say.
 pub(super) struct Report<S> {
@@ -45,12 +51,7 @@ impl<S: Stage> Report<S> {
             .collect();
         let is_refused = outcome.stages.is_empty();
         let mut report = match &outcome.verdict {
-            Verdict::Done => Self::new(
-                true,
-                "Ready",
-                &summary(outcome, "all steps complete"),
-                false,
-            ),
+            Verdict::Done => Self::new(true, "Ready", &summary(outcome, ALL_COMPLETE), false),
             Verdict::Waiting(why) => Self::new(false, "Progressing", why, false),
             Verdict::Failed(why) => Self::new(
                 false,
@@ -98,16 +99,15 @@ impl<S: Stage> Report<S> {
         };
         let readiness = match (report.ready.fields().status, report.is_stalled) {
             _ if is_refused || phases.iter().any(|(phase, _)| *phase != Phase::Complete) => {
-                (Phase::Pending, "waiting to start".into())
+                (Phase::Pending, NOT_STARTED.into())
             }
             (Status::True, _) => (Phase::Complete, message),
             (_, true) => (Phase::Failed, message),
             (_, false) => (Phase::InProgress, message),
         };
-        let phases = phases.into_iter().chain(std::iter::repeat((
-            Phase::Pending,
-            "waiting to start".into(),
-        )));
+        let phases = phases
+            .into_iter()
+            .chain(std::iter::repeat((Phase::Pending, NOT_STARTED.into())));
         let stages = (with_role(Role::Accept).zip([accepted]))
             .chain(with_role(Role::Converge).zip(phases))
             .chain(with_role(Role::Ready).zip([readiness]));
@@ -123,24 +123,27 @@ impl<S: Stage> Report<S> {
         } else {
             "skip-pre-delete or orphan"
         };
-        let mut report = match (&outcome.verdict, tasklet.filter(|word| word.is_stalled)) {
-            (Verdict::Waiting(_), Some(word)) => Self::new(
+        // While a Task waits for its Tasklet's teardown, that one knows more, also about time limits.
+        let tasklet = tasklet
+            .filter(|word| [TEARING_DOWN, TEARDOWN_FAILED].contains(&word.ready.reason.as_str()));
+        let mut report = match (&outcome.verdict, tasklet) {
+            (_, Some(word)) => Self::new(
                 false,
                 &word.ready.reason,
                 word.ready.message.as_deref().unwrap_or_default(),
-                true,
+                word.is_stalled,
             ),
             (Verdict::Failed(why), _) => {
                 let why = conditions::shorten(why, 3072);
                 Self::new(
                     false,
-                    "TeardownFailed",
+                    TEARDOWN_FAILED,
                     &format!("{why}. Mend that, or set the annotation {TEARDOWN} to {ways_out}"),
                     true,
                 )
             }
-            (Verdict::Waiting(why), None) => Self::new(false, "TearingDown", why, false),
-            (Verdict::Done, _) => Self::new(false, "TearingDown", "everything is removed", false),
+            (Verdict::Waiting(why), None) => Self::new(false, TEARING_DOWN, why, false),
+            (Verdict::Done, _) => Self::new(false, TEARING_DOWN, "everything is removed", false),
         };
         let stages = with_role(Role::Teardown).zip(&outcome.stages);
         report.stages = stages
@@ -159,7 +162,7 @@ impl<S: Stage> Report<S> {
             let mut moved = stage.advance(list, *phase, reason, now);
             // A new generation, or drift, opens a stage again.
             if let Err(IllegalMove::Backwards { .. }) = moved {
-                stage.restart(list, "waiting to start", now);
+                stage.restart(list, NOT_STARTED, now);
                 moved = stage.advance(list, *phase, reason, now);
             }
             if let Err(error) = moved {
@@ -177,7 +180,7 @@ fn summary(outcome: &Outcome, plain: &str) -> String {
     let kept = &outcome.progress.record.kept;
     let kept = (!kept.is_empty()).then(|| format!("kept: {}", kept.join(", ")));
     let mut parts = outcome.warnings.clone();
-    if parts.is_empty() || plain != "all steps complete" {
+    if parts.is_empty() || plain != ALL_COMPLETE {
         parts.push(plain.into());
     }
     parts.extend(kept);

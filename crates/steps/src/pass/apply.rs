@@ -68,6 +68,11 @@ impl Pass<'_> {
             }
             Some(object) => object,
             None => {
+                if status.object_spec_hash == wanted.public_hash
+                    && !status.object_fields_hash.is_empty()
+                {
+                    self.limit_restores(step, &target)?;
+                }
                 // What was invalid may be fine once the object is deleted or replaced.
                 let circumstance = cached
                     .as_ref()
@@ -81,7 +86,10 @@ impl Pass<'_> {
                     )
                     .await?
                 {
-                    Applied::Yes(object) => object,
+                    Applied::Yes(object) => {
+                        self.memory.lock().count_apply(&step.id);
+                        object
+                    }
                     Applied::NotYet(verdict) => return Ok((ObjectState::NotCreated, verdict)),
                 }
             }
@@ -101,6 +109,18 @@ impl Pass<'_> {
             Verdict::Waiting(_) => (ObjectState::Created, verdict),
             Verdict::Failed(_) => (ObjectState::Failed, verdict),
         })
+    }
+
+    /// Two controllers that undo each other would otherwise do so as fast as the server lets them.
+    fn limit_restores(&self, step: &WantedStep<'_>, target: &Target) -> Result<(), Failure> {
+        let Some(pause) = self.memory.lock().pause_after_applies(&step.id) else {
+            return Ok(());
+        };
+        self.recheck(Some(pause));
+        let why = format!(
+            "something else keeps changing or deleting {target}; leave its fields to it with ignoreFields"
+        );
+        Err(Failure::new(Class::Refused, why))
     }
 
     async fn find(&self, wanted: &WantedObject) -> Result<Target, Failure> {
@@ -167,13 +187,15 @@ impl Pass<'_> {
             .and_then(|reference| reference.uid.clone())
             .filter(|_| !has_own_rights);
 
-        // A new object is created unseen, in one request. The precondition makes that safe.
-        let is_new = cached.is_none() && status.object_state == ObjectState::NotCreated;
-        let is_enough = cached.is_some() && (wanted.ignored.is_empty() || target.is_cached_whole());
-        let mut live = if is_new || is_enough {
-            cached
-        } else {
-            target.read(client.clone()).await.map_err(failed)?
+        // Our cache may only speak of what is ours. Anything else the account must be allowed to read.
+        let is_enough = |cached: &Arc<DynamicObject>| {
+            self.owns(&**cached) && (wanted.ignored.is_empty() || target.is_cached_whole())
+        };
+        let mut live = match cached {
+            Some(cached) if is_enough(&cached) => Some(cached),
+            // A new object is created unseen, in one request. The precondition makes that safe.
+            None if known_uid.is_none() => None,
+            _ => target.read(client.clone()).await.map_err(failed)?,
         };
         for _ in 0..ROUNDS {
             if let Some(live) = &live

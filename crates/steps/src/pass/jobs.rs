@@ -93,12 +93,16 @@ impl Pass<'_> {
             None if is_sure => jobs.refresh(&key).await?,
             cached => cached,
         };
-        Ok(job.filter(|job| match &reference.uid {
-            Some(uid) => {
-                job.metadata.uid.as_ref() == Some(uid)
-                    && (self.owns(&**job) || job::is_held(job, &self.shared.marks.job_finalizer))
+        let marks = &self.shared.marks;
+        Ok(job.filter(|job| {
+            let is_recorded = reference.uid.is_some() && reference.uid == job.metadata.uid;
+            match marks.owner_of(&**job) {
+                Some(owner) => {
+                    owner.uid == self.run.owner.uid && (is_recorded || reference.uid.is_none())
+                }
+                // Someone took our annotation off, and nobody else would release it.
+                None => is_recorded && job::is_held(job, &marks.job_finalizer),
             }
-            None => self.owns(&**job),
         }))
     }
 

@@ -11,6 +11,7 @@ use windlass_conditions::Phase;
 use super::Pass;
 use crate::{
     Verdict,
+    outcome::ALL_COMPLETE,
     wanted::{WantedStage, WantedStep},
 };
 
@@ -19,7 +20,7 @@ const CONCURRENCY: usize = 32;
 
 pub(super) fn reason(verdict: &Verdict) -> String {
     if *verdict == Verdict::Done {
-        "all steps complete"
+        ALL_COMPLETE
     } else {
         verdict.text()
     }

@@ -166,3 +166,16 @@ async fn neither_a_step_nor_a_forged_status_reaches_anothers_object() -> Result<
     assert_eq!(lab.map_names().await?, ["theirs"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_conflict_tells_nothing_about_an_object_that_the_account_cannot_read() -> Result<()> {
+    let (lab, victim) = (Lab::without_rights().await, Lab::new().await);
+    victim.install(json!([map("m")]), "Ready").await?;
+    lab.put(&tasklet(
+        json!({ "install": [with(map("m"), "object.metadata.namespace", victim.name())] }),
+    ))
+    .await?;
+    lab.tasklet_says("StepFailed", "is forbidden")
+        .await
+        .map(drop)
+}
