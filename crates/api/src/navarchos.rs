@@ -10,14 +10,14 @@ mod work;
 pub use condition::{Phase, RolloutCondition};
 use kube::CustomResourceExt;
 pub use limit::MaxUnavailable;
-pub use procedure::{AfterDrain, DrainSpec, Procedure};
+pub use procedure::{AfterDrain, CapacityCheck, DrainSpec, Procedure, Recovery};
 pub use replacement::{
     NodeReplacement, NodeReplacementSpec, NodeReplacementStatus, PodReason, ReplacementSpec,
 };
 pub use rollout::{
     NodeLabelSelector, NodeName, NodeRollout, NodeRolloutSpec, NodeRolloutStatus, SelectedNode,
 };
-pub use work::{EvictionRecord, JobRecord, Stage, Work};
+pub use work::{EvictionRecord, JobRecord, Stage, Work, WorkloadRecord};
 
 use crate::{Bundle, admission::Requirement};
 

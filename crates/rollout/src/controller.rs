@@ -5,6 +5,7 @@
 //! - `replacement` does the work on a node that has started.
 //! - `cordon` and `jobs` let go of what no replacement needs any more.
 
+mod capacity;
 mod cordon;
 mod dispatch;
 mod inventory;
@@ -15,6 +16,7 @@ mod roster;
 mod schedule;
 mod slots;
 mod verdict;
+mod workloads;
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use windlass_runtime::{Manager, rule};
@@ -81,6 +83,18 @@ pub fn rules() -> Vec<PolicyRule> {
             GROUP,
             &["noderollouts/finalizers", "nodereplacements/finalizers"],
             &["update"],
+        ),
+        rule(
+            "",
+            &["persistentvolumeclaims", "persistentvolumes"],
+            &["list", "watch"],
+        ),
+        rule("storage.k8s.io", &["volumeattachments"], &["list", "watch"]),
+        rule("", &["replicationcontrollers"], &["get", "list", "watch"]),
+        rule(
+            "apps",
+            &["replicasets", "statefulsets"],
+            &["get", "list", "watch"],
         ),
         rule("batch", &["jobs"], MANAGE),
         rule(

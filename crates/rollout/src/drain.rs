@@ -29,6 +29,8 @@ use kube::{
 use serde_json::json;
 use windlass_runtime::{Connection, ErrorExt, rule};
 
+#[cfg(feature = "controller")]
+pub(crate) use self::budget::{covering, disruptions_allowed, lets_unready_go};
 use self::eviction::{Attempt, Circumstances};
 pub use self::{
     filter::{Exemption, Objection, Treatment},

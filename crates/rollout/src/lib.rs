@@ -16,7 +16,7 @@
 //! ```
 //!
 //! [`drain`] works alone. The default feature `controller` adds what needs our custom resources:
-//! the `status` merge, and `mount`, which adds the reconcilers of `NodeRollout` and
+//! the `status` merge, a rollout's `preview`, and `mount`, which adds the reconcilers of `NodeRollout` and
 //! `NodeReplacement` to a [`Manager`](windlass_runtime::Manager).
 
 #[cfg(feature = "controller")]
@@ -25,6 +25,8 @@ pub mod drain;
 #[cfg(feature = "controller")]
 pub mod marks;
 mod objects;
+#[cfg(feature = "controller")]
+pub mod preview;
 #[cfg(feature = "controller")]
 mod selection;
 #[cfg(feature = "controller")]

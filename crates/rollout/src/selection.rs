@@ -6,18 +6,24 @@ use std::{
     time::Duration,
 };
 
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{
     ResourceExt,
     core::{ParseExpressionError, Selector, SelectorExt},
 };
 use windlass_api::navarchos::{DrainSpec, NodeRolloutSpec, SelectedNode};
+use windlass_cluster::ObjectKey;
 
-use crate::{drain, objects::uid, text::listing};
+use crate::{
+    drain::{self, Treatment},
+    objects::uid,
+    text::listing,
+};
 
 /// Why a rollout has no nodes.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum SelectionError {
+#[non_exhaustive]
+pub enum SelectionError {
     /// These names are in `nodeNames`, and no node has them.
     #[error("spec.nodeNames: there is no node named {}", listing(.0))]
     UnknownNames(Vec<String>),
@@ -99,4 +105,23 @@ pub(crate) fn drain_options(spec: &DrainSpec) -> drain::Options {
         force: spec.force,
         ..drain::Options::default()
     }
+}
+
+/// The drain of these nodes, which have these pods, as the ledger sees it.
+pub(crate) fn ledger_drain<'a>(
+    nodes: impl IntoIterator<Item = &'a String>,
+    pods: &[&Pod],
+    options: &drain::Options,
+) -> windlass_cluster::Drain {
+    let needs_no_room = |pod: &&&Pod| {
+        matches!(
+            options.treatment(pod),
+            Treatment::Ignore(_) | Treatment::LetFinish
+        )
+    };
+    windlass_cluster::Drain::of(nodes).sparing(
+        pods.iter()
+            .filter(needs_no_room)
+            .map(|pod| ObjectKey::of(&pod.metadata)),
+    )
 }

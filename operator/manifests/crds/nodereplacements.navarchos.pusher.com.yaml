@@ -194,9 +194,20 @@ spec:
                 - fieldPath: .jobTemplate.spec.template.spec.restartPolicy
                   message: must be Never with reboot, or the Job would reboot the node again
                   rule: "!self.reboot || !has(self.jobTemplate.spec.template.spec.restartPolicy) || self.jobTemplate.spec.template.spec.restartPolicy in ['', 'Never']"
+              capacityCheck:
+                default: Warn
+                description: >-
+                  What to do if a node's pods would fit nowhere else. It is checked before the
+                  cordon.
+                enum:
+                - Warn
+                - Enforce
+                - Skip
+                type: string
               drain:
                 default:
                   deleteEmptyDirData: true
+                  detachTimeoutSeconds: 420
                   force: false
                   timeoutSeconds: 900
                 description: How pods are evicted.
@@ -207,6 +218,13 @@ spec:
                       Evicts pods with `emptyDir` volumes, whose data is lost. If false, such a pod
                       fails the node.
                     type: boolean
+                  detachTimeoutSeconds:
+                    default: 420
+                    description: How long the evicted pods' CSI volumes have to detach before the node fails.
+                    format: int32
+                    maximum: 2592000.0
+                    minimum: 1.0
+                    type: integer
                   force:
                     default: false
                     description: >-
@@ -256,6 +274,36 @@ spec:
                 default: false
                 description: Lets running nodes finish, and starts no other.
                 type: boolean
+              recovery:
+                default:
+                  deadlineSeconds: 300
+                  disabled: false
+                  minHealthySeconds: 10
+                description: How the evicted pods' workloads must recover before a node is complete.
+                properties:
+                  deadlineSeconds:
+                    default: 300
+                    description: How long the workloads have, once all else is done, before the node fails.
+                    format: int32
+                    maximum: 2592000.0
+                    minimum: 1.0
+                    type: integer
+                  disabled:
+                    default: false
+                    description: Completes the node without waiting for them.
+                    type: boolean
+                  minHealthySeconds:
+                    default: 10
+                    description: How long a pod must be ready, without a restart, to be healthy.
+                    format: int32
+                    maximum: 2592000.0
+                    minimum: 0.0
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .minHealthySeconds
+                  message: must be less than deadlineSeconds
+                  rule: self.disabled || self.minHealthySeconds < self.deadlineSeconds
               replacement:
                 default:
                   priority: 0
@@ -302,7 +350,7 @@ spec:
                 nullable: true
                 type: string
               conditions:
-                description: "`NodeCordoned`, Ready, and Stalled while a person must act."
+                description: "`CapacityAvailable`, `NodeCordoned`, Ready, and Stalled while a person must act."
                 items:
                   description: One aspect of the state of a rollout or a replacement.
                   properties:
@@ -516,6 +564,41 @@ spec:
                     - Reopening
                     - Recovering
                     type: string
+                  volumes:
+                    description: The names of those pods' CSI volumes.
+                    items:
+                      type: string
+                    type: array
+                  workloads:
+                    description: The workloads of those pods, as they were before the evictions.
+                    items:
+                      description: A workload that had a pod on the node.
+                      properties:
+                        kind:
+                          description: The workload's kind.
+                          type: string
+                        name:
+                          description: The workload's name.
+                          type: string
+                        namespace:
+                          description: The workload's namespace.
+                          type: string
+                        ready:
+                          description: How many of its pods were ready.
+                          format: int32
+                          minimum: 0.0
+                          type: integer
+                        uid:
+                          description: The workload's UID.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      - ready
+                      - uid
+                      type: object
+                    type: array
                 required:
                 - since
                 - stage

@@ -199,9 +199,20 @@ spec:
                   Allows an empty entry in `nodeSelectors`, which matches every node. With no selector and no
                   name at all, it selects every node by itself.
                 type: boolean
+              capacityCheck:
+                default: Warn
+                description: >-
+                  What to do if a node's pods would fit nowhere else. It is checked before the
+                  cordon.
+                enum:
+                - Warn
+                - Enforce
+                - Skip
+                type: string
               drain:
                 default:
                   deleteEmptyDirData: true
+                  detachTimeoutSeconds: 420
                   force: false
                   timeoutSeconds: 900
                 description: How pods are evicted.
@@ -212,6 +223,13 @@ spec:
                       Evicts pods with `emptyDir` volumes, whose data is lost. If false, such a pod
                       fails the node.
                     type: boolean
+                  detachTimeoutSeconds:
+                    default: 420
+                    description: How long the evicted pods' CSI volumes have to detach before the node fails.
+                    format: int32
+                    maximum: 2592000.0
+                    minimum: 1.0
+                    type: integer
                   force:
                     default: false
                     description: >-
@@ -344,6 +362,36 @@ spec:
                 default: false
                 description: Lets running nodes finish, and starts no other.
                 type: boolean
+              recovery:
+                default:
+                  deadlineSeconds: 300
+                  disabled: false
+                  minHealthySeconds: 10
+                description: How the evicted pods' workloads must recover before a node is complete.
+                properties:
+                  deadlineSeconds:
+                    default: 300
+                    description: How long the workloads have, once all else is done, before the node fails.
+                    format: int32
+                    maximum: 2592000.0
+                    minimum: 1.0
+                    type: integer
+                  disabled:
+                    default: false
+                    description: Completes the node without waiting for them.
+                    type: boolean
+                  minHealthySeconds:
+                    default: 10
+                    description: How long a pod must be ready, without a restart, to be healthy.
+                    format: int32
+                    maximum: 2592000.0
+                    minimum: 0.0
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .minHealthySeconds
+                  message: must be less than deadlineSeconds
+                  rule: self.disabled || self.minHealthySeconds < self.deadlineSeconds
               ttlSecondsAfterFinished:
                 description: |-
                   Deletes the rollout this long after it completed. The default is 48 hours for a rollout made

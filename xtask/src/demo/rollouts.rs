@@ -11,7 +11,9 @@ pub(super) fn show(shell: &Shell<'_>) -> anyhow::Result<()> {
     let pods = "get pods -l app=web -o jsonpath={.items[*].metadata.uid}";
     let before = shell.read(pods)?;
 
-    heading("A rollout drains each node, runs a Job on it, and reopens it");
+    heading(
+        "A rollout drains each node, runs a Job on it, reopens it, and waits for 10 s of health",
+    );
     shell.show("apply -f examples/rollout/rollout.yaml")?;
     shell.show("wait noderollout/patch --for=condition=Ready --timeout=180s")?;
     shell.show("get noderollouts,nodereplacements -o wide")?;

@@ -33,6 +33,59 @@ pub struct Procedure {
     /// Reopens the node at the end, once it is Ready. A cordon that someone else set stays.
     #[builder(default)]
     pub uncordon: bool,
+
+    /// What to do if a node's pods would fit nowhere else. It is checked before the cordon.
+    #[builder(default)]
+    pub capacity_check: CapacityCheck,
+
+    /// How the evicted pods' workloads must recover before a node is complete.
+    #[builder(default)]
+    pub recovery: Recovery,
+}
+
+/// What to do if a node's pods would fit nowhere else.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum CapacityCheck {
+    /// Say so, and drain the node: an autoscaler adds nodes only for pods that are pending.
+    #[default]
+    Warn,
+    /// Wait until they fit.
+    Enforce,
+    /// Don't check.
+    Skip,
+}
+
+/// How the evicted pods' workloads must recover: each needs as many healthy pods as it had ready
+/// before, or as it now wants if that is fewer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, bon::Builder)]
+#[serde(rename_all = "camelCase", default)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self.disabled || self.minHealthySeconds < self.deadlineSeconds",
+    "message": "must be less than deadlineSeconds",
+    "fieldPath": ".minHealthySeconds",
+}]))]
+#[non_exhaustive]
+pub struct Recovery {
+    /// How long a pod must be ready, without a restart, to be healthy.
+    #[schemars(range(max = LONGEST_WAIT), extend("format" = "int32"))]
+    #[builder(default = 10)]
+    pub min_healthy_seconds: u32,
+
+    /// How long the workloads have, once all else is done, before the node fails.
+    #[schemars(range(min = 1, max = LONGEST_WAIT), extend("format" = "int32"))]
+    #[builder(default = 300)]
+    pub deadline_seconds: u32,
+
+    /// Completes the node without waiting for them.
+    #[builder(default)]
+    pub disabled: bool,
+}
+
+impl Default for Recovery {
+    fn default() -> Self {
+        Self::builder().build()
+    }
 }
 
 /// How pods are evicted.
@@ -57,6 +110,12 @@ pub struct DrainSpec {
     /// Evicts pods without a controller, which nothing recreates. If false, such a pod fails the node.
     #[builder(default)]
     pub force: bool,
+
+    /// How long the evicted pods' CSI volumes have to detach before the node fails.
+    #[schemars(range(min = 1, max = LONGEST_WAIT), extend("format" = "int32"))]
+    // Longer than the six minutes after which Kubernetes detaches by force.
+    #[builder(default = 420)]
+    pub detach_timeout_seconds: u32,
 }
 
 impl Default for DrainSpec {

@@ -160,7 +160,7 @@ pub struct NodeReplacementStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completion_timestamp: Option<Time>,
 
-    /// `NodeCordoned`, Ready, and Stalled while a person must act.
+    /// `CapacityAvailable`, `NodeCordoned`, Ready, and Stalled while a person must act.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<RolloutCondition>,
@@ -189,6 +189,8 @@ impl PodReason {
 impl NodeReplacement {
     /// The condition that says whether the node is cordoned.
     pub const NODE_CORDONED: &str = "NodeCordoned";
+    /// The condition that says whether the node's pods would fit elsewhere, as of its start.
+    pub const CAPACITY_AVAILABLE: &str = "CapacityAvailable";
 
     /// The phase, which is New without a status.
     pub fn phase(&self) -> Phase {

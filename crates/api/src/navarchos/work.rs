@@ -18,6 +18,16 @@ pub struct Work {
     #[builder(default)]
     pub evictions: Vec<EvictionRecord>,
 
+    /// The workloads of those pods, as they were before the evictions.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[builder(default)]
+    pub workloads: Vec<WorkloadRecord>,
+
+    /// The names of those pods' CSI volumes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[builder(default)]
+    pub volumes: Vec<String>,
+
     /// The `afterDrain` Job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<JobRecord>,
@@ -36,7 +46,7 @@ pub struct Work {
 pub enum Stage {
     /// The node is cordoned, and its pods evicted.
     Draining,
-    /// The pods are gone.
+    /// The pods are gone, and their volumes detach.
     Drained,
     /// The `afterDrain` Job runs.
     RunningJob,
@@ -44,7 +54,7 @@ pub enum Stage {
     Rebooting,
     /// The node is uncordoned once it is Ready.
     Reopening,
-    /// The work on the node itself is done.
+    /// The work on the node is done, and the workloads have yet to be healthy.
     Recovering,
 }
 
@@ -86,4 +96,22 @@ pub struct JobRecord {
     /// The node's boot ID before the Job, if that is to reboot it.
     #[serde(rename = "bootID", skip_serializing_if = "Option::is_none")]
     pub boot_id: Option<String>,
+}
+
+/// A workload that had a pod on the node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, bon::Builder)]
+#[builder(on(String, into))]
+#[non_exhaustive]
+pub struct WorkloadRecord {
+    /// The workload's kind.
+    pub kind: String,
+    /// The workload's namespace.
+    pub namespace: String,
+    /// The workload's name.
+    pub name: String,
+    /// The workload's UID.
+    pub uid: String,
+    /// How many of its pods were ready.
+    #[schemars(extend("format" = "int32"))]
+    pub ready: u32,
 }

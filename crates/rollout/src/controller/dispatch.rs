@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeSet, HashSet},
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use futures::{StreamExt, stream};
@@ -12,13 +13,16 @@ use k8s_openapi::{
 };
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
-use windlass_api::navarchos::{NodeReplacement, Phase, Stage, Work};
+use windlass_api::navarchos::{NodeReplacement, NodeReplacementStatus, Phase, Stage, Work};
+use windlass_cluster::Verdict as Fit;
+use windlass_conditions::{Status, Update};
 use windlass_runtime::{ErrorExt, Key, Manager, Next, Queue};
 
 use super::{
     Inventory, Options,
+    capacity::Capacity,
     roster::{Roster, resolved},
-    schedule::{Decision, decide},
+    schedule::{Decision, Hold, decide},
     slots::{Slot, Slots},
     verdict::{Verdict, report, status_saying},
 };
@@ -35,8 +39,13 @@ const ALL: &str = "nodes";
 /// rollout gets to all of them without holding up a start.
 const EXPLANATIONS_PER_PASS: usize = 64;
 
+/// While nodes wait for room, any pod's change calls for a pass. If one takes longer than this,
+/// the next is put off instead, so that a large cluster doesn't keep a core busy.
+const SLOW_PASS: Duration = Duration::from_millis(100);
+
 struct Dispatcher {
     inventory: Arc<Inventory>,
+    capacity: Arc<Capacity>,
     leases: Api<Lease>,
     /// The UIDs in the record as we last left it. They only tell whether to look at it again.
     recorded: Mutex<Option<BTreeSet<String>>>,
@@ -53,7 +62,9 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>, options: 
             waker.push(ALL);
         }
     });
+    let waker = queue.clone();
     let dispatcher = Arc::new(Dispatcher {
+        capacity: Capacity::new(inventory, move || waker.push(ALL)),
         inventory: inventory.clone(),
         leases: Api::namespaced(inventory.connection.client(), &options.slots_namespace),
         recorded: Mutex::default(),
@@ -71,7 +82,9 @@ pub(super) fn gist(node: &Node) -> impl PartialEq {
 impl Dispatcher {
     async fn reconcile(self: Arc<Self>) -> kube::Result<Next> {
         let running = self.inventory.running();
+        let began = Instant::now();
         let mut decision = self.decide(&running);
+        let cost = began.elapsed();
         let running = running
             .iter()
             .map(|replacement| uid(&**replacement).to_owned())
@@ -89,13 +102,29 @@ impl Dispatcher {
                 },
             };
         *self.recorded.lock() = Some(recorded);
-        self.explain(
-            decision
-                .waits
-                .into_iter()
-                .map(|(replacement, hold)| (replacement, hold.verdict())),
-        )
+        let awaits_room = decision
+            .waits
+            .iter()
+            .any(|(_, hold)| matches!(hold, Hold::NoRoom(_)));
+        let now = Timestamp::now();
+        self.explain(decision.waits.into_iter().map(|(replacement, hold)| {
+            let mut status = status_saying(&replacement, &hold.verdict(), now);
+            note_fit(
+                &mut status,
+                if let Hold::NoRoom(fit) = &hold {
+                    Some(fit)
+                } else {
+                    None
+                },
+                now,
+            );
+            (replacement, status)
+        }))
         .await?;
+        if awaits_room && cost > SLOW_PASS {
+            self.capacity.stop_waking();
+            return Ok(Next::After(cost * 10));
+        }
         Ok(Next::OnChange)
     }
 
@@ -129,7 +158,10 @@ impl Dispatcher {
                 .into_iter()
                 .filter_map(|other| Roster::alone(other, nodes.len(), inventory)),
         );
-        decide(&rosters, running)
+        let mut round = self.capacity.round(inventory, running);
+        decide(&rosters, running, |replacement, must_fit| {
+            round.reserve(replacement, must_fit)
+        })
     }
 
     /// Decides again on fresh facts, records the slots, and starts the nodes that got one.
@@ -157,13 +189,13 @@ impl Dispatcher {
         };
         let mut taken: Vec<_> = running
             .iter()
-            .chain(&decision.starts)
+            .chain(decision.starts.iter().map(|(replacement, _)| replacement))
             .map(slot_of)
             .collect();
         taken.sort_by(|a, b| a.uid.cmp(&b.uid));
         slots.swap(&self.leases, &taken).await?;
 
-        for replacement in std::mem::take(&mut decision.starts) {
+        for (replacement, fit) in std::mem::take(&mut decision.starts) {
             let now = Timestamp::now();
             let mut status = status_saying(
                 &replacement,
@@ -177,7 +209,13 @@ impl Dispatcher {
                     .since(on_the_wire(now))
                     .build(),
             );
+            note_fit(&mut status, fit.as_ref(), now);
             report(inventory, &replacement, status).await?;
+            if let Some(fit @ Fit::NoFit { .. }) = fit {
+                inventory
+                    .events
+                    .warning(&*replacement, "NoFit", &fit.to_string());
+            }
             inventory.events.normal(
                 &*replacement,
                 "Started",
@@ -219,31 +257,43 @@ impl Dispatcher {
             );
             // The error that this is about is the one to return.
             let _ = self
-                .explain(
-                    decision
-                        .starts
-                        .iter()
-                        .map(|replacement| (replacement.clone(), verdict.clone())),
-                )
+                .explain(decision.starts.iter().map(|(replacement, _)| {
+                    (
+                        replacement.clone(),
+                        status_saying(replacement, &verdict, Timestamp::now()),
+                    )
+                }))
                 .await;
         }
     }
 
     async fn explain(
         &self,
-        waits: impl Iterator<Item = (Arc<NodeReplacement>, Verdict)>,
+        waits: impl Iterator<Item = (Arc<NodeReplacement>, NodeReplacementStatus)>,
     ) -> kube::Result<()> {
-        let now = Timestamp::now();
         let writes: Vec<_> = waits
             .filter(|(replacement, _)| !is_deleting(&**replacement))
-            .map(|(replacement, verdict)| (status_saying(&replacement, &verdict, now), replacement))
-            .filter(|(status, replacement)| replacement.status.as_ref() != Some(status))
+            .filter(|(replacement, status)| replacement.status.as_ref() != Some(status))
             .take(EXPLANATIONS_PER_PASS)
-            .map(|(status, replacement)| async move {
+            .map(|(replacement, status)| async move {
                 report(&self.inventory, &replacement, status).await
             })
             .collect();
         let outcomes: Vec<_> = stream::iter(writes).buffer_unordered(8).collect().await;
         outcomes.into_iter().collect()
     }
+}
+
+fn note_fit(status: &mut NodeReplacementStatus, fit: Option<&Fit>, now: Timestamp) {
+    const TYPE: &str = NodeReplacement::CAPACITY_AVAILABLE;
+    let Some(fit) = fit else {
+        windlass_conditions::remove(&mut status.conditions, TYPE);
+        return;
+    };
+    let update = match fit {
+        Fit::Fits => Update::new(TYPE, Status::True, "Fits"),
+        Fit::NoFit { .. } => Update::new(TYPE, Status::False, "NoFit"),
+        Fit::Unknown { .. } => Update::new(TYPE, Status::Unknown, "NotModelled"),
+    };
+    windlass_conditions::set(&mut status.conditions, update.message(fit.to_string()), now);
 }

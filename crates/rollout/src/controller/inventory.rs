@@ -5,8 +5,9 @@ use std::{collections::HashSet, sync::Arc};
 use k8s_openapi::{
     api::{
         batch::v1::Job,
-        core::v1::{Node, Pod},
+        core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
         policy::v1::PodDisruptionBudget,
+        storage::v1::VolumeAttachment,
     },
     apimachinery::pkg::apis::meta::v1::OwnerReference,
 };
@@ -15,6 +16,7 @@ use serde::Serialize;
 use windlass_api::navarchos::{NodeReplacement, NodeRollout, Phase};
 use windlass_runtime::{Cache, Cacheable, Connection, Events, Index, Key, Manager};
 
+use super::workloads::Workloads;
 use crate::{
     drain,
     marks::FINALIZER,
@@ -30,12 +32,18 @@ pub(super) struct Inventory {
     pub(super) pods: Cache<Pod>,
     pub(super) budgets: Cache<PodDisruptionBudget>,
     pub(super) jobs: Cache<Job>,
+    pub(super) claims: Cache<PersistentVolumeClaim>,
+    pub(super) volumes: Cache<PersistentVolume>,
+    pub(super) attachments: Cache<VolumeAttachment>,
+    pub(super) workloads: Workloads,
+    pub(super) attachments_by_node: Index<VolumeAttachment>,
     pub(super) replacements_by_node: Index<NodeReplacement>,
     /// By the UID of their rollout.
     pub(super) replacements_by_owner: Index<NodeReplacement>,
     pub(super) pods_by_node: Index<Pod>,
     pub(super) budgets_by_namespace: Index<PodDisruptionBudget>,
-    running: Index<NodeReplacement>,
+    /// Those in progress, under the empty term.
+    pub(super) running: Index<NodeReplacement>,
 }
 
 impl Inventory {
@@ -51,6 +59,13 @@ impl Inventory {
             rollouts: manager.cache(),
             nodes: manager.cache(),
             jobs: manager.cache(),
+            claims: manager.cache(),
+            volumes: manager.cache(),
+            attachments: manager.cache(),
+            workloads: Workloads::new(manager),
+            attachments_by_node: manager
+                .cache::<VolumeAttachment>()
+                .index(|attachment| Some(attachment.spec.node_name.clone())),
             replacements_by_node: replacements
                 .index(|replacement| Some(replacement.spec.node_name.clone())),
             replacements_by_owner: replacements

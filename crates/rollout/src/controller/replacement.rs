@@ -2,6 +2,8 @@
 
 mod after_drain;
 mod ending;
+mod gates;
+mod observe;
 mod plan;
 mod pod_lists;
 
@@ -10,23 +12,23 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
 use kube::ResourceExt;
 use parking_lot::Mutex;
-use windlass_api::navarchos::{NodeReplacement, Phase, Stage, Work};
-use windlass_health::JobOutcome;
-use windlass_runtime::{ErrorExt, Key, Manager, Next, Queue};
+use windlass_api::navarchos::{NodeReplacement, Phase, Stage};
+use windlass_runtime::{Cache, Cacheable, ErrorExt, Key, Manager, Next, Queue};
 
-use self::plan::{Action, Observed, Step};
+use self::{
+    observe::Observed,
+    plan::{Action, Step},
+};
 use super::{
     Error, Inventory, cordon,
     inventory::{is_current, is_held, owner, set_held},
-    jobs,
     verdict::{Verdict, report, status_saying},
 };
 use crate::{
-    drain::{Drain, Outcome, Progress},
+    drain::Drain,
     marks::DRAIN_COMPLETED,
-    objects::{borrowed, is_cordoned, is_deleting, node_name, uid},
+    objects::{is_deleting, node_name, uid},
     selection::drain_options,
-    status::on_the_wire,
 };
 
 struct Replacements {
@@ -57,8 +59,20 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
     queue.follow(&inventory.pods, move |pod| {
         keys(by_node.get(node_name(pod).unwrap_or_default()))
     });
-    let shared = inventory.clone();
-    queue.follow(&inventory.budgets, move |_| keys(shared.running()));
+    let running = inventory.running.clone();
+    queue.follow(&inventory.budgets, move |_| keys(running.get("")));
+    let by_node = inventory.replacements_by_node.clone();
+    queue.follow(&inventory.attachments, move |attachment| {
+        keys(by_node.get(&attachment.spec.node_name))
+    });
+    follow_recovery(&queue, inventory, &inventory.pods);
+    follow_recovery(&queue, inventory, &inventory.workloads.replica_sets);
+    follow_recovery(&queue, inventory, &inventory.workloads.stateful_sets);
+    follow_recovery(
+        &queue,
+        inventory,
+        &inventory.workloads.replication_controllers,
+    );
     let by_owner = inventory.replacements_by_owner.clone();
     queue.follow(&inventory.rollouts, move |rollout| {
         let mut unreleased = by_owner.get(uid(rollout));
@@ -73,6 +87,27 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
     });
     manager.add_controller("replacement", &queue, move |key| {
         replacements.clone().reconcile(key)
+    });
+}
+
+/// Pushes the replacements that wait for a workload in the namespace of a changed object.
+fn follow_recovery<K: Cacheable>(queue: &Queue<Key>, inventory: &Inventory, cache: &Cache<K>) {
+    let running = inventory.running.clone();
+    queue.follow(cache, move |object| {
+        let is_concerned = |replacement: &Arc<NodeReplacement>| {
+            let mut workloads = replacement
+                .work()
+                .filter(|work| work.stage == Stage::Recovering)
+                .into_iter()
+                .flat_map(|work| &work.workloads);
+            workloads.any(|workload| object.meta().namespace.as_ref() == Some(&workload.namespace))
+        };
+        running
+            .get("")
+            .into_iter()
+            .filter(is_concerned)
+            .map(|replacement| Key::of(&*replacement))
+            .collect::<Vec<_>>()
     });
 }
 
@@ -168,7 +203,7 @@ impl Replacements {
         node: Arc<Node>,
         drain: &mut Drain,
     ) -> Result<Next, Error> {
-        let observed = self.observe(replacement, node, drain).await?;
+        let observed = Observed::of(&self.inventory, replacement, node, drain).await?;
         match observed.plan()? {
             Step::Report { status, recheck } => {
                 let is_draining = status.phase == Phase::InProgress
@@ -204,101 +239,6 @@ impl Replacements {
                 Ok(Next::OnChange)
             }
         }
-    }
-
-    async fn observe<'a>(
-        &self,
-        replacement: &'a NodeReplacement,
-        mut node: Arc<Node>,
-        drain: &mut Drain,
-    ) -> kube::Result<Observed<'a>> {
-        let (inventory, name, now) = (
-            &*self.inventory,
-            &replacement.spec.node_name,
-            Timestamp::now(),
-        );
-        let begun_by_navarchos = || {
-            Work::builder()
-                .stage(Stage::Draining)
-                .since(on_the_wire(now))
-                .build()
-        };
-        let work = replacement
-            .work()
-            .cloned()
-            .unwrap_or_else(begun_by_navarchos);
-        let procedure = &replacement.spec.procedure;
-
-        let is_first_look = !pod_lists::has_begun(replacement);
-        let awaits_boot_id = work.stage == Stage::Drained
-            && procedure.after_drain.as_ref().is_some_and(|job| job.reboot);
-        if is_first_look || awaits_boot_id {
-            inventory.nodes.refresh(&Key::cluster(name)).await?;
-            node = inventory.node(name, uid(&*node)).unwrap_or(node);
-        }
-
-        // The Job's pods are exempt from the drain: none is looked for once there is a Job.
-        let keeps_empty =
-            work.job.is_none() && (work.stage <= Stage::Drained || !procedure.uncordon);
-        let mut progress = None;
-        if keeps_empty && is_cordoned(&node) {
-            let cached = (!is_first_look).then(|| self.survey(name, drain, now));
-            progress = cached.filter(|seen| {
-                (seen.outcome == Outcome::Draining)
-                    || (seen.outcome == Outcome::Drained && work.stage != Stage::Draining)
-            });
-            if progress.is_none() {
-                inventory.refresh_pods_on(name).await?;
-                progress = Some(self.survey(name, drain, now));
-            }
-        }
-
-        let mut job = None;
-        if let Some(record) = work
-            .job
-            .as_ref()
-            .filter(|_| work.stage == Stage::RunningJob)
-        {
-            job = inventory.jobs.get(&jobs::key(record));
-            if record.uid.is_some()
-                && job
-                    .as_ref()
-                    .is_none_or(|job| !jobs::is_ours(job, replacement, record))
-            {
-                job = inventory.jobs.refresh(&jobs::key(record)).await?;
-            }
-            // The exit code decides whether a failure is forgiven.
-            if job
-                .as_ref()
-                .is_some_and(|job| matches!(JobOutcome::of(job), JobOutcome::Failed(_)))
-            {
-                inventory.refresh_pods_on(name).await?;
-            }
-        }
-        let pods = inventory.pods_by_node.get(name);
-        Ok(Observed {
-            replacement,
-            work,
-            node,
-            pods,
-            progress: progress.zip(drain.record().cloned()),
-            job,
-            now,
-        })
-    }
-
-    fn survey(&self, node: &str, drain: &mut Drain, now: Timestamp) -> Progress {
-        let pods = self.inventory.pods_by_node.get(node);
-        let mut namespaces: Vec<_> = pods
-            .iter()
-            .filter_map(|pod| pod.metadata.namespace.as_deref())
-            .collect();
-        namespaces.dedup();
-        let budgets: Vec<_> = namespaces
-            .into_iter()
-            .flat_map(|namespace| self.inventory.budgets_by_namespace.get(namespace))
-            .collect();
-        drain.observe(&borrowed(&pods), &borrowed(&budgets), now)
     }
 
     async fn act(

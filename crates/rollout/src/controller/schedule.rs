@@ -2,7 +2,8 @@
 
 use std::{cmp::Reverse, collections::HashSet, sync::Arc};
 
-use windlass_api::navarchos::{NodeReplacement, Phase};
+use windlass_api::navarchos::{CapacityCheck, NodeReplacement, Phase};
+use windlass_cluster::Verdict as Fit;
 
 use super::{
     roster::{Entry, Roster},
@@ -24,6 +25,7 @@ pub(super) enum Hold {
     Priority,
     NodeBusy,
     Slots(usize),
+    NoRoom(Fit),
 }
 
 impl Hold {
@@ -50,6 +52,7 @@ impl Hold {
                 "WaitingForNode",
                 "another replacement is working on the node".into(),
             ),
+            Self::NoRoom(fit) => ("WaitingForCapacity", fit.to_string()),
             Self::Slots(limit) => (
                 "WaitingForSlot",
                 format!("the strictest active maxUnavailable is {limit}, and it is used up"),
@@ -61,12 +64,18 @@ impl Hold {
 
 #[derive(Default)]
 pub(super) struct Decision {
-    pub(super) starts: Vec<Arc<NodeReplacement>>,
+    /// Each with the result of its capacity check.
+    pub(super) starts: Vec<(Arc<NodeReplacement>, Option<Fit>)>,
     pub(super) waits: Vec<(Arc<NodeReplacement>, Hold)>,
 }
 
-/// `running` are all replacements in progress, in a roster or not.
-pub(super) fn decide(rosters: &[Roster], running: &[Arc<NodeReplacement>]) -> Decision {
+/// `running` are all replacements in progress, in a roster or not. `reserve` sets room aside for a
+/// node's pods, unless it is told that they must fit and they don't.
+pub(super) fn decide(
+    rosters: &[Roster],
+    running: &[Arc<NodeReplacement>],
+    mut reserve: impl FnMut(&NodeReplacement, bool) -> Option<Fit>,
+) -> Decision {
     let mut decision = Decision::default();
     let (mut limit, mut top, mut queue) = (MOST_SLOTS, i64::MIN, Vec::new());
     for roster in rosters {
@@ -102,16 +111,27 @@ pub(super) fn decide(rosters: &[Roster], running: &[Arc<NodeReplacement>]) -> De
         } else if busy.len() >= limit {
             decision.hold(entry, Hold::Slots(limit));
         } else {
-            // One whose replacement is still being made or updated keeps its place.
-            busy.insert(&entry.selected.name);
             let is_ready = |replacement: &Arc<NodeReplacement>| {
                 entry.node.is_some()
                     && roster.has_handed_down(replacement)
                     && !is_deleting(&**replacement)
             };
-            decision
-                .starts
-                .extend(entry.replacement.clone().filter(is_ready));
+            if let Some(replacement) = entry.replacement.clone().filter(is_ready) {
+                let check = roster.procedure.capacity_check;
+                match (
+                    check,
+                    reserve(&replacement, check == CapacityCheck::Enforce),
+                ) {
+                    (CapacityCheck::Enforce, Some(fit @ Fit::NoFit { .. })) => {
+                        decision.hold(entry, Hold::NoRoom(fit));
+                        continue;
+                    }
+                    (CapacityCheck::Skip, _) => decision.starts.push((replacement, None)),
+                    (_, fit) => decision.starts.push((replacement, fit)),
+                }
+            }
+            // One whose replacement is still being made or updated keeps its place.
+            busy.insert(&entry.selected.name);
         }
     }
     decision

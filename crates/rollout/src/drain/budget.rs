@@ -23,11 +23,32 @@ pub(crate) fn covering<'a>(
     found
 }
 
-/// Whether the budget, as it stands, lets a ready pod go.
-pub(super) fn allows_disruption(budget: &PodDisruptionBudget) -> bool {
-    budget.status.as_ref().is_some_and(|status| {
-        // The conversion serves the k8s-openapi versions in which this is optional, and the others.
-        let allowed: Option<i32> = status.disruptions_allowed.into();
-        allowed > Some(0) && status.observed_generation >= budget.metadata.generation
-    })
+/// How many ready pods the budget, as it stands, lets go.
+pub(crate) fn disruptions_allowed(budget: &PodDisruptionBudget) -> usize {
+    let status = budget
+        .status
+        .as_ref()
+        .filter(|status| status.observed_generation >= budget.metadata.generation);
+    status.map_or(0, |status| count(status.disruptions_allowed))
+}
+
+/// Whether a running pod that isn't ready may go without using up a disruption.
+#[cfg(feature = "controller")]
+pub(crate) fn lets_unready_go(budget: &PodDisruptionBudget) -> bool {
+    let policy = budget
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.unhealthy_pod_eviction_policy.as_deref());
+    policy == Some("AlwaysAllow")
+        || budget.status.as_ref().is_some_and(|status| {
+            (1..=count(status.current_healthy)).contains(&count(status.desired_healthy))
+        })
+}
+
+/// Serves the k8s-openapi versions in which the counts are optional, and the others.
+fn count(value: impl Into<Option<i32>>) -> usize {
+    value
+        .into()
+        .and_then(|count| count.try_into().ok())
+        .unwrap_or_default()
 }

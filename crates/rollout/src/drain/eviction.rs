@@ -62,7 +62,7 @@ impl Circumstances {
                 .collect(),
             budgets_allow: budgets
                 .iter()
-                .all(|budget| budget::allows_disruption(budget)),
+                .all(|budget| budget::disruptions_allowed(budget) > 0),
             ready: is_pod_ready(pod),
             finished: has_finished(pod),
         }

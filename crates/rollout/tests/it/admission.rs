@@ -29,6 +29,9 @@ async fn defaults_and_names_are_as_documented() -> Result<()> {
         ("/spec/drain/deleteEmptyDirData", json!(true)),
         ("/spec/drain/force", json!(false)),
         ("/spec/afterDrain/timeoutSeconds", json!(1800)),
+        ("/spec/capacityCheck", json!("Warn")),
+        ("/spec/recovery/minHealthySeconds", json!(10)),
+        ("/spec/recovery/deadlineSeconds", json!(300)),
         ("/status/observedGeneration", json!(-1)),
     ] {
         assert_eq!(stored.pointer(path), Some(&expected), "{path}");
@@ -58,6 +61,11 @@ async fn a_bad_spec_is_refused_naming_the_field() -> Result<()> {
             "values",
         ),
         (json!({ "maxUnavailable": 0 }), "spec.maxUnavailable"),
+        (json!({ "capacityCheck": "Maybe" }), "spec.capacityCheck"),
+        (
+            json!({ "recovery": { "deadlineSeconds": 10 } }),
+            "spec.recovery.minHealthySeconds",
+        ),
         (json!({ "maxUnavailable": "0%" }), "spec.maxUnavailable"),
         (json!({ "maxUnavailable": "101%" }), "spec.maxUnavailable"),
         (json!({ "maxUnavailable": "3" }), "spec.maxUnavailable"),

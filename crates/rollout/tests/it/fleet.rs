@@ -53,7 +53,7 @@ async fn two_overlapping_rollouts_and_two_operators_keep_the_limit_on_fifty_node
     lab.workload("Deployment", "web", 10, &json!({})).await?;
     // The stricter one has the last node, so it is active to the end.
     for (name, nodes, limit) in [("wide", &names[..30], 8), ("strict", &names[20..], 4)] {
-        lab.roll(name, json!({ "nodeSelectors": [lab.selector(nodes, 0)], "maxUnavailable": limit, "uncordon": true })).await?;
+        lab.roll(name, json!({ "nodeSelectors": [lab.selector(nodes, 0)], "maxUnavailable": limit, "uncordon": true, "recovery": { "minHealthySeconds": 0 } })).await?;
     }
 
     let lagging = Faults::new();

@@ -192,6 +192,13 @@ impl Lab {
         Ok(())
     }
 
+    pub(crate) async fn add_node_with_cpu(&self, short: &str, cpu: &str) -> Result<()> {
+        self.cluster
+            .add_node(self.node_options(short).allocatable("cpu", cpu))
+            .await?;
+        Ok(())
+    }
+
     pub(crate) fn machine(&self, short: &str) -> SimulatedNode {
         self.cluster.node(&self.n(short)).unwrap()
     }

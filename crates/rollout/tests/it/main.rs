@@ -3,6 +3,7 @@
 
 mod admission;
 mod after_drain;
+mod capacity;
 mod crashes;
 mod drain;
 mod endings;
@@ -11,5 +12,7 @@ mod lab;
 mod limits;
 mod merge;
 mod outside;
+mod preview;
+mod recovery;
 mod rollouts;
 mod workloads;

@@ -27,6 +27,10 @@ pub(crate) fn sim(what: &str, value: &str) -> Value {
     json!({ "metadata": { "annotations": { format!("windlass.dev/sim.{what}"): value } } })
 }
 
+pub(crate) fn needing(cpu: &str) -> Value {
+    json!({ "spec": { "containers": [{ "name": "app", "image": "busybox", "resources": { "requests": { "cpu": cpu } } }] } })
+}
+
 pub(crate) fn bare() -> Value {
     json!({ "metadata": { "ownerReferences": null } })
 }

@@ -8,12 +8,14 @@ use anyhow::{Context, Result};
 
 use super::{Site, root};
 
-/// Removes the rollout, which is in no namespace, and opens the nodes for the next test.
+/// Removes the rollout, which is in no namespace, and so opens the nodes for the next test.
 struct Cleanup<'a>(&'a Site);
 
 impl Drop for Cleanup<'_> {
     fn drop(&mut self) {
-        let _ = self.0.kubectl("delete noderollout patch --timeout=120s");
+        let _ = self
+            .0
+            .kubectl("delete noderollout patch --cascade=foreground --timeout=120s");
     }
 }
 
@@ -94,6 +96,45 @@ fn the_example_patches_every_node_within_the_budgets() -> Result<()> {
     assert_eq!(
         site.kubectl("get nodes --field-selector spec.unschedulable=true -o name")?,
         ""
+    );
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs real containers: cargo xtask e2e"]
+fn a_deployment_without_a_budget_whose_new_pods_cannot_start_stops_a_rollout_at_its_first_node()
+-> Result<()> {
+    let site = Site::new("recovery")?;
+    let _cleanup = Cleanup(&site);
+    site.kubectl("create configmap settings")?;
+    site.apply(
+        "---
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 3, selector: {matchLabels: {app: web}},
+  template: {metadata: {labels: {app: web}}, spec: {terminationGracePeriodSeconds: 1,
+    topologySpreadConstraints: [{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: DoNotSchedule,
+      nodeTaintsPolicy: Honor, labelSelector: {matchLabels: {app: web}}}],
+    containers: [{name: web, image: 'busybox:stable-musl', command: [sleep, '86400'], envFrom: [{configMapRef: {name: settings}}]}]}}}}",
+    )?;
+    site.wait("deployment/web --for=jsonpath={.status.readyReplicas}=3")?;
+    // The running pods don't notice.
+    site.kubectl("delete configmap settings")?;
+
+    site.apply(&(example(&site)? + "  recovery: {minHealthySeconds: 2, deadlineSeconds: 15}\n"))?;
+    site.wait("noderollout/patch --for=condition=Stalled")?;
+    let row = site.kubectl("get noderollout patch -o wide")?;
+    assert!(
+        row.contains("Deployment")
+            && row.contains("/web (2 of 3")
+            && row.contains("\"settings\" not found"),
+        "{row}"
+    );
+    assert_eq!(
+        site.kubectl("get nodereplacements -o jsonpath={.items[*].status.phase}")?,
+        "Failed New New"
+    );
+    assert_eq!(
+        site.kubectl("get deployment web -o jsonpath={.status.readyReplicas}")?,
+        "2"
     );
     Ok(())
 }

@@ -6,7 +6,10 @@ use windlass_api::navarchos::{AfterDrain, JobRecord, Stage};
 use windlass_health::JobOutcome;
 use windlass_steps::job::{self, JobProgress};
 
-use super::plan::{Action, Observed, Planned, Step};
+use super::{
+    observe::Observed,
+    plan::{Action, Planned, Step},
+};
 use crate::{
     controller::{jobs, verdict::Verdict},
     objects::{borrowed, controller, is_node_ready, uid},

@@ -1,14 +1,8 @@
 //! The next step of the work on a node. No I/O, and no clock.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use k8s_openapi::{
-    api::{
-        batch::v1::Job,
-        core::v1::{Node, Pod},
-    },
-    jiff::Timestamp,
-};
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use windlass_api::navarchos::{
     NodeReplacement, NodeReplacementStatus, Phase, Procedure, Stage, Work,
@@ -16,7 +10,7 @@ use windlass_api::navarchos::{
 use windlass_runtime::ErrorExt;
 use windlass_steps::job::OneOff;
 
-use super::pod_lists;
+use super::{observe::Observed, pod_lists};
 use crate::{
     controller::{
         cordon,
@@ -26,19 +20,8 @@ use crate::{
     marks::DRAIN_COMPLETED,
     objects::{is_cordoned, is_node_ready},
     status::{Finding, Merge, ReplacementResult, WrittenOnce, on_the_wire},
+    text::listing,
 };
-
-pub(super) struct Observed<'a> {
-    pub(super) replacement: &'a NodeReplacement,
-    pub(super) work: Work,
-    pub(super) node: Arc<Node>,
-    pub(super) pods: Vec<Arc<Pod>>,
-    /// Present while the node is cordoned, and is to be kept empty.
-    pub(super) progress: Option<(Progress, Record)>,
-    /// Whatever has the name of the `afterDrain` Job.
-    pub(super) job: Option<Arc<Job>>,
-    pub(super) now: Timestamp,
-}
 
 pub(super) enum Step {
     /// Change the cluster. The status already records the intent.
@@ -80,7 +63,7 @@ impl Observed<'_> {
             Stage::RunningJob => self.run_job(),
             Stage::Rebooting => self.await_reboot(),
             Stage::Reopening => self.reopen(),
-            _ => self.complete(),
+            _ => self.recover(),
         }
     }
 
@@ -114,6 +97,13 @@ impl Observed<'_> {
     }
 
     fn after_eviction(&self) -> Planned {
+        if !self.attached.is_empty() {
+            return self.wait(
+                "Detaching",
+                "DetachTimedOut",
+                &format!("volumes to detach: {}", listing(&self.attached)),
+            );
+        }
         let time = self.work.since.0.strftime("%Y-%m-%dT%Hh%Mm%Ss").to_string();
         if self.node.labels().get(DRAIN_COMPLETED) != Some(&time) {
             return Ok(Step::Act(Action::Label(time)));
@@ -174,7 +164,7 @@ impl Observed<'_> {
         })
     }
 
-    fn complete(&self) -> Planned {
+    pub(super) fn complete(&self) -> Planned {
         let message = match (self.work.reopened, self.procedure().uncordon) {
             (true, _) => "the node was drained and reopened",
             (false, true) => {
@@ -224,12 +214,14 @@ impl Observed<'_> {
     }
 
     /// When the present stage has taken too long.
-    fn deadline(&self) -> Timestamp {
+    pub(super) fn deadline(&self) -> Timestamp {
         let procedure = self.procedure();
         let seconds = match (self.work.stage, &procedure.after_drain) {
             (Stage::RunningJob | Stage::Rebooting | Stage::Reopening, Some(after_drain)) => {
                 after_drain.timeout_seconds
             }
+            (Stage::Drained, _) => procedure.drain.detach_timeout_seconds,
+            (Stage::Recovering, _) => procedure.recovery.deadline_seconds,
             _ => procedure.drain.timeout_seconds,
         };
         seconds_after(self.work.since.0, seconds)

@@ -1,0 +1,166 @@
+//! What the next step on a node depends on. It comes from the caches, and from the server where a
+//! stale answer would do harm.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use k8s_openapi::{
+    api::{
+        batch::v1::Job,
+        core::v1::{Node, Pod},
+    },
+    jiff::Timestamp,
+};
+use windlass_api::navarchos::{JobRecord, NodeReplacement, Stage, Work};
+use windlass_health::JobOutcome;
+use windlass_runtime::Key;
+
+use super::{gates, pod_lists};
+use crate::{
+    controller::{Inventory, jobs, workloads::Standing},
+    drain::{Drain, Outcome, Progress, Record},
+    objects::{borrowed, is_cordoned, uid},
+    status::on_the_wire,
+};
+
+pub(super) struct Observed<'a> {
+    pub(super) replacement: &'a NodeReplacement,
+    pub(super) work: Work,
+    pub(super) node: Arc<Node>,
+    pub(super) pods: Vec<Arc<Pod>>,
+    /// Present while the node is cordoned, and is to be kept empty.
+    pub(super) progress: Option<(Progress, Record)>,
+    /// The volumes that have yet to detach.
+    pub(super) attached: BTreeSet<String>,
+    /// Whatever has the name of the `afterDrain` Job.
+    pub(super) job: Option<Arc<Job>>,
+    /// One for each workload of the record, while they are recovering.
+    pub(super) standings: Vec<Standing>,
+    pub(super) now: Timestamp,
+}
+
+impl<'a> Observed<'a> {
+    pub(super) async fn of(
+        inventory: &Inventory,
+        replacement: &'a NodeReplacement,
+        mut node: Arc<Node>,
+        drain: &mut Drain,
+    ) -> kube::Result<Self> {
+        let (name, procedure, now) = (
+            &replacement.spec.node_name,
+            &replacement.spec.procedure,
+            Timestamp::now(),
+        );
+        let begun_by_navarchos = || {
+            Work::builder()
+                .stage(Stage::Draining)
+                .since(on_the_wire(now))
+                .build()
+        };
+        let mut work = replacement
+            .work()
+            .cloned()
+            .unwrap_or_else(begun_by_navarchos);
+
+        let is_first_look = !pod_lists::has_begun(replacement);
+        let awaits_boot_id = work.stage == Stage::Drained
+            && procedure.after_drain.as_ref().is_some_and(|job| job.reboot);
+        if is_first_look || awaits_boot_id {
+            inventory.nodes.refresh(&Key::cluster(name)).await?;
+            node = inventory.node(name, uid(&*node)).unwrap_or(node);
+        }
+
+        let job = match &work.job {
+            Some(record) if work.stage == Stage::RunningJob => {
+                find_job(inventory, replacement, record).await?
+            }
+            _ => None,
+        };
+
+        // The Job's pods are exempt from the drain: none is looked for once there is a Job.
+        let keeps_empty =
+            work.job.is_none() && (work.stage <= Stage::Drained || !procedure.uncordon);
+        let mut pods = inventory.pods_by_node.get(name);
+        let mut progress = None;
+        if keeps_empty && is_cordoned(&node) {
+            // The start and the end of the drain are never taken from the cache alone.
+            let is_routine = |seen: &Progress| match seen.outcome {
+                Outcome::Draining => true,
+                Outcome::Drained => work.stage != Stage::Draining,
+                Outcome::Refused | Outcome::TimedOut => false,
+            };
+            progress = (!is_first_look)
+                .then(|| survey(inventory, &pods, drain, now))
+                .filter(is_routine);
+            if progress.is_none() {
+                inventory.refresh_pods_on(name).await?;
+                pods = inventory.pods_by_node.get(name);
+                progress = Some(survey(inventory, &pods, drain, now));
+            }
+        }
+        let progress = progress.zip(drain.record().cloned());
+
+        let (mut attached, mut standings) = (BTreeSet::new(), Vec::new());
+        match (work.stage, &progress) {
+            (Stage::Draining, Some((_, record))) => {
+                gates::note_dependents(inventory, &mut work, record, &borrowed(&pods)).await?;
+            }
+            (Stage::Drained, _) => {
+                attached = gates::still_attached(inventory, &work, name, &borrowed(&pods));
+            }
+            (Stage::Recovering, _) => standings.extend(
+                work.workloads
+                    .iter()
+                    .map(|workload| inventory.workloads.standing(workload)),
+            ),
+            _ => {}
+        }
+        Ok(Self {
+            replacement,
+            work,
+            node,
+            pods,
+            progress,
+            attached,
+            job,
+            standings,
+            now,
+        })
+    }
+}
+
+fn survey(inventory: &Inventory, pods: &[Arc<Pod>], drain: &mut Drain, now: Timestamp) -> Progress {
+    let namespaces: BTreeSet<_> = pods
+        .iter()
+        .filter_map(|pod| pod.metadata.namespace.as_deref())
+        .collect();
+    let budgets: Vec<_> = namespaces
+        .into_iter()
+        .flat_map(|namespace| inventory.budgets_by_namespace.get(namespace))
+        .collect();
+    drain.observe(&borrowed(pods), &borrowed(&budgets), now)
+}
+
+async fn find_job(
+    inventory: &Inventory,
+    replacement: &NodeReplacement,
+    record: &JobRecord,
+) -> kube::Result<Option<Arc<Job>>> {
+    let mut job = inventory.jobs.get(&jobs::key(record));
+    if record.uid.is_some()
+        && job
+            .as_ref()
+            .is_none_or(|job| !jobs::is_ours(job, replacement, record))
+    {
+        job = inventory.jobs.refresh(&jobs::key(record)).await?;
+    }
+    // The exit code decides whether a failure is forgiven.
+    if job
+        .as_ref()
+        .is_some_and(|job| matches!(JobOutcome::of(job), JobOutcome::Failed(_)))
+    {
+        inventory
+            .refresh_pods_on(&replacement.spec.node_name)
+            .await?;
+    }
+    Ok(job)
+}

@@ -1,0 +1,113 @@
+//! What a rollout would do, and what would block it. It changes nothing, and needs no CRD.
+//!
+//! ```no_run
+//! use k8s_openapi::jiff::Timestamp;
+//! use windlass_api::navarchos::NodeRolloutSpec;
+//! use windlass_rollout::preview::Snapshot;
+//!
+//! # async fn example(client: kube::Client) -> Result<(), Box<dyn std::error::Error>> {
+//! let spec = NodeRolloutSpec::builder().all_nodes(true).build();
+//! let preview = Snapshot::load(&client).await?.preview(&spec, Timestamp::now())?;
+//! print!("{preview}");
+//! # Ok(()) }
+//! ```
+
+mod manifest;
+mod render;
+mod simulate;
+mod snapshot;
+
+use serde::Serialize;
+
+pub use self::{manifest::read_spec, snapshot::Snapshot};
+pub use crate::selection::SelectionError;
+
+/// Why there is no preview.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A kind can't be listed.
+    #[error("can't list {0}")]
+    List(String, #[source] Box<kube::Error>),
+    /// An object of the cluster can't be read.
+    #[error(transparent)]
+    Object(#[from] windlass_cluster::InvalidObject),
+    /// The manifest has a value of the wrong type, or lacks a field.
+    #[error("the NodeRollout is malformed")]
+    Malformed(#[source] serde_json::Error),
+    /// The manifest is unusable for this reason.
+    #[error("{0}")]
+    Manifest(String),
+    /// The rollout would stall before it touches a node.
+    #[error(transparent)]
+    Selection(#[from] SelectionError),
+}
+
+/// A whole rollout, played through. It displays as a report for people.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Preview {
+    /// Whether any node has a blocker.
+    pub would_block: bool,
+    /// The number of the wave at which the rollout would stop. Later waves show what would follow
+    /// once that is mended.
+    pub stops_at_wave: Option<usize>,
+    /// What delays the start.
+    pub notes: Vec<String>,
+    /// The nodes, in order.
+    pub waves: Vec<Wave>,
+}
+
+/// Nodes that may be in progress together.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Wave {
+    /// Its position, from 1.
+    pub number: usize,
+    /// The nodes.
+    pub nodes: Vec<NodePreview>,
+    /// The Services that would be without a ready endpoint for a while, as `namespace/name`.
+    pub services_at_risk: Vec<String>,
+    /// The Ingress hosts, with their paths, that lead to those Services.
+    pub hosts_at_risk: Vec<String>,
+}
+
+/// The drain of one node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct NodePreview {
+    /// The node's name.
+    pub name: String,
+    /// Its priority.
+    pub priority: i64,
+    /// The pods that leave. One that an earlier wave moved here keeps its old name.
+    pub evicted: Vec<Eviction>,
+    /// The pods that stay.
+    pub ignored: Vec<Remark>,
+    /// The pods that would make the node wait or fail.
+    pub blockers: Vec<Remark>,
+}
+
+/// A pod that leaves its node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Eviction {
+    /// The pod, as `namespace/name`.
+    pub pod: String,
+    /// The node that has room for its replacement.
+    pub to: Option<String>,
+    /// Why there is no such node, or why it is uncertain.
+    pub note: Option<String>,
+}
+
+/// A pod, and what there is to say about it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Remark {
+    /// The pod, as `namespace/name`.
+    pub pod: String,
+    /// The cause, for people.
+    pub reason: String,
+}

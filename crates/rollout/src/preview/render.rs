@@ -1,0 +1,68 @@
+//! A preview as text.
+
+use std::fmt;
+
+use super::{NodePreview, Preview};
+use crate::text::listing;
+
+impl fmt::Display for Preview {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.notes
+            .iter()
+            .try_for_each(|note| writeln!(f, "{note}\n"))?;
+        for wave in &self.waves {
+            let is_reached = self.stops_at_wave.is_none_or(|last| wave.number <= last);
+            writeln!(
+                f,
+                "Wave {}{}",
+                wave.number,
+                if is_reached { "" } else { " (not reached)" }
+            )?;
+            wave.nodes.iter().try_for_each(|node| write_node(f, node))?;
+            for (what, names) in [
+                ("Services", &wave.services_at_risk),
+                ("Hosts", &wave.hosts_at_risk),
+            ] {
+                if !names.is_empty() {
+                    writeln!(f, "  {what} at risk: {}", names.join(", "))?;
+                }
+            }
+            writeln!(f)?;
+        }
+        let blocked = self
+            .waves
+            .iter()
+            .flat_map(|wave| &wave.nodes)
+            .filter(|node| !node.blockers.is_empty());
+        let blocked = listing(blocked.map(|node| &node.name));
+        match self.stops_at_wave {
+            Some(wave) => writeln!(
+                f,
+                "The rollout would stop in wave {wave}. Blocked nodes: {blocked}."
+            ),
+            None => writeln!(f, "Nothing would block the rollout."),
+        }
+    }
+}
+
+fn write_node(f: &mut fmt::Formatter<'_>, node: &NodePreview) -> fmt::Result {
+    writeln!(f, "  {} (priority {})", node.name, node.priority)?;
+    for eviction in &node.evicted {
+        write!(f, "    evict    {}", eviction.pod)?;
+        eviction
+            .to
+            .iter()
+            .try_for_each(|to| write!(f, " -> {to}"))?;
+        eviction
+            .note
+            .iter()
+            .try_for_each(|note| write!(f, " ({note})"))?;
+        writeln!(f)?;
+    }
+    for (verb, remarks) in [("ignore ", &node.ignored), ("BLOCKED", &node.blockers)] {
+        remarks
+            .iter()
+            .try_for_each(|remark| writeln!(f, "    {verb}  {} ({})", remark.pod, remark.reason))?;
+    }
+    Ok(())
+}

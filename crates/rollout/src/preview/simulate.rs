@@ -1,0 +1,338 @@
+//! Plays a rollout through on a copy of the ledger.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::{
+    api::{
+        core::v1::{Node, Pod},
+        policy::v1::PodDisruptionBudget,
+    },
+    jiff::Timestamp,
+};
+use kube::ResourceExt;
+use windlass_api::navarchos::{CapacityCheck, NodeRolloutSpec, Procedure, SelectedNode};
+use windlass_cluster::{Drain, Fate, ObjectKey, Placement, Simulation, Verdict};
+
+use super::{Error, Eviction, NodePreview, Preview, Remark, Snapshot, Wave};
+use crate::{
+    drain::{self, Treatment, Wait},
+    objects::{
+        controller, has_finished, is_cordoned, is_deleting, is_node_ready, is_pod_ready, node_name,
+    },
+    selection::{drain_options, ledger_drain, select},
+};
+
+struct Play<'a> {
+    snapshot: &'a Snapshot,
+    procedure: &'a Procedure,
+    options: drain::Options,
+    nodes: BTreeMap<String, &'a Node>,
+    budgets: Vec<&'a PodDisruptionBudget>,
+    simulation: Simulation,
+    /// The ready pods that were evicted and have no successor, each with its budget.
+    down: BTreeMap<ObjectKey, ObjectKey>,
+}
+
+impl Snapshot {
+    /// Plays the whole rollout through, as if it were the only one. No I/O.
+    ///
+    /// # Errors
+    /// If the rollout would stall before its first node.
+    pub fn preview(&self, spec: &NodeRolloutSpec, _now: Timestamp) -> Result<Preview, Error> {
+        let procedure = &spec.procedure;
+        let mut queue = select(spec, &Vec::from_iter(&self.nodes))?;
+        let limit = procedure.max_unavailable.of(queue.len());
+        let mut play = Play {
+            snapshot: self,
+            procedure,
+            options: drain_options(&procedure.drain),
+            nodes: self
+                .nodes
+                .iter()
+                .map(|node| (node.name_any(), node))
+                .collect(),
+            budgets: self.budgets.iter().collect(),
+            simulation: self.ledger.simulate(),
+            down: BTreeMap::new(),
+        };
+
+        let mut preview = Preview::default();
+        preview.notes.extend(
+            procedure.paused.then(|| {
+                "The rollout is paused: no node starts until spec.paused is unset.".into()
+            }),
+        );
+        while !queue.is_empty() {
+            let number = preview.waves.len() + 1;
+            let (nodes, lacks_room) = play.take_wave(&mut queue, limit);
+            let wave = Wave {
+                number,
+                ..play.run(&nodes, lacks_room)
+            };
+            if wave.nodes.iter().any(|node| !node.blockers.is_empty()) {
+                preview.would_block = true;
+                preview.stops_at_wave.get_or_insert(number);
+            }
+            preview.waves.push(wave);
+        }
+        Ok(preview)
+    }
+}
+
+impl<'a> Play<'a> {
+    /// The nodes that would start next, and whether `Enforce` would hold them all back.
+    fn take_wave(&self, queue: &mut Vec<SelectedNode>, limit: usize) -> (Vec<SelectedNode>, bool) {
+        let top = queue[0].priority;
+        let mut wave: Vec<SelectedNode> = Vec::new();
+        queue.retain(|node| {
+            let joins = wave.len() < limit && node.priority == top && self.has_room(&wave, node);
+            wave.extend(joins.then(|| node.clone()));
+            !joins
+        });
+        if wave.is_empty() {
+            (vec![queue.remove(0)], true)
+        } else {
+            (wave, false)
+        }
+    }
+
+    fn has_room(&self, wave: &[SelectedNode], next: &SelectedNode) -> bool {
+        let plan = || {
+            self.simulation
+                .ledger()
+                .plan_drain(&self.drain_of(wave.iter().chain([next])))
+        };
+        self.procedure.capacity_check != CapacityCheck::Enforce
+            || !plan().is_ok_and(|plan| matches!(plan.verdict, Verdict::NoFit { .. }))
+    }
+
+    fn drain_of<'n>(&self, nodes: impl Iterator<Item = &'n SelectedNode> + Clone) -> Drain {
+        let pods: Vec<_> = nodes
+            .clone()
+            .flat_map(|node| self.running_on(&node.name))
+            .collect();
+        ledger_drain(nodes.map(|node| &node.name), &pods, &self.options)
+    }
+
+    fn running_on(&self, node: &str) -> Vec<&'a Pod> {
+        self.simulation
+            .ledger()
+            .pods_on(node)
+            .filter_map(|key| self.snapshot.pods.get(key))
+            .collect()
+    }
+
+    /// Finished pods hold no room, so the ledger doesn't know them.
+    fn all_on(&self, node: &str) -> Vec<&'a Pod> {
+        let finished = self
+            .snapshot
+            .pods
+            .values()
+            .filter(|pod| has_finished(pod) && node_name(pod) == Some(node));
+        self.running_on(node).into_iter().chain(finished).collect()
+    }
+
+    fn run(&mut self, nodes: &[SelectedNode], lacks_room: bool) -> Wave {
+        let residents: Vec<_> = nodes.iter().map(|node| self.all_on(&node.name)).collect();
+        let Ok(plan) = self.simulation.drain(&self.drain_of(nodes.iter())) else {
+            // The ledger and the selection are made from the same list of nodes.
+            return Wave::default();
+        };
+        let fates: BTreeMap<_, _> = plan
+            .moves
+            .iter()
+            .map(|planned| (&planned.pod, &planned.fate))
+            .collect();
+        let fate = |pod: &Pod| fates.get(&ObjectKey::of(&pod.metadata)).copied();
+        let mut previews: Vec<_> = nodes
+            .iter()
+            .zip(&residents)
+            .map(|(node, pods)| self.evict(node, pods, fate))
+            .collect();
+
+        for node in nodes
+            .iter()
+            .filter(|node| self.procedure.uncordon && !is_cordoned(self.nodes[&node.name]))
+        {
+            // It fails only for a node that doesn't exist.
+            let _ = self.simulation.uncordon(&node.name);
+        }
+        let pending: BTreeSet<_> = self.simulation.pending().collect();
+        self.down.retain(|pod, _| {
+            pending.contains(pod) || controller(&self.snapshot.pods[pod]).is_none()
+        });
+
+        for (preview, pods) in previews.iter_mut().zip(&residents) {
+            for &pod in pods {
+                let Some(Fate::Replaced(Placement::NoFit(refusal))) = fate(pod) else {
+                    continue;
+                };
+                if lacks_room {
+                    preview.blockers.push(remark(
+                        pod,
+                        &format_args!("capacityCheck Enforce waits for room: {refusal}"),
+                    ));
+                } else if !self.procedure.recovery.disabled
+                    && is_gated(pod)
+                    && pending.contains(&ObjectKey::of(&pod.metadata))
+                {
+                    preview.blockers.push(remark(
+                        pod,
+                        &"its workload can't recover, unless a node is added in time",
+                    ));
+                }
+            }
+        }
+        let hosts: BTreeSet<_> = plan
+            .routes_at_risk
+            .iter()
+            .map(ToString::to_string)
+            .collect();
+        Wave {
+            number: 0,
+            nodes: previews,
+            services_at_risk: plan
+                .services_at_risk
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
+            hosts_at_risk: hosts.into_iter().collect(),
+        }
+    }
+
+    fn evict<'f>(
+        &mut self,
+        node: &SelectedNode,
+        pods: &[&Pod],
+        fate: impl Fn(&Pod) -> Option<&'f Fate>,
+    ) -> NodePreview {
+        let mut preview = NodePreview {
+            name: node.name.clone(),
+            priority: node.priority,
+            ..NodePreview::default()
+        };
+        for &pod in pods {
+            let eviction = match self.options.treatment(pod) {
+                Treatment::Ignore(why) => {
+                    preview.ignored.push(remark(pod, &why));
+                    continue;
+                }
+                Treatment::Refuse(why) => {
+                    preview.blockers.push(remark(pod, &why));
+                    continue;
+                }
+                Treatment::LetFinish => {
+                    if pod
+                        .spec
+                        .as_ref()
+                        .and_then(|spec| spec.restart_policy.as_deref())
+                        == Some("Always")
+                    {
+                        preview.blockers.push(remark(
+                            pod,
+                            &"it is left to finish, but its restartPolicy is Always",
+                        ));
+                    }
+                    Eviction {
+                        pod: key(pod),
+                        to: None,
+                        note: Some(Wait::Finishing.to_string()),
+                    }
+                }
+                Treatment::Evict => {
+                    let eviction = eviction(pod, fate(pod));
+                    preview.blockers.extend(
+                        self.charge_budget(pod, eviction.to.is_some())
+                            .map(|why| remark(pod, &why)),
+                    );
+                    eviction
+                }
+            };
+            if !has_finished(pod) && !is_node_ready(self.nodes[&node.name]) {
+                preview
+                    .blockers
+                    .push(remark(pod, &"its node isn't Ready, so it may never stop"));
+            }
+            preview.evicted.push(eviction);
+        }
+        preview
+    }
+
+    /// What would refuse the eviction for good. A pod that has a successor only borrows from its budget.
+    fn charge_budget(&mut self, pod: &Pod, has_successor: bool) -> Option<Wait> {
+        let is_running = pod
+            .status
+            .as_ref()
+            .and_then(|status| status.phase.as_deref())
+            == Some("Running");
+        let budgets = drain::covering(pod, &self.budgets);
+        let budget = match budgets[..] {
+            _ if !is_running || is_deleting(pod) => return None,
+            [] => return None,
+            [budget] => budget,
+            _ => {
+                return Some(Wait::SeveralBudgets(
+                    budgets.iter().map(|budget| budget.name_any()).collect(),
+                ));
+            }
+        };
+        if !is_pod_ready(pod) && drain::lets_unready_go(budget) {
+            return None;
+        }
+        let budget_key = ObjectKey::of(&budget.metadata);
+        if self
+            .down
+            .values()
+            .filter(|other| **other == budget_key)
+            .count()
+            >= drain::disruptions_allowed(budget)
+        {
+            return Some(Wait::Budget(Some(budget.name_any())));
+        }
+        if !has_successor {
+            self.down.insert(ObjectKey::of(&pod.metadata), budget_key);
+        }
+        None
+    }
+}
+
+/// Whether the recovery gate would wait for the pod's successor.
+fn is_gated(pod: &Pod) -> bool {
+    let kind = controller(pod).map(|owner| owner.kind.as_str());
+    is_pod_ready(pod)
+        && matches!(
+            kind,
+            Some("ReplicaSet" | "StatefulSet" | "ReplicationController")
+        )
+}
+
+fn eviction(pod: &Pod, fate: Option<&Fate>) -> Eviction {
+    let (to, note) = match fate {
+        Some(Fate::Replaced(Placement::Fits(node))) => (Some(node), None),
+        Some(Fate::Replaced(Placement::Unknown { node, constraint })) => {
+            (Some(node), Some(format!("not checked: {constraint}")))
+        }
+        Some(Fate::Replaced(Placement::NoFit(refusal))) => {
+            (None, Some(format!("it fits on no node: {refusal}")))
+        }
+        Some(Fate::AlreadyReplaced) => (None, Some(Wait::Terminating.to_string())),
+        Some(_) => (None, Some("nothing recreates it".into())),
+        None => (None, Some("it has finished".into())),
+    };
+    Eviction {
+        pod: key(pod),
+        to: to.map(ToString::to_string),
+        note,
+    }
+}
+
+fn key(pod: &Pod) -> String {
+    ObjectKey::of(&pod.metadata).to_string()
+}
+
+fn remark(pod: &Pod, reason: &impl ToString) -> Remark {
+    Remark {
+        pod: key(pod),
+        reason: reason.to_string(),
+    }
+}
