@@ -1,8 +1,9 @@
 //! The Windlass operator: flags and wiring. The logic is in the crates.
 
 mod cluster_args;
+mod controllers;
+mod election;
 mod plan;
-mod rollouts;
 mod run;
 
 use std::{

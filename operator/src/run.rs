@@ -1,68 +1,84 @@
-use std::pin::pin;
+use std::{pin::pin, time::Duration};
 
 use anyhow::bail;
-use clap::builder::NonEmptyStringValueParser;
-use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
+use k8s_openapi::jiff::SignedDuration;
 use tokio::signal::unix::{SignalKind, signal};
-use windlass_runtime::{Manager, WatchError, check_access, trim};
+use windlass_runtime::{Connection, Manager, WatchError, check_access};
 
-use crate::{cluster_args::ClusterArgs, rollouts};
+use crate::{cluster_args::ClusterArgs, controllers::ControllerArgs, election::ElectionArgs};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
     cluster: ClusterArgs,
+    #[command(flatten)]
+    controllers: ControllerArgs,
+    #[command(flatten)]
+    election: ElectionArgs,
 
-    /// The image of the no-op Job that gets a spare provisioned when its storage class waits for a
-    /// consumer and its pool has no initJob
-    #[arg(
-        long,
-        env = "WINDLASS_DEFAULT_INIT_IMAGE",
-        value_name = "IMAGE",
-        default_value = windlass_pvpool::DEFAULT_INIT_IMAGE,
-        value_parser = NonEmptyStringValueParser::new()
-    )]
-    default_init_image: String,
+    /// How often everything is looked at again although nothing changed, such as 5m or 1h30m
+    #[arg(long, env = "WINDLASS_SYNC_PERIOD", value_name = "DURATION", default_value = "10m", value_parser = period)]
+    sync_period: Duration,
+}
 
-    /// The service account that steps act as, in their resource's namespace, if it names none
-    #[arg(long, env = "WINDLASS_DEFAULT_SERVICE_ACCOUNT", value_name = "NAME", default_value = "default", value_parser = NonEmptyStringValueParser::new())]
-    default_service_account: String,
+fn period(text: &str) -> Result<Duration, String> {
+    let period = text
+        .parse::<SignedDuration>()
+        .ok()
+        .and_then(|period| Duration::try_from(period).ok());
+    period
+        .filter(|period| period.as_secs() >= 1)
+        .ok_or_else(|| "expected at least a second, such as 30s, 5m or 1h30m".into())
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut shutdown = pin!(shutdown_signal()?);
     let connection = args.cluster.connect().await?;
-    let rules = [
-        windlass_pvpool::rules(),
-        windlass_steps::rules(),
-        rollouts::rules(),
-    ]
-    .concat();
-    tokio::select! {
+    let start = async {
+        check_access(&connection, &args.controllers.rules()).await?;
+        let Some(election) = args.election.election(&connection) else {
+            return Ok(None);
+        };
+        tracing::info!(
+            identity = election.identity(),
+            "waiting to become the leader"
+        );
+        anyhow::Ok(Some(election.win().await?))
+    };
+    let leadership = tokio::select! {
         () = &mut shutdown => return Ok(()),
-        allowed = check_access(&connection, &rules) => allowed?,
+        leadership = start => leadership?,
+    };
+
+    if let Some(leadership) = leadership {
+        // The caches are filled only now, so they show all that the last leader did.
+        let outcome = tokio::select! {
+            outcome = reconcile(&args, leadership.connection().clone(), shutdown) => outcome,
+            () = leadership.lost() => bail!("no longer the leader: the lease couldn't be renewed in time"),
+        };
+        leadership.resign().await;
+        outcome?;
+    } else {
+        reconcile(&args, connection, shutdown).await?;
     }
+    tracing::info!("stopped");
+    Ok(())
+}
 
+async fn reconcile(
+    args: &Args,
+    connection: Connection,
+    shutdown: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
     let mut manager = Manager::new(connection, "windlass.dev/operator");
-    manager.cache::<Pod>().trim(trim::pod);
-    manager.cache::<Job>().trim(trim::job);
-
-    let mut pools = windlass_pvpool::Options::default();
-    pools.default_init_image = args.default_init_image;
-    windlass_pvpool::mount(&mut manager, pools);
-    let mut steps = windlass_steps::Options::default();
-    steps.default_service_account = args.default_service_account;
-    windlass_steps::mount(&mut manager, &steps);
-    rollouts::mount(&mut manager);
-
+    manager.set_resync_period(args.sync_period);
+    args.controllers.mount(&mut manager);
     match manager.run(shutdown).await {
         Err(error @ WatchError::NotServed { .. }) => {
             bail!("{error}. Run: windlass crds | kubectl apply -f -")
         }
-        outcome => outcome?,
+        outcome => Ok(outcome?),
     }
-    tracing::info!("stopped");
-    Ok(())
 }
 
 /// Takes over the signals at once, so that one that comes during the start also ends it cleanly.

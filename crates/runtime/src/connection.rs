@@ -5,6 +5,7 @@ use kube::{
     Client, Config,
     client::{Body, ClientBuilder, DynBody, retry::RetryPolicy},
 };
+use tokio::{sync::watch, time::Instant};
 use tower::{BoxError, Layer, Service, ServiceBuilder, retry::RetryLayer, util::BoxService};
 
 type Transport = BoxService<Request<Body>, Response<Box<DynBody>>, BoxError>;
@@ -16,12 +17,20 @@ type Transport = BoxService<Request<Body>, Response<Box<DynBody>>, BoxError>;
 /// logs) on its start.
 #[derive(Clone)]
 pub struct Connection {
-    transport: Client,
+    route: Route,
     server: String,
-    time_limit: Duration,
-    identity: Identification,
     ordinary: Client,
     no_retry: Client,
+}
+
+/// What each attempt passes through.
+#[derive(Clone)]
+struct Route {
+    transport: Client,
+    time_limit: Duration,
+    identity: Identification,
+    /// A leader's deadline, after which no write starts.
+    fence: Option<watch::Receiver<Instant>>,
 }
 
 #[derive(Clone, Debug)]
@@ -73,6 +82,10 @@ pub enum ConnectError {
 #[error("no answer within {0:?}")]
 struct TimedOut(Duration);
 
+#[derive(Debug, thiserror::Error)]
+#[error("the write wasn't sent: this process is no longer the leader")]
+struct Deposed;
+
 impl Connection {
     /// The time that a request may take, unless [`with_time_limit`](Self::with_time_limit) says otherwise.
     pub const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -105,23 +118,22 @@ impl Connection {
             None => Identification::Own,
         };
         let builder = ClientBuilder::try_from(config).map_err(ConnectError::Config)?;
+        let transport = builder.with_layer(layer).build();
         Ok(Self::assemble(
-            builder.with_layer(layer).build(),
+            Route {
+                transport,
+                time_limit: Self::DEFAULT_TIME_LIMIT,
+                identity,
+                fence: None,
+            },
             server,
-            Self::DEFAULT_TIME_LIMIT,
-            identity,
         ))
     }
 
     /// The same connection, with another time limit for each attempt.
     #[must_use]
     pub fn with_time_limit(&self, limit: Duration) -> Self {
-        Self::assemble(
-            self.transport.clone(),
-            self.server.clone(),
-            limit,
-            self.identity.clone(),
-        )
+        self.derive(|route| route.time_limit = limit)
     }
 
     /// The same connection, whose clients act as someone else and have only that one's rights.
@@ -129,7 +141,7 @@ impl Connection {
     /// # Errors
     /// If the name is malformed, or this connection impersonates already.
     pub fn impersonating(&self, identity: &Identity) -> Result<Self, ConnectError> {
-        if !matches!(self.identity, Identification::Own) {
+        if !matches!(self.route.identity, Identification::Own) {
             return Err(ConnectError::AlreadyImpersonating(identity.0.clone()));
         }
         // The server ignores an empty header, which would leave the caller's own rights.
@@ -137,13 +149,7 @@ impl Connection {
             .ok()
             .filter(|_| !identity.0.trim().is_empty());
         let user = user.ok_or_else(|| ConnectError::BadIdentity(identity.0.clone()))?;
-        let identity = Identification::Impersonated(user);
-        Ok(Self::assemble(
-            self.transport.clone(),
-            self.server.clone(),
-            self.time_limit,
-            identity,
-        ))
+        Ok(self.derive(|route| route.identity = Identification::Impersonated(user)))
     }
 
     /// A client that tries again a few times when the server is busy (HTTP 429, 503 and 504).
@@ -161,40 +167,45 @@ impl Connection {
         &self.server
     }
 
-    fn assemble(
-        transport: Client,
-        server: String,
-        time_limit: Duration,
-        identity: Identification,
-    ) -> Self {
-        let attempt = {
-            let (transport, identity) = (transport.clone(), identity.clone());
-            tower::service_fn(move |mut request: Request<Body>| {
-                if let Identification::Impersonated(user) = &identity {
-                    request
-                        .headers_mut()
-                        .insert("impersonate-user", user.clone());
-                }
-                let exchange = exchange(transport.clone(), request);
-                async move {
-                    tokio::time::timeout(time_limit, exchange)
-                        .await
-                        .map_err(|_| TimedOut(time_limit))?
-                }
-            })
-        };
+    pub(crate) fn fenced(&self, deadline: watch::Receiver<Instant>) -> Self {
+        self.derive(|route| route.fence = Some(deadline))
+    }
+
+    fn derive(&self, edit: impl FnOnce(&mut Route)) -> Self {
+        let mut route = self.route.clone();
+        edit(&mut route);
+        Self::assemble(route, self.server.clone())
+    }
+
+    fn assemble(route: Route, server: String) -> Self {
+        let shared = route.clone();
+        let attempt = tower::service_fn(move |request| shared.clone().attempt(request));
         // kube's own policy waits for up to 1,000 s. A reconciler is better off failing and returning.
         let policy = RetryPolicy::new(Duration::from_millis(50), Duration::from_secs(2), 4, true);
         let retrying = ServiceBuilder::new().layer(RetryLayer::new(policy.unwrap_or_default()));
-        let namespace = transport.default_namespace();
+        let namespace = route.transport.default_namespace();
         Self {
             ordinary: Client::new(retrying.service(attempt.clone()), namespace),
             no_retry: Client::new(attempt, namespace),
-            transport,
+            route,
             server,
-            time_limit,
-            identity,
         }
+    }
+}
+
+impl Route {
+    async fn attempt(self, mut request: Request<Body>) -> Result<Response<Body>, BoxError> {
+        let is_deposed = self
+            .fence
+            .is_some_and(|deadline| Instant::now() >= *deadline.borrow());
+        if is_deposed && !request.method().is_safe() {
+            return Err(Deposed.into());
+        }
+        if let Identification::Impersonated(user) = self.identity {
+            request.headers_mut().insert("impersonate-user", user);
+        }
+        let exchange = tokio::time::timeout(self.time_limit, exchange(self.transport, request));
+        exchange.await.map_err(|_| TimedOut(self.time_limit))?
     }
 }
 
@@ -217,7 +228,7 @@ impl fmt::Debug for Connection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Connection")
             .field("server", &self.server)
-            .field("identity", &self.identity)
+            .field("identity", &self.route.identity)
             .finish_non_exhaustive()
     }
 }

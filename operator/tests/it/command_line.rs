@@ -1,9 +1,12 @@
 use std::{net::TcpListener, path::Path, process::Command};
 
 use anyhow::Result;
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::{
+    batch::v1::Job,
+    coordination::v1::{Lease, LeaseSpec},
+};
 use serde_json::json;
-use windlass_testkit::{Cluster, wait_for_list};
+use windlass_testkit::{Cluster, Process, eventually, wait_for, wait_for_list};
 
 fn windlass(args: &[&str], kubeconfig: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_windlass"));
@@ -105,5 +108,103 @@ async fn from_an_empty_cluster_to_a_clean_stop() -> Result<()> {
         "{}",
         operator.output()
     );
+    Ok(())
+}
+
+#[test]
+fn a_bad_flag_is_refused_before_anything_starts() {
+    for flag in [
+        "--sync-period=0s",
+        "--sync-period=-5m",
+        "--sync-period=soon",
+        "--controllers=disks",
+        "--controllers=",
+        "--leader-election=maybe",
+    ] {
+        let output = windlass(&["run", flag], Path::new("unused"))
+            .output()
+            .unwrap();
+        assert_eq!(
+            output.status.code(),
+            Some(2),
+            "{flag}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+    }
+}
+
+#[tokio::test]
+async fn only_the_leader_works_and_sigterm_hands_over_with_only_the_enabled_controllers_rights()
+-> Result<()> {
+    let mut rules = windlass_pvpool::rules();
+    rules.push(windlass_runtime::rule(
+        "coordination.k8s.io",
+        &["leases"],
+        &["get", "list", "watch", "create", "update"],
+    ));
+    let (rbac, metadata) = ("rbac.authorization.k8s.io/v1", json!({ "name": "pools" }));
+    let role =
+        json!({ "apiVersion": rbac, "kind": "ClusterRole", "metadata": metadata, "rules": rules });
+    let binding = json!({
+        "apiVersion": rbac, "kind": "ClusterRoleBinding", "metadata": metadata,
+        "roleRef": { "kind": "ClusterRole", "name": "pools" }, "subjects": [{ "kind": "User", "name": "pools" }],
+    });
+    let manifests = format!(
+        "{}---\n{role}\n---\n{binding}",
+        windlass_api::pvpool::bundle().to_yaml()
+    );
+    let cluster = Cluster::builder().manifests(manifests).start().await?;
+    let connection = windlass_runtime::Connection::new(cluster.config_for("pools", &[]))?;
+    eventually("the rights", || {
+        windlass_runtime::check_access(&connection, &rules)
+    })
+    .await?;
+
+    let kubeconfig = cluster.kubeconfig_for("pools", &[])?;
+    let start = |flag| {
+        let args = [
+            "run",
+            flag,
+            "--controllers",
+            "pools",
+            "--leader-election-id",
+            "lock",
+            "--sync-period",
+            "1h30m",
+        ];
+        cluster.spawn_process(
+            windlass(&args, &kubeconfig).env("WINDLASS_LEADER_ELECTION_NAMESPACE", "kube-public"),
+        )
+    };
+    let logs = async |process: &Process, text: &str| {
+        eventually(text, || async {
+            Some(process.output())
+                .filter(|log| !log.contains(text))
+                .map_or(Ok(()), Err)
+        })
+        .await
+    };
+    let mut first = start("--leader-election")?;
+    logs(&first, "reconciling").await?;
+    let mut second = start("--leader-election=true")?;
+    logs(&second, "waiting to become the leader").await?;
+    let leases = kube::Api::<Lease>::namespaced(cluster.client(), "kube-public");
+    let held = leases.get("lock").await?.spec;
+    wait_for(&leases, "lock", |lease| lease.spec != held).await?;
+    assert!(!second.output().contains("reconciling"));
+
+    assert!(first.terminate().await?.success(), "{}", first.output());
+    let holder = |spec: Option<LeaseSpec>| spec.unwrap().holder_identity;
+    assert_ne!(
+        holder(leases.get("lock").await?.spec),
+        holder(held),
+        "it left the lease to run out"
+    );
+    logs(&second, "reconciling").await?;
+
+    leases
+        .delete("lock", &kube::api::DeleteParams::default())
+        .await?;
+    assert!(!second.wait().await?.success() && second.output().contains("no longer the leader"));
     Ok(())
 }

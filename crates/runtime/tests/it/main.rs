@@ -3,6 +3,7 @@
 
 mod cache;
 mod connection;
+mod leader;
 mod status;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
