@@ -6,8 +6,9 @@ use anyhow::{Context, ensure};
 pub(crate) struct Args {
     /// Use this cluster instead of starting one, which needs Linux, root and micromamba.
     ///
-    /// It must be disposable: the tests install the CRDs, and run an operator for all namespaces.
-    /// It needs a default storage class, and kubectl must be on PATH.
+    /// It must be disposable: the tests install the CRDs, run an operator for all namespaces, and
+    /// drain every node.
+    /// It needs three nodes and a default storage class, and kubectl must be on PATH.
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// Run only the tests whose name, after `e2e::`, starts with this.
