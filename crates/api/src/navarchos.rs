@@ -5,6 +5,7 @@ mod limit;
 mod procedure;
 mod replacement;
 mod rollout;
+mod window;
 mod work;
 
 pub use condition::{Phase, RolloutCondition};
@@ -17,6 +18,7 @@ pub use replacement::{
 pub use rollout::{
     NodeLabelSelector, NodeName, NodeRollout, NodeRolloutSpec, NodeRolloutStatus, SelectedNode,
 };
+pub use window::{Day, Window};
 pub use work::{EvictionRecord, JobRecord, Stage, Work, WorkloadRecord};
 
 use crate::{Bundle, admission::Requirement};

@@ -32,6 +32,8 @@ mod selection;
 #[cfg(feature = "controller")]
 pub mod status;
 mod text;
+#[cfg(feature = "controller")]
+mod window;
 
 #[cfg(feature = "controller")]
 pub use controller::{Options, mount, rules};

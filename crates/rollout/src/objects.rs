@@ -23,6 +23,11 @@ pub(crate) fn controller(object: &impl Resource) -> Option<&OwnerReference> {
         .find(|owner| owner.controller == Some(true))
 }
 
+/// Reads a field that is optional in only some of k8s-openapi's versions.
+pub(crate) fn optional<T>(field: impl Into<Option<T>>) -> Option<T> {
+    field.into()
+}
+
 pub(crate) fn borrowed<K>(objects: &[Arc<K>]) -> Vec<&K> {
     objects.iter().map(AsRef::as_ref).collect()
 }

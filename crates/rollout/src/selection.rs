@@ -6,7 +6,10 @@ use std::{
     time::Duration,
 };
 
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::{
+    api::core::v1::{Node, Pod},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
 use kube::{
     ResourceExt,
     core::{ParseExpressionError, Selector, SelectorExt},
@@ -97,13 +100,34 @@ pub(crate) fn select(
     }
 }
 
+/// The selectors `waitFor` and `ignore`, or the name of one that is empty or malformed.
+pub(crate) fn pod_selectors(spec: &DrainSpec) -> Result<[Option<Selector>; 2], &'static str> {
+    let read = |selector: &Option<LabelSelector>, name| {
+        let parse = |selector| {
+            Selector::try_from(selector)
+                .ok()
+                .filter(|parsed| !parsed.selects_all())
+                .ok_or(name)
+        };
+        selector.clone().map(parse).transpose()
+    };
+    Ok([
+        read(&spec.wait_for, "waitFor")?,
+        read(&spec.ignore, "ignore")?,
+    ])
+}
+
 pub(crate) fn drain_options(spec: &DrainSpec) -> drain::Options {
+    // Admission refuses a bad selector. Should one get through, we wait for all pods and stop none.
+    let [wait_for, ignore] =
+        pod_selectors(spec).unwrap_or_else(|_| [Some(Selector::default()), None]);
     drain::Options {
         timeout: Duration::from_secs(spec.timeout_seconds.into()),
         grace_period_seconds: spec.grace_period_seconds,
         delete_empty_dir_data: spec.delete_empty_dir_data,
         force: spec.force,
-        ..drain::Options::default()
+        wait_for,
+        ignore,
     }
 }
 

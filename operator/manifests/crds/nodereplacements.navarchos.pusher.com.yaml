@@ -238,6 +238,58 @@ spec:
                     minimum: 0.0
                     nullable: true
                     type: integer
+                  ignore:
+                    description: Pods that are left alone. This beats `waitFor`.
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          properties:
+                            key:
+                              description: The label.
+                              maxLength: 317
+                              minLength: 1
+                              type: string
+                            operator:
+                              description: How the label relates to the values.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The values, for In and NotIn.
+                              items:
+                                maxLength: 63
+                                type: string
+                              maxItems: 256
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .values
+                            message: In and NotIn need values, and Exists and DoesNotExist take none
+                            rule: >-
+                              (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                              0)
+                        maxItems: 32
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          maxLength: 63
+                          type: string
+                        description: Labels that must all be present with these values.
+                        maxProperties: 128
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: must not be empty, which would select every pod
+                      rule: >-
+                        size(self.?matchLabels.orValue({})) + size(self.?matchExpressions.orValue([]))
+                        > 0
                   timeoutSeconds:
                     default: 900
                     description: How long the pods have to leave before the node fails.
@@ -245,6 +297,60 @@ spec:
                     maximum: 2592000.0
                     minimum: 1.0
                     type: integer
+                  waitFor:
+                    description: >-
+                      Pods, such as builds, that are left to finish. One that outlasts the timeout
+                      fails the node.
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          properties:
+                            key:
+                              description: The label.
+                              maxLength: 317
+                              minLength: 1
+                              type: string
+                            operator:
+                              description: How the label relates to the values.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The values, for In and NotIn.
+                              items:
+                                maxLength: 63
+                                type: string
+                              maxItems: 256
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .values
+                            message: In and NotIn need values, and Exists and DoesNotExist take none
+                            rule: >-
+                              (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                              0)
+                        maxItems: 32
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          maxLength: 63
+                          type: string
+                        description: Labels that must all be present with these values.
+                        maxProperties: 128
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: must not be empty, which would select every pod
+                      rule: >-
+                        size(self.?matchLabels.orValue({})) + size(self.?matchExpressions.orValue([]))
+                        > 0
                 type: object
               maxUnavailable:
                 default: 1
@@ -317,12 +423,57 @@ spec:
                     format: int64
                     type: integer
                 type: object
+              topologyKey:
+                description: A node label. All nodes in progress have the same value of it, such as one zone.
+                maxLength: 317
+                minLength: 1
+                nullable: true
+                type: string
               uncordon:
                 default: false
                 description: >-
                   Reopens the node at the end, once it is Ready. A cordon that someone else set
                   stays.
                 type: boolean
+              window:
+                description: The hours in which nodes may start. Running ones finish outside it.
+                nullable: true
+                properties:
+                  days:
+                    description: The days on which it opens. The default is every day.
+                    items:
+                      description: A day of the week.
+                      enum:
+                      - Mon
+                      - Tue
+                      - Wed
+                      - Thu
+                      - Fri
+                      - Sat
+                      - Sun
+                      type: string
+                    maxItems: 7
+                    type: array
+                  end:
+                    description: When it closes. If that isn't after `start`, it is on the next day.
+                    maxLength: 5
+                    pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                    type: string
+                  start:
+                    description: When it opens, such as "22:00".
+                    maxLength: 5
+                    pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                    type: string
+                  timeZone:
+                    default: UTC
+                    description: A name from the IANA database, such as Europe/Berlin.
+                    maxLength: 64
+                    minLength: 1
+                    type: string
+                required:
+                - end
+                - start
+                type: object
             required:
             - nodeName
             type: object

@@ -1,8 +1,10 @@
-use schemars::JsonSchema;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::MaxUnavailable;
-use crate::JobTemplate;
+use super::{MaxUnavailable, Window};
+use crate::{JobTemplate, schema};
 
 /// Thirty days.
 const LONGEST_WAIT: u32 = 2_592_000;
@@ -16,6 +18,16 @@ pub struct Procedure {
     /// rollout wins. A percentage is of the rollout's nodes, rounded down, and at least one.
     #[builder(default)]
     pub max_unavailable: MaxUnavailable,
+
+    /// A node label. All nodes in progress have the same value of it, such as one zone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 317))]
+    #[builder(into)]
+    pub topology_key: Option<String>,
+
+    /// The hours in which nodes may start. Running ones finish outside it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<Window>,
 
     /// Lets running nodes finish, and starts no other.
     #[builder(default)]
@@ -116,6 +128,26 @@ pub struct DrainSpec {
     // Longer than the six minutes after which Kubernetes detaches by force.
     #[builder(default = 420)]
     pub detach_timeout_seconds: u32,
+
+    /// Pods, such as builds, that are left to finish. One that outlasts the timeout fails the node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "pod_selector")]
+    pub wait_for: Option<LabelSelector>,
+
+    /// Pods that are left alone. This beats `waitFor`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "pod_selector")]
+    pub ignore: Option<LabelSelector>,
+}
+
+fn pod_selector(generator: &mut SchemaGenerator) -> Schema {
+    let rule = json!({
+        "rule": "size(self.?matchLabels.orValue({})) + size(self.?matchExpressions.orValue([])) > 0",
+        "message": "must not be empty, which would select every pod",
+    });
+    let mut selector = schema::label_selector(generator);
+    selector.insert("x-kubernetes-validations".into(), json!([rule]));
+    selector
 }
 
 impl Default for DrainSpec {

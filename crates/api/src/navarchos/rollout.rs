@@ -69,6 +69,12 @@ pub struct NodeRolloutSpec {
     #[builder(default)]
     pub all_nodes: bool,
 
+    /// How many nodes may fail before the rollout stops. With any failed node, it ends as Failed.
+    #[serde(default)]
+    #[schemars(range(max = i32::MAX), extend("format" = "int32"))]
+    #[builder(default)]
+    pub max_failed: u32,
+
     /// Deletes the rollout this long after it completed. The default is 48 hours for a rollout made
     /// with `generateName`, and never for a named one, which a tool such as Flux would create again.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -146,6 +152,10 @@ pub struct NodeRolloutStatus {
     #[serde(default)]
     #[schemars(extend("format" = "int32"))]
     pub replacements_completed_count: usize,
+
+    /// When the window next opens. Present while it is closed, and nodes are waiting.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_window_opening: Option<Time>,
 
     /// When the last node was completed. Written once.
     #[serde(skip_serializing_if = "Option::is_none")]

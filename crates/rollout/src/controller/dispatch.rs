@@ -24,7 +24,7 @@ use super::{
     roster::{Roster, resolved},
     schedule::{Decision, Hold, decide},
     slots::{Slot, Slots},
-    verdict::{Verdict, report, status_saying},
+    verdict::{Verdict, report, status_saying, until},
 };
 use crate::{
     objects::{borrowed, is_deleting, is_node_ready, uid},
@@ -55,7 +55,16 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>, options: 
     let queue = Queue::new();
     queue.push(ALL);
     queue.follow(&inventory.rollouts, |_| Some(ALL));
-    queue.follow(&inventory.replacements, |_| Some(ALL));
+    let waker = queue.clone();
+    inventory.replacements.on_change(move |before, after| {
+        // Most changes are a running node's progress within a stage, which decides nothing here.
+        if before
+            .and_then(running_stage)
+            .is_none_or(|stage| after.and_then(running_stage) != Some(stage))
+        {
+            waker.push(ALL);
+        }
+    });
     let waker = queue.clone();
     inventory.nodes.on_change(move |before, after| {
         if before.map(gist) != after.map(gist) {
@@ -77,6 +86,17 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>, options: 
 /// What of a node matters for selecting and ordering it.
 pub(super) fn gist(node: &Node) -> impl PartialEq {
     (uid(node), node.labels(), is_node_ready(node))
+}
+
+fn running_stage(replacement: &NodeReplacement) -> Option<(&str, Option<i64>, Stage)> {
+    let work = replacement
+        .work()
+        .filter(|_| replacement.phase() == Phase::InProgress)?;
+    Some((
+        uid(replacement),
+        replacement.metadata.generation,
+        work.stage,
+    ))
 }
 
 impl Dispatcher {
@@ -121,16 +141,17 @@ impl Dispatcher {
             (replacement, status)
         }))
         .await?;
-        if awaits_room && cost > SLOW_PASS {
+        let put_off = (awaits_room && cost > SLOW_PASS).then(|| {
             self.capacity.stop_waking();
-            return Ok(Next::After(cost * 10));
-        }
-        Ok(Next::OnChange)
+            cost * 10
+        });
+        let window = decision.recheck_at.map(|at| until(at, Timestamp::now()));
+        Ok(put_off.into_iter().chain(window).min().into())
     }
 
     fn decide(&self, running: &[Arc<NodeReplacement>]) -> Decision {
         let inventory = &*self.inventory;
-        let nodes = inventory.nodes.all();
+        let (nodes, now) = (inventory.nodes.all(), Timestamp::now());
         let mut rollouts = inventory.rollouts.all();
         rollouts.retain(|rollout| rollout.phase() != Phase::Completed);
         rollouts.sort_by_key(|rollout| (rollout.creation_timestamp(), rollout.name_any()));
@@ -139,7 +160,7 @@ impl Dispatcher {
             // One that is yet to be resolved counts already, or others would slip in before it.
             let selected = resolved(&rollout, inventory)
                 .or_else(|| select(&rollout.spec, &borrowed(&nodes)).ok());
-            rosters.extend(selected.map(|selected| Roster::of(&rollout, selected, inventory)));
+            rosters.extend(selected.map(|selected| Roster::of(&rollout, selected, inventory, now)));
         }
 
         let members = rosters
@@ -156,10 +177,16 @@ impl Dispatcher {
         rosters.extend(
             others
                 .into_iter()
-                .filter_map(|other| Roster::alone(other, nodes.len(), inventory)),
+                .filter_map(|other| Roster::alone(other, nodes.len(), inventory, now)),
         );
         let mut round = self.capacity.round(inventory, running);
-        decide(&rosters, running, |replacement, must_fit| {
+        let names = running
+            .iter()
+            .map(|replacement| replacement.spec.node_name.as_str());
+        let busy = names
+            .map(|name| (name, inventory.nodes.get(&Key::cluster(name))))
+            .collect();
+        decide(&rosters, busy, |replacement, must_fit| {
             round.reserve(replacement, must_fit)
         })
     }

@@ -155,6 +155,7 @@ impl Step<'_> {
                 rollout,
                 resolved(rollout, inventory).unwrap_or_default(),
                 inventory,
+                now,
             )
         };
         let before = roster();
@@ -192,7 +193,8 @@ impl Step<'_> {
             now,
         )?)
         .await?;
-        failure.map_or(Ok(Next::OnChange), |error| Err(error.into()))
+        let next = before.next_change().map(|at| until(at, Timestamp::now()));
+        failure.map_or(Ok(next.into()), |error| Err(error.into()))
     }
 
     async fn provide(&self, roster: &Roster, entry: &Entry) -> kube::Result<Option<Trouble>> {

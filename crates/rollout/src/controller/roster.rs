@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
 use kube::ResourceExt;
 use serde_json::{Map, Value, json};
 use windlass_api::{
@@ -15,13 +15,18 @@ use windlass_api::{
 use windlass_conditions::{Status, status_of};
 
 use super::{Inventory, inventory::owner, schedule::Hold};
-use crate::objects::{is_deleting, uid};
+use crate::{
+    objects::{is_deleting, is_node_ready, uid},
+    window::{BadWindow, Gate},
+};
 
 pub(super) struct Roster {
     pub(super) procedure: Procedure,
     pub(super) entries: Vec<Entry>,
     /// How many of its nodes may be in progress.
     pub(super) limit: usize,
+    pub(super) window: Option<Result<Gate, BadWindow>>,
+    max_failed: usize,
     /// What keeps all of its nodes from starting, apart from what the entries show.
     obstacle: Option<Hold>,
 }
@@ -38,6 +43,7 @@ impl Roster {
         rollout: &NodeRollout,
         selected: Vec<SelectedNode>,
         inventory: &Inventory,
+        now: Timestamp,
     ) -> Self {
         let owned = inventory.replacements_by_owner.get(uid(rollout));
         let owned: HashMap<_, _> = owned
@@ -76,6 +82,13 @@ impl Roster {
         Self {
             procedure: without_nulls(&rollout.spec.procedure),
             limit: rollout.spec.procedure.max_unavailable.of(selected.len()),
+            window: rollout
+                .spec
+                .procedure
+                .window
+                .as_ref()
+                .map(|window| Gate::of(window, now)),
+            max_failed: rollout.spec.max_failed as usize,
             entries: selected.into_iter().map(entry).collect(),
             obstacle: if is_deleting(rollout) {
                 Some(Hold::Abandoned)
@@ -90,12 +103,19 @@ impl Roster {
         replacement: Arc<NodeReplacement>,
         cluster_size: usize,
         inventory: &Inventory,
+        now: Timestamp,
     ) -> Option<Self> {
         let (spec, node_uid) = (&replacement.spec, replacement.node_uid()?);
         let is_stray = owner::<NodeRollout>(&*replacement).is_some() || is_deleting(&*replacement);
         Some(Self {
             procedure: without_nulls(&spec.procedure),
             limit: spec.procedure.max_unavailable.of(cluster_size),
+            window: spec
+                .procedure
+                .window
+                .as_ref()
+                .map(|window| Gate::of(window, now)),
+            max_failed: 0,
             obstacle: is_stray.then_some(Hold::Abandoned),
             entries: vec![Entry {
                 selected: SelectedNode::builder()
@@ -116,8 +136,35 @@ impl Roster {
             .filter(move |entry| entry.phase == phase)
     }
 
+    /// Whether too many nodes have failed, or only failed ones are left.
     pub(super) fn has_stopped(&self) -> bool {
-        self.in_phase(Phase::Failed).next().is_some()
+        let [failed, completed] =
+            [Phase::Failed, Phase::Completed].map(|phase| self.in_phase(phase).count());
+        failed > self.max_failed || (failed > 0 && failed + completed == self.entries.len())
+    }
+
+    /// The nodes that it reopened and is done with, and that aren't Ready.
+    pub(super) fn relapsed(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| {
+            entry.phase != Phase::InProgress
+                && entry
+                    .replacement
+                    .as_ref()
+                    .and_then(|replacement| replacement.work())
+                    .is_some_and(|work| work.reopened)
+                && entry
+                    .node
+                    .as_deref()
+                    .is_some_and(|node| !is_node_ready(node))
+        })
+    }
+
+    /// When its window next opens or closes.
+    pub(super) fn next_change(&self) -> Option<Timestamp> {
+        match self.window {
+            Some(Ok(Gate::OpenUntil(at) | Gate::ClosedUntil(at))) => Some(at),
+            _ => None,
+        }
     }
 
     /// Why none of its nodes may start. Such a roster holds up no other by its priorities.
@@ -126,8 +173,16 @@ impl Roster {
             self.obstacle.clone()
         } else if self.has_stopped() {
             Some(Hold::Stopped)
+        } else if self.procedure.paused {
+            Some(Hold::Paused)
+        } else if self.relapsed().count() >= self.limit {
+            Some(Hold::Relapsed)
         } else {
-            self.procedure.paused.then_some(Hold::Paused)
+            match self.window.clone()? {
+                Ok(Gate::OpenUntil(_)) => None,
+                Ok(Gate::ClosedUntil(at)) => Some(Hold::Window(at)),
+                Err(error) => Some(Hold::BadWindow(error)),
+            }
         }
     }
 

@@ -1,7 +1,13 @@
 //! Decides which nodes start. No I/O.
 
-use std::{cmp::Reverse, collections::HashSet, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
+use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
+use kube::ResourceExt;
 use windlass_api::navarchos::{CapacityCheck, NodeReplacement, Phase};
 use windlass_cluster::Verdict as Fit;
 
@@ -9,7 +15,7 @@ use super::{
     roster::{Entry, Roster},
     verdict::Verdict,
 };
-use crate::objects::is_deleting;
+use crate::{objects::is_deleting, text::listing, window::BadWindow};
 
 /// The record of the slots must fit in an annotation, whatever the length of the names.
 const MOST_SLOTS: usize = 400;
@@ -22,8 +28,12 @@ pub(super) enum Hold {
     Incomplete,
     Stopped,
     Paused,
+    Relapsed,
+    Window(Timestamp),
+    BadWindow(BadWindow),
     Priority,
     NodeBusy,
+    Topology(String),
     Slots(usize),
     NoRoom(Fit),
 }
@@ -44,6 +54,16 @@ impl Hold {
                 "its rollout has stopped at a failed node".into(),
             ),
             Self::Paused => ("Paused", "spec.paused is set".into()),
+            Self::Relapsed => (
+                "ReopenedNodesNotReady",
+                "nodes that the rollout reopened aren't Ready, and use up maxUnavailable".into(),
+            ),
+            Self::Window(at) => ("WaitingForWindow", format!("the window next opens at {at}")),
+            Self::BadWindow(error) => return Verdict::stalled("InvalidWindow", error.to_string()),
+            Self::Topology(keys) => (
+                "WaitingForTopology",
+                format!("nodes with another value of {keys} are in progress"),
+            ),
             Self::Priority => (
                 "WaitingForPriority",
                 "nodes of a higher priority go first".into(),
@@ -67,77 +87,143 @@ pub(super) struct Decision {
     /// Each with the result of its capacity check.
     pub(super) starts: Vec<(Arc<NodeReplacement>, Option<Fit>)>,
     pub(super) waits: Vec<(Arc<NodeReplacement>, Hold)>,
+    /// When a window opens or closes.
+    pub(super) recheck_at: Option<Timestamp>,
 }
 
-/// `running` are all replacements in progress, in a roster or not. `reserve` sets room aside for a
-/// node's pods, unless it is told that they must fit and they don't.
-pub(super) fn decide(
-    rosters: &[Roster],
-    running: &[Arc<NodeReplacement>],
+/// What the active rosters together ask of the nodes in progress.
+struct Terms<'a> {
+    limit: usize,
+    /// The highest priority that is yet to finish.
+    top: i64,
+    topology_keys: BTreeSet<&'a str>,
+}
+
+impl<'a> Terms<'a> {
+    fn of(rosters: &'a [(&'a Roster, Option<Hold>)]) -> Self {
+        let mut terms = Self {
+            limit: MOST_SLOTS,
+            top: i64::MIN,
+            topology_keys: BTreeSet::new(),
+        };
+        for (roster, halt) in rosters {
+            let unfinished = roster
+                .in_phase(Phase::InProgress)
+                .chain(roster.in_phase(Phase::New));
+            let top = unfinished
+                .map(|entry| entry.selected.priority)
+                .max()
+                .filter(|_| halt.is_none());
+            if top.is_some() || roster.in_phase(Phase::InProgress).next().is_some() {
+                terms.limit = terms.limit.min(roster.limit);
+                terms.top = terms.top.max(top.unwrap_or(i64::MIN));
+                terms
+                    .topology_keys
+                    .extend(roster.procedure.topology_key.as_deref());
+            }
+        }
+        terms
+    }
+
+    /// The node's value of each key. Lacking the label is a value like any other.
+    fn domain<'n>(&self, node: Option<&'n Node>) -> Option<Vec<Option<&'n String>>> {
+        node.map(|node| {
+            self.topology_keys
+                .iter()
+                .map(|key| node.labels().get(*key))
+                .collect()
+        })
+    }
+}
+
+/// `busy` are all nodes in progress, in a roster or not. `reserve` sets room aside for a node's
+/// pods, unless it is told that they must fit and they don't.
+pub(super) fn decide<'a>(
+    rosters: &'a [Roster],
+    mut busy: HashMap<&'a str, Option<Arc<Node>>>,
     mut reserve: impl FnMut(&NodeReplacement, bool) -> Option<Fit>,
 ) -> Decision {
-    let mut decision = Decision::default();
-    let (mut limit, mut top, mut queue) = (MOST_SLOTS, i64::MIN, Vec::new());
-    for roster in rosters {
-        if let Some(hold) = roster.halt() {
-            roster
-                .in_phase(Phase::New)
-                .for_each(|entry| decision.hold(entry, hold.clone()));
-            if roster.in_phase(Phase::InProgress).next().is_some() {
-                limit = limit.min(roster.limit);
-            }
-            continue;
-        }
-        for entry in roster
-            .in_phase(Phase::InProgress)
-            .chain(roster.in_phase(Phase::New))
-        {
-            limit = limit.min(roster.limit);
-            top = top.max(entry.selected.priority);
-        }
-        queue.extend(roster.in_phase(Phase::New).map(|entry| (roster, entry)));
-    }
-    queue.sort_by_key(|(_, entry)| (Reverse(entry.selected.priority), &entry.selected.name));
-
-    let mut busy: HashSet<_> = running
+    let mut decision = Decision {
+        recheck_at: rosters.iter().filter_map(Roster::next_change).min(),
+        ..Decision::default()
+    };
+    let rosters: Vec<_> = rosters
         .iter()
-        .map(|replacement| &replacement.spec.node_name)
+        .map(|roster| (roster, roster.halt()))
         .collect();
-    for (roster, entry) in queue {
-        if entry.selected.priority < top {
-            decision.hold(entry, Hold::Priority);
-        } else if busy.contains(&entry.selected.name) {
-            decision.hold(entry, Hold::NodeBusy);
-        } else if busy.len() >= limit {
-            decision.hold(entry, Hold::Slots(limit));
-        } else {
-            let is_ready = |replacement: &Arc<NodeReplacement>| {
-                entry.node.is_some()
-                    && roster.has_handed_down(replacement)
-                    && !is_deleting(&**replacement)
-            };
-            if let Some(replacement) = entry.replacement.clone().filter(is_ready) {
-                let check = roster.procedure.capacity_check;
-                match (
-                    check,
-                    reserve(&replacement, check == CapacityCheck::Enforce),
-                ) {
-                    (CapacityCheck::Enforce, Some(fit @ Fit::NoFit { .. })) => {
-                        decision.hold(entry, Hold::NoRoom(fit));
-                        continue;
-                    }
-                    (CapacityCheck::Skip, _) => decision.starts.push((replacement, None)),
-                    (_, fit) => decision.starts.push((replacement, fit)),
-                }
+    let terms = Terms::of(&rosters);
+    let mut queue = Vec::new();
+    for &(roster, ref halt) in &rosters {
+        let relapsed = roster.relapsed().count();
+        for entry in roster.in_phase(Phase::New) {
+            match halt {
+                Some(hold) => decision.hold(entry, hold.clone()),
+                None => queue.push((entry, terms.domain(entry.node.as_deref()), roster, relapsed)),
             }
-            // One whose replacement is still being made or updated keeps its place.
-            busy.insert(&entry.selected.name);
+        }
+    }
+    // By domain, so that one is finished before the next begins.
+    queue.sort_by_cached_key(|&(entry, ref domain, ..)| {
+        (
+            Reverse(entry.selected.priority),
+            domain.clone(),
+            &entry.selected.name,
+        )
+    });
+
+    for (entry, domain, roster, relapsed) in queue {
+        let mut others = busy
+            .values()
+            .filter_map(|node| terms.domain(node.as_deref()));
+        if entry.selected.priority < terms.top {
+            decision.hold(entry, Hold::Priority);
+        } else if busy.contains_key(&*entry.selected.name) {
+            decision.hold(entry, Hold::NodeBusy);
+        } else if !terms.topology_keys.is_empty()
+            && domain.is_some_and(|domain| others.any(|other| other != domain))
+        {
+            decision.hold(entry, Hold::Topology(listing(&terms.topology_keys)));
+        } else if busy.len() >= terms.limit || busy.len() + relapsed >= roster.limit {
+            decision.hold(entry, Hold::Slots(terms.limit));
+        } else if decision.admit(roster, entry, &mut reserve) {
+            busy.insert(&entry.selected.name, entry.node.clone());
         }
     }
     decision
 }
 
 impl Decision {
+    /// Starts a node whose turn it is, if it can. Returns whether it takes a place.
+    fn admit(
+        &mut self,
+        roster: &Roster,
+        entry: &Entry,
+        reserve: impl FnOnce(&NodeReplacement, bool) -> Option<Fit>,
+    ) -> bool {
+        let is_ready = |replacement: &Arc<NodeReplacement>| {
+            entry.node.is_some()
+                && roster.has_handed_down(replacement)
+                && !is_deleting(&**replacement)
+        };
+        let Some(replacement) = entry.replacement.clone().filter(is_ready) else {
+            // Its replacement is still being made or updated, and others mustn't slip in before it.
+            return true;
+        };
+        let check = roster.procedure.capacity_check;
+        match (
+            check,
+            reserve(&replacement, check == CapacityCheck::Enforce),
+        ) {
+            (CapacityCheck::Enforce, Some(fit @ Fit::NoFit { .. })) => {
+                self.hold(entry, Hold::NoRoom(fit));
+                return false;
+            }
+            (CapacityCheck::Skip, _) => self.starts.push((replacement, None)),
+            (_, fit) => self.starts.push((replacement, fit)),
+        }
+        true
+    }
+
     fn hold(&mut self, entry: &Entry, hold: Hold) {
         self.waits.extend(
             entry

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::{
-    apps::v1::{ReplicaSet, StatefulSet},
+    apps::v1::{ReplicaSet, ReplicaSetSpec, StatefulSet, StatefulSetSpec},
     core::v1::{Pod, PodTemplateSpec, ReplicationController},
 };
 use kube::{Resource, ResourceExt};
@@ -11,7 +11,7 @@ use windlass_api::navarchos::WorkloadRecord;
 use windlass_runtime::{Cache, Cacheable, Index, Key, Manager};
 
 use super::inventory::owner;
-use crate::objects::{controller, has_finished, is_deleting, is_pod_ready, uid};
+use crate::objects::{controller, has_finished, is_deleting, is_pod_ready, optional, uid};
 
 pub(super) struct Workloads {
     pub(super) replica_sets: Cache<ReplicaSet>,
@@ -39,9 +39,13 @@ impl Workloads {
             manager.cache::<StatefulSet>(),
         );
         // The templates are most of their size, and a Deployment keeps ten old sets.
-        replica_sets.trim(|set| set.spec.iter_mut().for_each(|spec| spec.template = None));
+        replica_sets.trim(|set| {
+            if let Some(spec) = optional::<&mut ReplicaSetSpec>(&mut set.spec) {
+                spec.template = None;
+            }
+        });
         stateful_sets.trim(|set| {
-            if let Some(spec) = &mut set.spec {
+            if let Some(spec) = optional::<&mut StatefulSetSpec>(&mut set.spec) {
                 spec.template = PodTemplateSpec::default();
             }
         });
@@ -97,7 +101,7 @@ impl Workloads {
         if let Some(set) = named(&self.stateful_sets, record) {
             add(
                 &record.uid,
-                set.spec.as_ref().and_then(|spec| spec.replicas),
+                optional::<&StatefulSetSpec>(&set.spec).and_then(|spec| spec.replicas),
             );
         }
         if let Some(set) = named(&self.replication_controllers, record) {
@@ -114,7 +118,7 @@ impl Workloads {
         for set in &sets {
             add(
                 uid(&**set),
-                set.spec.as_ref().and_then(|spec| spec.replicas),
+                optional::<&ReplicaSetSpec>(&set.spec).and_then(|spec| spec.replicas),
             );
         }
         let mut conditions = sets
@@ -122,7 +126,9 @@ impl Workloads {
             .filter_map(|set| set.status.as_ref()?.conditions.as_ref())
             .flatten();
         standing.complaint = conditions
-            .find(|condition| condition.type_ == "ReplicaFailure")
+            .find(|condition| {
+                optional::<&String>(&condition.type_).is_some_and(|type_| type_ == "ReplicaFailure")
+            })
             .and_then(|found| found.message.clone());
         standing
     }

@@ -6,6 +6,8 @@ use kube::{
     core::{Selector, SelectorExt},
 };
 
+use crate::objects::optional;
+
 /// The budgets that select the pod, by name.
 pub(crate) fn covering<'a>(
     pod: &Pod,
@@ -45,10 +47,8 @@ pub(crate) fn lets_unready_go(budget: &PodDisruptionBudget) -> bool {
         })
 }
 
-/// Serves the k8s-openapi versions in which the counts are optional, and the others.
 fn count(value: impl Into<Option<i32>>) -> usize {
-    value
-        .into()
+    optional::<i32>(value)
         .and_then(|count| count.try_into().ok())
         .unwrap_or_default()
 }

@@ -40,6 +40,10 @@ impl fmt::Display for Preview {
                 f,
                 "The rollout would stop in wave {wave}. Blocked nodes: {blocked}."
             ),
+            None if self.would_block => writeln!(
+                f,
+                "The rollout would end as Failed. Blocked nodes: {blocked}."
+            ),
             None => writeln!(f, "Nothing would block the rollout."),
         }
     }

@@ -1,6 +1,9 @@
 //! Plays a rollout through on a copy of the ledger.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use k8s_openapi::{
     api::{
@@ -19,7 +22,8 @@ use crate::{
     objects::{
         controller, has_finished, is_cordoned, is_deleting, is_node_ready, is_pod_ready, node_name,
     },
-    selection::{drain_options, ledger_drain, select},
+    selection::{drain_options, ledger_drain, pod_selectors, select},
+    window::Gate,
 };
 
 struct Play<'a> {
@@ -38,8 +42,15 @@ impl Snapshot {
     ///
     /// # Errors
     /// If the rollout would stall before its first node.
-    pub fn preview(&self, spec: &NodeRolloutSpec, _now: Timestamp) -> Result<Preview, Error> {
+    pub fn preview(&self, spec: &NodeRolloutSpec, now: Timestamp) -> Result<Preview, Error> {
         let procedure = &spec.procedure;
+        pod_selectors(&procedure.drain).map_err(|field| {
+            Error::Manifest(format!("spec.drain.{field} is empty or malformed"))
+        })?;
+        let mut preview = Preview {
+            notes: notes(procedure, now)?,
+            ..Preview::default()
+        };
         let mut queue = select(spec, &Vec::from_iter(&self.nodes))?;
         let limit = procedure.max_unavailable.of(queue.len());
         let mut play = Play {
@@ -56,21 +67,23 @@ impl Snapshot {
             down: BTreeMap::new(),
         };
 
-        let mut preview = Preview::default();
-        preview.notes.extend(
-            procedure.paused.then(|| {
-                "The rollout is paused: no node starts until spec.paused is unset.".into()
-            }),
-        );
+        queue.sort_by_key(|node| (Reverse(node.priority), play.domain(node)));
+        let mut failed = 0;
         while !queue.is_empty() {
             let number = preview.waves.len() + 1;
             let (nodes, lacks_room) = play.take_wave(&mut queue, limit);
             let wave = Wave {
                 number,
-                ..play.run(&nodes, lacks_room)
+                ..play.run(&nodes, lacks_room, failed < spec.max_failed as usize)
             };
-            if wave.nodes.iter().any(|node| !node.blockers.is_empty()) {
-                preview.would_block = true;
+            failed += wave
+                .nodes
+                .iter()
+                .filter(|node| !node.blockers.is_empty())
+                .count();
+            preview.would_block = failed > 0;
+            // A node that waits for room never fails, so `maxFailed` doesn't get past it.
+            if lacks_room || failed > spec.max_failed as usize {
                 preview.stops_at_wave.get_or_insert(number);
             }
             preview.waves.push(wave);
@@ -79,13 +92,41 @@ impl Snapshot {
     }
 }
 
+fn notes(procedure: &Procedure, now: Timestamp) -> Result<Vec<String>, Error> {
+    let gate = procedure
+        .window
+        .as_ref()
+        .map(|window| Gate::of(window, now))
+        .transpose();
+    let window = gate.map_err(|error| Error::Manifest(error.to_string()))?.map(|gate| match gate {
+        Gate::OpenUntil(at) => format!("The window is open until {at}. Nodes that haven't started by then wait for the next."),
+        Gate::ClosedUntil(at) => format!("The window is closed: no node starts before {at}."),
+    });
+    let paused = procedure
+        .paused
+        .then(|| "The rollout is paused: no node starts until spec.paused is unset.".into());
+    Ok(paused.into_iter().chain(window).collect())
+}
+
 impl<'a> Play<'a> {
+    /// The node's value of the topology key.
+    fn domain(&self, node: &SelectedNode) -> Option<&'a String> {
+        self.nodes[&node.name]
+            .labels()
+            .get(self.procedure.topology_key.as_ref()?)
+    }
+
     /// The nodes that would start next, and whether `Enforce` would hold them all back.
     fn take_wave(&self, queue: &mut Vec<SelectedNode>, limit: usize) -> (Vec<SelectedNode>, bool) {
         let top = queue[0].priority;
         let mut wave: Vec<SelectedNode> = Vec::new();
         queue.retain(|node| {
-            let joins = wave.len() < limit && node.priority == top && self.has_room(&wave, node);
+            let joins = wave.len() < limit
+                && node.priority == top
+                && wave
+                    .first()
+                    .is_none_or(|first| self.domain(first) == self.domain(node))
+                && self.has_room(&wave, node);
             wave.extend(joins.then(|| node.clone()));
             !joins
         });
@@ -132,7 +173,8 @@ impl<'a> Play<'a> {
         self.running_on(node).into_iter().chain(finished).collect()
     }
 
-    fn run(&mut self, nodes: &[SelectedNode], lacks_room: bool) -> Wave {
+    /// With `may_fail`, the rollout goes on past a blocked node, which then stays cordoned.
+    fn run(&mut self, nodes: &[SelectedNode], lacks_room: bool, may_fail: bool) -> Wave {
         let residents: Vec<_> = nodes.iter().map(|node| self.all_on(&node.name)).collect();
         let Ok(plan) = self.simulation.drain(&self.drain_of(nodes.iter())) else {
             // The ledger and the selection are made from the same list of nodes.
@@ -150,9 +192,11 @@ impl<'a> Play<'a> {
             .map(|(node, pods)| self.evict(node, pods, fate))
             .collect();
 
-        for node in nodes
+        let finished = previews
             .iter()
-            .filter(|node| self.procedure.uncordon && !is_cordoned(self.nodes[&node.name]))
+            .filter(|node| !may_fail || node.blockers.is_empty());
+        for node in
+            finished.filter(|node| self.procedure.uncordon && !is_cordoned(self.nodes[&node.name]))
         {
             // It fails only for a node that doesn't exist.
             let _ = self.simulation.uncordon(&node.name);

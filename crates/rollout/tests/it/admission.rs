@@ -62,6 +62,16 @@ async fn a_bad_spec_is_refused_naming_the_field() -> Result<()> {
         ),
         (json!({ "maxUnavailable": 0 }), "spec.maxUnavailable"),
         (json!({ "capacityCheck": "Maybe" }), "spec.capacityCheck"),
+        (json!({ "maxFailed": -1 }), "spec.maxFailed"),
+        (json!({ "drain": { "ignore": {} } }), "spec.drain.ignore"),
+        (
+            json!({ "window": { "start": "24:00", "end": "01:00" } }),
+            "spec.window.start",
+        ),
+        (
+            json!({ "window": { "start": "00:00", "end": "01:00", "days": ["Funday"] } }),
+            "spec.window.days",
+        ),
         (
             json!({ "recovery": { "deadlineSeconds": 10 } }),
             "spec.recovery.minHealthySeconds",

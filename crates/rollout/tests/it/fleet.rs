@@ -14,7 +14,7 @@ use windlass_testkit::{Faults, SharedCluster, Wait};
 
 use crate::lab::{Lab, await_rights, builder, operate};
 
-async fn fleet() -> (Lab, MutexGuard<'static, ()>) {
+pub(crate) async fn fleet() -> (Lab, MutexGuard<'static, ()>) {
     static CLUSTER: SharedCluster = SharedCluster::new();
     static TURN: Mutex<()> = Mutex::const_new(());
     let cluster = CLUSTER.get(builder(), await_rights).await;
@@ -25,7 +25,7 @@ async fn fleet() -> (Lab, MutexGuard<'static, ()>) {
 }
 
 /// Shows `check` the nodes in progress after every change, until that many replacements are completed.
-async fn watch(lab: &Lab, count: usize, mut check: impl FnMut(&[&str])) -> Result<()> {
+pub(crate) async fn watch(lab: &Lab, count: usize, mut check: impl FnMut(&[&str])) -> Result<()> {
     let is_done = |all: &[NodeReplacement]| {
         let ours = |phase| {
             all.iter()

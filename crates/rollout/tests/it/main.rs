@@ -12,6 +12,7 @@ mod lab;
 mod limits;
 mod merge;
 mod outside;
+mod overnight;
 mod preview;
 mod recovery;
 mod rollouts;

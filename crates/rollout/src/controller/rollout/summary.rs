@@ -7,10 +7,12 @@ use windlass_runtime::ErrorExt;
 use crate::{
     controller::{
         roster::{Entry, Roster},
+        schedule::Hold,
         verdict::{Verdict, seconds_after},
     },
-    status::{Finding, Merge, RolloutResult, WrittenOnce},
+    status::{Finding, Merge, RolloutResult, WrittenOnce, on_the_wire},
     text::listing,
+    window::Gate,
 };
 
 pub(super) const ERROR_CREATING: &str = "ErrorCreatingNodeReplacements";
@@ -122,12 +124,30 @@ pub(super) fn progress(
     } else if let Some(trouble) = trouble {
         trouble.0.clone()
     } else {
-        under_way(roster, &tally)
+        under_way(roster, tally)
     };
-    merge(rollout, &result, &verdict, now)
+    let mut status = merge(rollout, &result, &verdict, now)?;
+    status.next_window_opening = match roster.window {
+        Some(Ok(Gate::ClosedUntil(at))) if roster.in_phase(Phase::New).next().is_some() => {
+            Some(on_the_wire(at))
+        }
+        _ => None,
+    };
+    Ok(status)
 }
 
-fn under_way(roster: &Roster, tally: &str) -> Verdict {
+fn under_way(roster: &Roster, mut tally: String) -> Verdict {
+    for (what, entries) in [
+        ("failed", roster.in_phase(Phase::Failed).collect::<Vec<_>>()),
+        ("reopened and not Ready", roster.relapsed().collect()),
+    ] {
+        if !entries.is_empty() {
+            tally = format!(
+                "{tally}; {what}: {}",
+                listing(entries.iter().map(|entry| &entry.selected.name))
+            );
+        }
+    }
     let running: Vec<_> = roster.in_phase(Phase::InProgress).collect();
     let mut stalled = roster
         .entries
@@ -140,8 +160,10 @@ fn under_way(roster: &Roster, tally: &str) -> Verdict {
             "Progressing",
             format!("{tally}; {}", listing(running.into_iter().map(account))),
         )
-    } else if let Some(halt) = roster.halt().map(|hold| hold.verdict()) {
+    } else if let Some(hold) = roster.halt() {
+        let halt = hold.verdict();
         Verdict::waiting(&halt.reason, format!("{tally}; {}", halt.message))
+            .stalled_if(halt.is_stalled() || hold == Hold::Relapsed)
     } else {
         let next = roster
             .in_phase(Phase::New)
