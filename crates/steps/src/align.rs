@@ -160,6 +160,23 @@ fn match_up(
                 .map(|position| jobs.remove(position));
         }
     }
+
+    // A step that is renamed as it changes, from migrate-1 to migrate-2, is a successor too.
+    for ((stage, step), (_, job_from)) in steps.iter().zip(&mut sources) {
+        let is_known =
+            |(other, status): &(String, StepStatus)| other == stage && status.name == step.name;
+        if step.job.is_none() || job_from.is_some() || earlier.iter().any(is_known) {
+            continue;
+        }
+        let may_run = |&index: &usize| {
+            let (other, status) = &earlier[index];
+            other == stage && matches!(status.job_state, JobState::NotCreated | JobState::Created)
+        };
+        *job_from = jobs
+            .iter()
+            .position(may_run)
+            .map(|position| jobs.remove(position));
+    }
     sources
 }
 

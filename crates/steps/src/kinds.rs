@@ -30,6 +30,7 @@ const FIELDS_HASH: &str = "fields hash";
 pub(crate) struct Served {
     pub(crate) resource: ApiResource,
     pub(crate) is_namespaced: bool,
+    pub(crate) is_watchable: bool,
     pub(crate) has_status: bool,
 }
 
@@ -97,6 +98,7 @@ impl Kinds {
             let served = Served {
                 resource: ApiResource::from_gvk_with_plural(&gvk, &entry.name),
                 is_namespaced: entry.namespaced,
+                is_watchable: entry.verbs.iter().any(|verb| verb == "watch"),
                 has_status: list
                     .resources
                     .iter()

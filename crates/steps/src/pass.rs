@@ -1,7 +1,9 @@
 //! One call of the executor.
 
 mod apply;
+mod desired;
 mod jobs;
+mod ownership;
 mod ready;
 mod removal;
 mod stage;

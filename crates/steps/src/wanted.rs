@@ -197,6 +197,7 @@ impl WantedObject {
             .map_err(|error| error.to_string())?;
         let name = object.name().map_err(|error| error.to_string())?.to_owned();
         let namespace = object.namespace().map(String::from).or(namespace.cloned());
+        check_address(&name, namespace.as_deref())?;
         object
             .labels()
             .and(object.annotations())
@@ -211,9 +212,7 @@ impl WantedObject {
             path.parse()
                 .map_err(|error| format!("ignoreFields: {error}"))
         });
-        let keep = step
-            .keep
-            .unwrap_or_else(|| KEPT_BY_DEFAULT.contains(&(&gvk.group, &gvk.kind)));
+        let keep = is_kept(step, &gvk);
         Ok(Self {
             public_hash: if has_secret {
                 fingerprint(content)
@@ -239,13 +238,54 @@ impl WantedObject {
 
     /// The reference that is recorded before the object is first applied.
     pub(crate) fn intent(&self) -> ObjectReference {
-        ObjectReference {
-            api_version: Some(self.gvk.api_version()),
-            kind: Some(self.gvk.kind.clone()),
-            namespace: self.namespace.clone(),
-            name: Some(self.name.clone()),
-            ..ObjectReference::default()
+        intent(&self.gvk, self.namespace.as_deref(), &self.name)
+    }
+}
+
+fn is_kept(step: &Step, gvk: &GroupVersionKind) -> bool {
+    step.keep
+        .unwrap_or_else(|| KEPT_BY_DEFAULT.contains(&(&gvk.group, &gvk.kind)))
+}
+
+/// The object that a step names, and whether it is kept, whatever else is wrong with the step.
+pub(crate) fn keeping(
+    step: &Step,
+    stage: &Stage<'_>,
+    owner: &Owner,
+) -> Option<(ObjectReference, bool)> {
+    let object = step.object.as_ref()?;
+    let gvk = object.group_version_kind().ok()?;
+    let namespace = object
+        .namespace()
+        .or(stage.namespace.as_deref())
+        .or(owner.namespace.as_deref());
+    Some((
+        intent(&gvk, namespace, object.name().ok()?),
+        is_kept(step, &gvk),
+    ))
+}
+
+fn intent(gvk: &GroupVersionKind, namespace: Option<&str>, name: &str) -> ObjectReference {
+    ObjectReference {
+        api_version: Some(gvk.api_version()),
+        kind: Some(gvk.kind.clone()),
+        namespace: namespace.map(Into::into),
+        name: Some(name.into()),
+        ..ObjectReference::default()
+    }
+}
+
+/// What can't be put into a URL could be recorded, but never applied or confirmed to be gone.
+fn check_address(name: &str, namespace: Option<&str>) -> Result<(), String> {
+    if name.contains(['/', '%']) || [".", ".."].contains(&name) {
+        return Err(format!("{name:?} can't be the name of an object"));
+    }
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    match namespace {
+        Some(namespace) if !namespace.chars().all(is_plain) => {
+            Err(format!("{namespace:?} can't be the name of a namespace"))
         }
+        _ => Ok(()),
     }
 }
 

@@ -15,7 +15,12 @@ use super::{
     report::Report,
     tasklet::{self, Word},
 };
-use crate::{Executor, Outcome, Run, Teardown, Verdict, pass::Pass, size};
+use crate::{
+    Executor, Outcome, Run, Teardown, Verdict,
+    failure::{Class, Failure},
+    pass::Pass,
+    size,
+};
 
 /// How soon to try again to pass a pause or a way out on to a Tasklet.
 const RELAY_RETRY: Duration = Duration::from_secs(5);
@@ -74,13 +79,13 @@ impl<K: Kind> Reconciler<K> {
 
     async fn converge(&self, resource: &K) -> kube::Result<Next> {
         let (run, stored) = self.run(resource);
-        let mut recheck = None;
+        let mut missed = None;
         let (outcome, report) = if resource.is_suspended() {
             self.relay(
                 &run,
                 &stored,
                 Some(json!({ "spec": { "suspend": true } })),
-                &mut recheck,
+                &mut missed,
             )
             .await;
             (
@@ -95,9 +100,7 @@ impl<K: Kind> Reconciler<K> {
                     ..self.executor.observe(&run, &stored).await
                 },
             };
-            let word = self
-                .relay(&run, &outcome.progress, None, &mut recheck)
-                .await;
+            let word = self.relay(&run, &outcome.progress, None, &mut missed).await;
             let report = Report::of_advance(&outcome, word.as_ref());
             (outcome, report)
         };
@@ -116,7 +119,8 @@ impl<K: Kind> Reconciler<K> {
             };
             self.resources.patch(&written, note).await?;
         }
-        Ok(recheck
+        Ok(missed
+            .map(|_| RELAY_RETRY)
             .into_iter()
             .chain(outcome.recheck_after)
             .min()
@@ -137,11 +141,26 @@ impl<K: Kind> Reconciler<K> {
             Some("skip-pre-delete") => Teardown::SkipPreDelete,
             _ => Teardown::Full,
         };
-        let mut recheck = None;
+        let mut missed = None;
         let relayed =
             way_out.map(|way_out| json!({ "metadata": { "annotations": { TEARDOWN: way_out } } }));
-        let word = self.relay(&run, &stored, relayed, &mut recheck).await;
-        let outcome = self.executor.tear_down(&run, &stored, mode).await;
+        let word = self.relay(&run, &stored, relayed, &mut missed).await;
+        let is_removing = stored.record.removing || resource.pre_delete().steps.is_empty();
+        if is_removing
+            && mode != Teardown::Orphan
+            && let Some((reference, patch)) = tasklet::last_wishes(&run, &stored)
+        {
+            self.amend(&run, reference, Some(patch), &mut missed).await;
+        }
+        let may_wait = is_removing && matches!(mode, Teardown::Full | Teardown::SkipPreDelete);
+        let outcome = match &missed {
+            // Deleted without it, the Tasklet would act on an old spec, and not keep what it should.
+            Some(failure) if may_wait && failure.class == Class::Transient => Outcome {
+                verdict: Verdict::Waiting(format!("updating the Tasklet: {}", failure.message)),
+                ..self.executor.observe(&run, &stored).await
+            },
+            _ => self.executor.tear_down(&run, &stored, mode).await,
+        };
         if outcome.verdict != Verdict::Done {
             let word = word.filter(|_| {
                 outcome.progress.record.removing
@@ -158,7 +177,8 @@ impl<K: Kind> Reconciler<K> {
                 &Report::of_teardown(&outcome, word.as_ref()),
             )
             .await?;
-            return Ok(recheck
+            return Ok(missed
+                .map(|_| RELAY_RETRY)
                 .into_iter()
                 .chain(outcome.recheck_after)
                 .min()
@@ -206,28 +226,40 @@ impl<K: Kind> Reconciler<K> {
         }
     }
 
-    /// Passes a patch on to a Task's Tasklets, and returns the word of the present one.
+    /// Passes a patch on to a Task's Tasklets, and returns the word of the present one. A failure
+    /// is left in `missed`.
     async fn relay(
         &self,
         run: &Run<'_>,
         progress: &Progress,
         patch: Option<Value>,
-        recheck: &mut Option<Duration>,
+        missed: &mut Option<Failure>,
     ) -> Option<Word> {
         let mut words = Vec::new();
         for reference in tasklet::references(progress).filter(|_| run.delegate.is_some()) {
-            match Pass::aside(&self.executor, run)
-                .amend(reference, patch.clone())
-                .await
-            {
-                Ok(tasklet) => words.push(tasklet.and_then(|tasklet| tasklet::word_of(&tasklet))),
-                Err(failure) => {
-                    tracing::debug!(cause = failure.message, "can't reach the Tasklet");
-                    *recheck = Some(RELAY_RETRY);
-                }
-            }
+            words.push(self.amend(run, reference, patch.clone(), missed).await);
         }
         words.into_iter().next().flatten()
+    }
+
+    async fn amend(
+        &self,
+        run: &Run<'_>,
+        reference: &v1::ObjectReference,
+        patch: Option<Value>,
+        missed: &mut Option<Failure>,
+    ) -> Option<Word> {
+        match Pass::aside(&self.executor, run)
+            .amend(reference, patch)
+            .await
+        {
+            Ok(tasklet) => tasklet::word_of(&*tasklet?),
+            Err(failure) => {
+                tracing::debug!(cause = failure.message, "can't reach the Tasklet");
+                *missed = Some(failure);
+                None
+            }
+        }
     }
 
     /// Stores the progress with its conditions, and returns the resource as it then is.

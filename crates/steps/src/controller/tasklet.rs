@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{Resource, ResourceExt, api::DynamicObject};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use windlass_api::{
     paralus::{RETRY, StageCondition, Task, Tasklet, TaskletStatus},
     steps::{Progress, StepObject},
@@ -11,7 +11,7 @@ use windlass_api::{
 use windlass_conditions::{READY, STALLED, get, is_true};
 
 use super::kind::Kind;
-use crate::run;
+use crate::{Accessor, Run, run};
 
 pub(super) const STAGE: &str = "taskletCreate";
 
@@ -43,6 +43,39 @@ pub(super) fn manifest(task: &Task) -> Option<StepObject> {
         "annotations": annotations,
     });
     StepObject::of(&json!({ "apiVersion": Tasklet::api_version(&()), "kind": Tasklet::kind(&()), "metadata": metadata, "spec": spec })).ok()
+}
+
+/// A Task that is being deleted no longer applies its Tasklet. This is the patch that gives that
+/// the Task's latest spec and retry request for its teardown, and the Tasklet that it is for.
+pub(super) fn last_wishes<'a>(
+    run: &Run<'_>,
+    progress: &'a Progress,
+) -> Option<(&'a ObjectReference, Value)> {
+    let stage = run.stages.iter().find(|stage| stage.name == STAGE)?;
+    let object = stage.steps.first()?.object.as_ref()?;
+    let reference = references(progress).find(|reference| {
+        (reference.name.as_deref(), reference.namespace.as_deref())
+            == (object.name().ok(), object.namespace())
+    })?;
+    let manifest = json!(object);
+    // Null removes what the Task no longer has.
+    let mut spec: Value = [
+        "init",
+        "install",
+        "postInstall",
+        "preDelete",
+        "serviceAccountName",
+    ]
+    .into_iter()
+    .map(|field| (field, manifest["spec"][field].clone()))
+    .collect();
+    // Or it would set about installing, in the moment before it is deleted.
+    spec["suspend"] = true.into();
+    let retry = &manifest["metadata"]["annotations"][RETRY];
+    Some((
+        reference,
+        json!({ "metadata": { "annotations": { RETRY: retry } }, "spec": spec }),
+    ))
 }
 
 /// The Tasklets that the Task has made, from the present one back.

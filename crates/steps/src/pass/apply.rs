@@ -6,13 +6,13 @@ use kube::{
     Client, ResourceExt,
     api::{DynamicObject, Patch, PatchParams},
 };
-use serde_json::{Value, json};
-use windlass_api::steps::{ObjectState, StepObject, StepStatus};
+use serde_json::json;
+use windlass_api::steps::{ObjectState, StepStatus};
 use windlass_runtime::{ErrorExt, Key};
 
-use super::{Pass, target::Target};
+use super::{Pass, desired::contains, target::Target};
 use crate::{
-    Accessor, Verdict,
+    Verdict,
     failure::{self, Class, Failure},
     kinds::fields_hash,
     run::Purpose,
@@ -57,13 +57,16 @@ impl Pass<'_> {
         let reference = status.object_ref.get_or_insert_with(|| wanted.intent());
         reference.namespace.clone_from(&target.key.namespace);
 
-        let cached = target.cached();
+        let (cached, known_uid) = (target.cached(), reference.uid.clone());
         let object = match cached
             .clone()
             .filter(|cached| self.is_in_sync(cached, wanted, status))
         {
-            // Readiness is a gate that was passed, and not a health check.
-            Some(_) if status.object_state == ObjectState::Complete => {
+            // Readiness is a gate that was passed, and not a health check. A restored object
+            // hasn't passed it, even if the write that said so was lost.
+            Some(object)
+                if status.object_state == ObjectState::Complete && object.uid() == known_uid =>
+            {
                 return Ok((ObjectState::Complete, Verdict::Done));
             }
             Some(object) => object,
@@ -137,6 +140,13 @@ impl Pass<'_> {
             .discover(&wanted.gvk)
             .await?
             .ok_or_else(|| Failure::new(Class::Transient, unknown()))?;
+        if !served.is_watchable {
+            let why = format!(
+                "the kind {} can't be watched, so no step can manage it",
+                wanted.gvk.kind
+            );
+            return Err(Failure::new(Class::Invalid, why));
+        }
         self.target(
             served,
             Key {
@@ -262,30 +272,7 @@ impl Pass<'_> {
                 Err(Failure::new(Class::Transient, why))
             };
         }
-        let was_ours = known_uid.is_some() && known_uid == live.metadata.uid.as_deref();
-        let conflict = match self.shared.marks.owner_of(live) {
-            Some(owner) if owner.uid == self.run.owner.uid => None,
-            Some(owner) if was_ours => Some(format!(
-                "was adopted by {} {}; remove this step",
-                owner.kind,
-                owner.key()
-            )),
-            _ if wanted.policy.adopt => None,
-            Some(owner) => Some(format!(
-                "belongs to {} {} (UID {}); a step with adopt: true takes it over",
-                owner.kind,
-                owner.key(),
-                owner.uid
-            )),
-            None if was_ours || wanted.purpose == Purpose::Shared => None,
-            None => Some("exists and isn't ours; a step with adopt: true takes it over".into()),
-        };
-        if let Some(conflict) = conflict {
-            return Err(Failure::new(
-                Class::Refused,
-                format!("conflict: {target} {conflict}"),
-            ));
-        }
+        self.check_ownership(target, wanted, live, known_uid)?;
 
         let is_current = self.has_content(live, wanted);
         // No fingerprint in the status shows a Secret's change, so the Job is marked as due first.
@@ -310,49 +297,6 @@ impl Pass<'_> {
             return Ok(target.cached().map(Applied::Yes));
         }
         Ok(None)
-    }
-
-    fn manifest(
-        &self,
-        target: &Target,
-        wanted: &WantedObject,
-        live: Option<&DynamicObject>,
-    ) -> Value {
-        let (marks, owner) = (&self.shared.marks, &self.run.owner);
-        let mut object = wanted.manifest.clone();
-        // Leaving an ignored field out would delete it while we are its only manager.
-        if let Some(live) = live
-            .filter(|_| !wanted.ignored.is_empty())
-            .and_then(|live| StepObject::of(live).ok())
-        {
-            for path in wanted
-                .ignored
-                .iter()
-                .filter(|path| wanted.manifest.get_raw(path).is_some())
-            {
-                path.put(&mut object.0, live.get_raw(path).cloned());
-            }
-        }
-        let mut manifest = Value::Object(object.0);
-        let metadata = &mut manifest["metadata"];
-        metadata["labels"][&marks.owner_label] = json!(owner.uid);
-        metadata["annotations"][&marks.owner_annotation] = json!(owner).to_string().into();
-        metadata["annotations"][&marks.content_annotation] = json!(wanted.content_hash);
-        if let Some(namespace) = &target.key.namespace {
-            metadata["namespace"] = json!(namespace);
-        }
-        match live {
-            Some(live) => {
-                (metadata["uid"], metadata["resourceVersion"]) =
-                    (json!(live.uid()), json!(live.resource_version()));
-                if !self.owns(live) || live.annotations().contains_key(&marks.adopted_annotation) {
-                    metadata["annotations"][&marks.adopted_annotation] = "true".into();
-                }
-            }
-            // No object has this version: the apply creates, or else conflicts.
-            None => metadata["resourceVersion"] = "1".into(),
-        }
-        manifest
     }
 
     async fn recreate(
@@ -390,21 +334,4 @@ fn is_uid_mismatch(error: &kube::Error) -> bool {
         .iter()
         .flat_map(|details| &details.causes)
         .any(|cause| cause.field == "metadata.uid")
-}
-
-/// Whether `whole` has every value of `part`. Lists must have the same length and order.
-pub(super) fn contains(whole: &Value, part: &Value) -> bool {
-    match (whole, part) {
-        (_, Value::Object(fields)) => fields.iter().all(|(key, value)| {
-            // Listed objects lack their kind.
-            whole.get(key).map_or_else(
-                || ["apiVersion", "kind"].contains(&key.as_str()) || contains(&Value::Null, value),
-                |own| contains(own, value),
-            )
-        }),
-        (Value::Array(own), Value::Array(items)) => {
-            own.len() == items.len() && own.iter().zip(items).all(|(own, item)| contains(own, item))
-        }
-        _ => whole == part,
-    }
 }

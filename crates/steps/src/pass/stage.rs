@@ -55,7 +55,10 @@ impl Pass<'_> {
                 let is_sent = matches!(
                     status.object_state,
                     ObjectState::Created | ObjectState::Complete
-                );
+                ) && step
+                    .object
+                    .as_ref()
+                    .is_none_or(|object| object.public_hash == status.object_spec_hash);
                 match verdict.about(&step.id) {
                     Verdict::Done => {}
                     Verdict::Failed(why) if step.may_fail => self.notes.lock().warnings.push(why),

@@ -76,7 +76,7 @@ impl Pass<'_> {
         Ok(Target { served, key, watch })
     }
 
-    /// The object of a stored reference, unless its kind no longer exists.
+    /// The object of a stored reference, unless there can be none.
     pub(super) async fn stored_target(
         &self,
         reference: &ObjectReference,
@@ -87,8 +87,14 @@ impl Pass<'_> {
             .discover_any_version(&gvk_of(reference))
             .await?
         {
-            Some(served) => self.target(served, key_of(reference)).await.map(Some),
-            None => Ok(None),
+            // The others were only intended: their step was refused before any request.
+            Some(served)
+                if served.is_watchable
+                    && (!served.is_namespaced || reference.namespace.is_some()) =>
+            {
+                self.target(served, key_of(reference)).await.map(Some)
+            }
+            _ => Ok(None),
         }
     }
 
@@ -127,7 +133,7 @@ impl Pass<'_> {
             return Ok(None);
         };
         let Some(mut patch) =
-            patch.filter(|patch| !super::apply::contains(&serde_json::json!(*object), patch))
+            patch.filter(|patch| !super::desired::contains(&serde_json::json!(*object), patch))
         else {
             return Ok(Some(object));
         };

@@ -1,9 +1,9 @@
 //! Runs the pre-delete stage, and then removes everything in reverse.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use k8s_openapi::{api::core::v1::ObjectReference, jiff::SignedDuration};
-use windlass_api::steps::{JobState, Progress, StepStatus};
+use windlass_api::steps::{JobState, Progress, StepState, StepStatus};
 use windlass_conditions::Phase;
 
 use super::{
@@ -60,6 +60,7 @@ impl Pass<'_> {
                 return self.finish(progress, verdict, report(Phase::Complete, "ended"));
             }
         }
+        self.follow_keep(&mut progress.record.retired);
         let verdict = self.remove_everything(&mut progress, mode).await;
         let reason = if self
             .run
@@ -148,8 +149,18 @@ impl Pass<'_> {
                 .paced(&format!("delete {name}"), "", self.remove_job(status))
                 .await
             {
-                Ok(true) => status.job_ref = None,
-                Ok(false) => return Some(Verdict::Waiting(format!("{name} is being deleted"))),
+                Ok(true) => (status.job_ref, status.waiting_since) = (None, None),
+                Ok(false) => {
+                    if status.state != StepState::NotExecuted {
+                        *status = align::retire(status.clone());
+                    }
+                    let why = format!("{name} is being deleted");
+                    return Some(if self.has_waited(status, PATIENCE) {
+                        Verdict::Failed(format!("after {PATIENCE:#}, {why}"))
+                    } else {
+                        Verdict::Waiting(why)
+                    });
+                }
                 Err(failure) => {
                     return Some(failure.verdict().about(&format!("can't delete {name}")));
                 }
@@ -159,15 +170,6 @@ impl Pass<'_> {
     }
 
     fn retire_everything(&self, progress: &mut Progress, pre_delete: &str) {
-        // The last word on `keep` is the spec's, which may have changed together with the deletion.
-        let stages = wanted::compile(&self.run.stages, &self.run.owner, &self.shared.marks)
-            .unwrap_or_default();
-        let objects: Vec<_> = stages
-            .iter()
-            .flat_map(|stage| &stage.steps)
-            .filter_map(|step| step.object.as_ref())
-            .map(|o| (o.intent(), o.policy.keep))
-            .collect();
         let order = self
             .run
             .stages
@@ -181,10 +183,6 @@ impl Pass<'_> {
                     .as_ref()
                     .is_some_and(|own| same_object(own, other))
             };
-            let keep = objects
-                .iter()
-                .find(|(intent, _)| is_same(intent))
-                .map(|(_, keep)| *keep);
             // An object that a pre-delete step only changed goes in its own turn.
             if stage == pre_delete
                 && progress
@@ -195,10 +193,35 @@ impl Pass<'_> {
             {
                 status.object_ref = None;
             }
-            status.keep = keep.unwrap_or(status.keep);
             progress.record.retired.push(align::retire(status));
         }
         progress.record.removing = true;
+    }
+
+    /// The last word on `keep` is the spec's, which may change with the deletion and during it.
+    fn follow_keep(&self, retired: &mut [StepStatus]) {
+        let mut by_name = HashMap::<_, Vec<_>>::new();
+        // Step by step, so that a mistake in one doesn't cost another its object.
+        for stage in &self.run.stages {
+            for step in stage.steps.iter() {
+                if let Some((intent, keep)) = wanted::keeping(step, stage, &self.run.owner) {
+                    by_name
+                        .entry(intent.name.clone())
+                        .or_default()
+                        .push((intent, keep));
+                }
+            }
+        }
+        for status in retired {
+            if let Some(own) = &status.object_ref
+                && let Some(namesakes) = by_name.get(&own.name)
+                && let Some((_, keep)) = namesakes
+                    .iter()
+                    .find(|(intent, _)| same_object(own, intent))
+            {
+                status.keep = *keep;
+            }
+        }
     }
 
     async fn remove_everything(&self, progress: &mut Progress, mode: Teardown) -> Verdict {

@@ -3,7 +3,7 @@ use kube::{ResourceExt, api::ListParams};
 use serde_json::json;
 use windlass_testkit::{wait_for, wait_for_list, wait_gone};
 
-use crate::lab::{Lab, delete, held_job, job, map, merge, tasklet, with};
+use crate::lab::{Lab, delete, held_job, job, map, merge, resource, says, tasklet, with};
 
 #[tokio::test]
 async fn a_job_runs_once_for_each_change_of_its_template_or_object() -> Result<()> {
@@ -185,4 +185,62 @@ async fn our_finalizer_does_not_outlive_an_owner_that_is_forced_out() -> Result<
     delete(&lab.tasklets, "t").await?;
     wait_for_list(&lab.jobs, |jobs| jobs[0].finalizers().is_empty()).await?;
     Ok(())
+}
+
+#[tokio::test]
+async fn a_running_job_ends_before_a_successor_of_another_name() -> Result<()> {
+    let lab = Lab::new().await;
+    lab.put(&tasklet(json!({ "install": [held_job("migrate-1")] })))
+        .await?;
+    lab.tasklet_says("Progressing", "is running").await?;
+    lab.put(&tasklet(json!({ "install": [job("migrate-2", &[])] })))
+        .await?;
+    lab.tasklet_says("Progressing", "must end first").await?;
+    assert_eq!(lab.jobs_started(), 1);
+    lab.end_job(0).await?;
+    lab.tasklet_says("Ready", "").await?;
+    assert_eq!(lab.jobs_started(), 2);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_step_that_is_not_awaited_holds_the_next_until_its_change_is_applied() -> Result<()> {
+    let lab = Lab::new().await;
+    let first = with(
+        with(held_job("j"), "object", map("m")["object"].clone()),
+        "wait",
+        false,
+    );
+    lab.put(&tasklet(json!({ "install": [first] }))).await?;
+    lab.tasklet_says("Progressing", "is running").await?;
+    lab.put(&tasklet(
+        json!({ "install": [with(first, "object.data.k", "new"), map("next")] }),
+    ))
+    .await?;
+    lab.tasklet_says("Progressing", "must end first").await?;
+    assert_eq!(lab.map_names().await?, ["m"]);
+    lab.end_job(0).await?;
+    wait_for(&lab.maps, "next", |_| true).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_longest_names_and_those_that_are_not_ascii_work() -> Result<()> {
+    let (lab, name) = (Lab::new().await, "n".repeat(253));
+    let steps = json!([
+        with(map(&name), "name", "ü".repeat(253)),
+        job(&"移".repeat(253), &[])
+    ]);
+    let task = resource(
+        "Task",
+        json!({ "tasklet": { "spec": { "install": steps } } }),
+    );
+    lab.put(&with(task, "metadata.name", name.as_str())).await?;
+    says(&lab.tasks, &name, "Ready", "").await?;
+    assert_eq!(
+        (lab.map_names().await?, lab.jobs_started()),
+        (vec![name.clone()], 1)
+    );
+    delete(&lab.tasks, &name).await?;
+    Ok(wait_gone(&lab.tasks, &name).await?)
 }

@@ -7,12 +7,12 @@ use kube::{Api, CustomResource, ResourceExt, api::PostParams};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::mpsc;
-use windlass_api::steps::{Progress, Step};
+use windlass_api::steps::{MAX_STEPS, Progress, Step};
 use windlass_runtime::{Connection, Key, StatusWriter};
 use windlass_steps::{Executor, Marks, Outcome, Run, Stage, Teardown, Verdict};
 use windlass_testkit::{Faults, Verb, wait_gone};
 
-use crate::lab::{Lab, delete, job, map, workload};
+use crate::lab::{Lab, delete, gate, job, map, open, with, workload};
 
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize)]
 #[kube(
@@ -160,5 +160,59 @@ async fn it_serves_a_callers_resource_with_the_callers_marks_and_one_watch_a_kin
 
     restarted.finish(true).await?;
     assert!(lab.map_names().await?.is_empty() && lab.deployments.get_opt("web").await?.is_none());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_restored_object_must_be_ready_again_though_the_progress_was_lost() -> Result<()> {
+    let lab = Lab::without_rights().await;
+    let steps = serde_json::from_value(json!([gate("g")]))?;
+    lab.api()
+        .create(&PostParams::default(), &App::new("app", AppSpec { steps }))
+        .await?;
+    let mut controller = Controller::new(&lab, &Faults::new())?;
+    tokio::try_join!(controller.finish(false), open(&lab, "g"))?;
+
+    delete(&lab.maps, "g").await?;
+    let (app, restarted) = (
+        controller.apps.get("app").await?,
+        Controller::new(&lab, &Faults::new())?,
+    );
+    for _ in 0..2 {
+        let verdict = restarted.reconcile(&app, false).await.verdict;
+        assert!(
+            matches!(&verdict, Verdict::Waiting(why) if why.contains("isn't set")),
+            "{verdict:?}"
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_thousand_steps_install_and_tear_down_in_a_few_calls() -> Result<()> {
+    let lab = Lab::without_rights().await;
+    let steps: Vec<_> = (0..MAX_STEPS)
+        .map(|index| with(map(&format!("m{index}")), "wait", false))
+        .collect();
+    let steps = serde_json::from_value(json!(steps))?;
+    lab.api()
+        .create(&PostParams::default(), &App::new("app", AppSpec { steps }))
+        .await?;
+    let faults = Faults::new();
+    let mut controller = Controller::new(&lab, &faults)?;
+    for (teardown, left) in [(false, MAX_STEPS), (true, 0)] {
+        faults.clear();
+        let began = std::time::Instant::now();
+        let calls = controller.finish(teardown).await?.len();
+        println!(
+            "teardown {teardown}: {calls} calls in {:?}",
+            began.elapsed()
+        );
+        assert!(calls <= 4, "{calls} calls");
+        assert_eq!(
+            (lab.map_names().await?.len(), faults.writes().len()),
+            (left, MAX_STEPS)
+        );
+    }
     Ok(())
 }

@@ -6,7 +6,7 @@ use windlass_api::paralus::Namespace;
 use windlass_conditions::Staged;
 use windlass_testkit::wait_gone;
 
-use crate::lab::{Lab, delete, map, resource, says};
+use crate::lab::{Lab, delete, map, resource, says, with};
 
 #[tokio::test]
 async fn the_real_namespace_is_deleted_only_if_asked_and_if_we_created_it() -> Result<()> {
@@ -90,5 +90,53 @@ async fn kubectl_still_means_the_core_resource_and_knows_the_short_names() -> Re
         get("rt,rtl,rns"),
         "task.cluster.paralus.dev/t\ntasklet.cluster.paralus.dev/t\nnamespace.cluster.paralus.dev/t\n"
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_resource_that_is_created_again_shares_the_namespace_that_it_left() -> Result<()> {
+    let lab = Lab::new().await;
+    let (resources, name) = (lab.api::<Namespace>(), format!("{}-made", lab.name()));
+    let claimant = |delete_namespace: bool| {
+        resource(
+            "Namespace",
+            json!({ "namespaceMeta": { "name": name }, "deleteNamespace": delete_namespace }),
+        )
+    };
+    for delete_namespace in [false, true] {
+        lab.put(&claimant(delete_namespace)).await?;
+        says(&resources, "t", "Ready", "").await?;
+        delete(&resources, "t").await?;
+        wait_gone(&resources, "t").await?;
+    }
+    let left = Api::<v1::Namespace>::all(lab.client()).get(&name).await?;
+    assert_eq!(left.metadata.deletion_timestamp, None);
+
+    lab.put(&with(claimant(false), "metadata.name", "other"))
+        .await?;
+    says(
+        &resources,
+        "other",
+        "StepFailed",
+        "remove the annotation paralus.dev/ownerRef",
+    )
+    .await
+    .map(drop)
+}
+
+#[tokio::test]
+async fn an_impossible_name_is_refused_and_holds_up_no_deletion() -> Result<()> {
+    let lab = Lab::new().await;
+    let resources = lab.api::<Namespace>();
+    for name in ["team/a", "team a"] {
+        lab.put(&resource(
+            "Namespace",
+            json!({ "namespaceMeta": { "name": name }, "postCreate": [map("m")] }),
+        ))
+        .await?;
+        says(&resources, "t", "Invalid", "can't be the name").await?;
+        delete(&resources, "t").await?;
+        wait_gone(&resources, "t").await?;
+    }
     Ok(())
 }

@@ -1,13 +1,16 @@
 use anyhow::Result;
 use k8s_openapi::api::{core::v1::PersistentVolumeClaim, events::v1::Event, rbac::v1::RoleBinding};
-use kube::{Api, ResourceExt, api::DeleteParams};
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, Patch, PatchParams},
+};
 use serde_json::json;
-use windlass_api::paralus::{FINALIZER, TEARDOWN};
+use windlass_api::paralus::{FINALIZER, RETRY, TEARDOWN};
 use windlass_conditions::{STALLED, is_true};
-use windlass_testkit::{TestNamespace, wait_for, wait_for_list, wait_gone};
+use windlass_testkit::{Fault, Match, TestNamespace, Verb, wait_for, wait_for_list, wait_gone};
 
 use crate::lab::{
-    Lab, claim, delete, held_job, job, map, merge, resource, says, tasklet, with, workload,
+    FAULTS, Lab, claim, delete, held_job, job, map, merge, resource, says, tasklet, with, workload,
 };
 
 fn way_out(value: &str) -> serde_json::Value {
@@ -153,10 +156,8 @@ async fn deleting_the_enclosing_namespace_never_hangs_and_lists_the_orphans() ->
     lab.put(&resource("Task", json!({ "tasklet": { "spec": spec } })))
         .await?;
     says(&lab.tasks, "t", "Progressing", "is running").await?;
-    let refused = windlass_testkit::Match::writes()
-        .namespace(other.name())
-        .name("refused");
-    let _refusal = crate::lab::FAULTS.inject(refused, windlass_testkit::Fault::Status(403));
+    let refused = Match::writes().namespace(other.name()).name("refused");
+    let _refusal = FAULTS.inject(refused, Fault::Status(403));
 
     TestNamespace::clone(&lab).delete().await?;
     assert_eq!(other.map_names().await?, ["refused"]);
@@ -180,4 +181,139 @@ async fn a_namespace_that_takes_the_accounts_rights_with_it_still_goes() -> Resu
     delete(&lab.api::<RoleBinding>(), lab.name()).await?;
     lab.await_right("default", false).await;
     Ok(TestNamespace::clone(&lab).delete().await?)
+}
+
+#[tokio::test]
+async fn a_task_passes_a_retry_and_a_mended_pre_delete_on_to_its_tasklet() -> Result<()> {
+    let lab = Lab::new().await;
+    let task = |step| {
+        resource(
+            "Task",
+            json!({ "tasklet": { "spec": { "preDelete": [step] } } }),
+        )
+    };
+    lab.put(&task(held_job("j"))).await?;
+    says(&lab.tasks, "t", "Ready", "").await?;
+    delete(&lab.tasks, "t").await?;
+    lab.end_job(3).await?;
+    says(&lab.tasks, "t", "TeardownFailed", "code 3").await?;
+
+    merge(
+        &lab.tasks,
+        "t",
+        json!({ "metadata": { "annotations": { RETRY: "again" } } }),
+    )
+    .await?;
+    lab.end_job(4).await?;
+    says(&lab.tasks, "t", "TeardownFailed", "code 4").await?;
+
+    lab.put(&task(job("j", &[]))).await?;
+    wait_gone(&lab.tasks, "t").await?;
+    assert_eq!(lab.jobs_started(), 3);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_keep_that_a_suspended_task_has_not_passed_on_still_counts() -> Result<()> {
+    let lab = Lab::new().await;
+    let task = |steps, suspend: bool| {
+        resource(
+            "Task",
+            json!({ "suspend": suspend, "tasklet": { "spec": { "install": steps } } }),
+        )
+    };
+    lab.put(&task(json!([map("a"), map("b")]), false)).await?;
+    says(&lab.tasks, "t", "Ready", "").await?;
+    lab.put(&task(
+        json!([with(map("a"), "keep", true), map("b"), map("new")]),
+        true,
+    ))
+    .await?;
+    wait_for(&lab.tasklets, "t", |tasklet| {
+        tasklet.spec.suspend == Some(true)
+    })
+    .await?;
+    let patches = Match::writes()
+        .namespace(lab.name())
+        .resource("tasklets")
+        .verb(Verb::Patch);
+    let conflicts = FAULTS.inject(patches, Fault::Status(409));
+    delete(&lab.tasks, "t").await?;
+    says(&lab.tasks, "t", "TearingDown", "updating the Tasklet").await?;
+    drop(conflicts);
+    wait_gone(&lab.tasks, "t").await?;
+    assert_eq!(lab.map_names().await?, ["a"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn keep_rescues_an_object_midway_even_beside_a_faulty_step() -> Result<()> {
+    let lab = Lab::new().await;
+    let held = with(
+        map("held"),
+        "object.metadata.finalizers",
+        json!(["test.windlass.dev/hold"]),
+    );
+    lab.install(json!([map("data"), held]), "Ready").await?;
+    delete(&lab.tasklets, "t").await?;
+    lab.tasklet_says("TearingDown", "is held by").await?;
+
+    let faulty = with(held, "ignoreFields", json!(["data.*"]));
+    lab.install(
+        json!([with(map("data"), "keep", true), faulty]),
+        "TearingDown",
+    )
+    .await?;
+    merge(
+        &lab.maps,
+        "held",
+        json!({ "metadata": { "finalizers": null } }),
+    )
+    .await?;
+    wait_gone(&lab.tasklets, "t").await?;
+    assert_eq!(lab.map_names().await?, ["data"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_kind_that_cannot_be_watched_is_refused_and_holds_up_no_deletion() -> Result<()> {
+    let lab = Lab::new().await;
+    let binding = with(map("b"), "object.kind", "Binding");
+    lab.put(&tasklet(json!({ "install": [binding] }))).await?;
+    lab.tasklet_says("StepFailed", "can't be watched").await?;
+    delete(&lab.tasklets, "t").await?;
+    Ok(wait_gone(&lab.tasklets, "t").await?)
+}
+
+#[tokio::test]
+async fn a_job_that_does_not_stop_before_pre_delete_stalls() -> Result<()> {
+    let lab = Lab::new().await;
+    let stuck = job(
+        "j",
+        &[("run-time", "forever"), ("stuck-terminating", "true")],
+    );
+    lab.put(&tasklet(
+        json!({ "install": [stuck], "preDelete": [map("m")] }),
+    ))
+    .await?;
+    wait_for_list(&lab.pods, |pods| {
+        pods.iter()
+            .any(|pod| json!(pod.status)["phase"] == "Running")
+    })
+    .await?;
+    delete(&lab.tasklets, "t").await?;
+    let waiting = lab.tasklet_says("TearingDown", "is being deleted").await?;
+
+    let long_ago = with(
+        json!(waiting.status)["install"][0].take(),
+        "waitingSince",
+        "2020-01-01T00:00:00Z",
+    );
+    let patch = Patch::Merge(json!({ "status": { "install": [long_ago] } }));
+    lab.tasklets
+        .patch_status("t", &PatchParams::default(), &patch)
+        .await?;
+    lab.tasklet_says("TeardownFailed", "skip-pre-delete or orphan")
+        .await
+        .map(drop)
 }
