@@ -37,7 +37,8 @@ pub(super) fn show(shell: &Shell<'_>) -> anyhow::Result<()> {
 }
 
 pub(super) fn clean_up(shell: &Shell<'_>) -> anyhow::Result<()> {
-    shell.show("delete -f examples/pool --timeout=60s")?;
+    // The rollout has evicted the finished pod.
+    shell.show("delete -f examples/pool --ignore-not-found --timeout=60s")?;
     shell.read("wait pv --all --for=delete --timeout=60s")?;
     let left = shell.read("get pv,pvc -o name")?;
     ensure!(left.is_empty(), "left behind: {left}");
