@@ -20,10 +20,6 @@ pub struct Stage<'a> {
 
 /// The bundled resources apply their Tasklet and their namespace as steps, with a few differences.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(
-    not(feature = "controller"),
-    expect(dead_code, reason = "only the reconcilers use the others")
-)]
 pub(crate) enum Purpose {
     Plain,
     /// A resource that has steps of its own. It reports its own failures and timeouts, and in the
