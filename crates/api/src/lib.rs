@@ -34,5 +34,7 @@ pub use template::{JobTemplate, TemplateMetadata};
 
 /// Everything that a cluster needs to serve all of the resources.
 pub fn bundle() -> Bundle {
-    [pvpool::bundle(), paralus::bundle(), navarchos::bundle()].into_iter().collect()
+    [pvpool::bundle(), paralus::bundle(), navarchos::bundle()]
+        .into_iter()
+        .collect()
 }
