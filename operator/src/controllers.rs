@@ -1,12 +1,15 @@
-use clap::builder::NonEmptyStringValueParser;
+use std::fmt;
+
+use clap::{ValueEnum, builder::NonEmptyStringValueParser};
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{Node, Pod},
     rbac::v1::PolicyRule,
 };
+use windlass_api::Bundle;
 use windlass_runtime::{Manager, trim};
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Controller {
     /// Pool and Checkout
     Pools,
@@ -16,9 +19,9 @@ enum Controller {
     Rollouts,
 }
 
-/// Which controllers run, and their settings.
+/// Which controllers run.
 #[derive(clap::Args)]
-pub(crate) struct ControllerArgs {
+pub(crate) struct Selection {
     /// The controllers to run. Only their CRDs and rights are needed
     #[arg(
         long,
@@ -28,6 +31,13 @@ pub(crate) struct ControllerArgs {
         default_value = "pools,steps,rollouts"
     )]
     controllers: Vec<Controller>,
+}
+
+/// The controllers, and their settings.
+#[derive(clap::Args)]
+pub(crate) struct ControllerArgs {
+    #[command(flatten)]
+    pub(crate) selection: Selection,
 
     /// The image of the no-op Job that gets a spare provisioned when its storage class waits for a
     /// consumer and its pool has no initJob
@@ -39,14 +49,18 @@ pub(crate) struct ControllerArgs {
     #[arg(long, env = "WINDLASS_DEFAULT_SERVICE_ACCOUNT", value_name = "NAME")]
     #[arg(default_value = "default", value_parser = NonEmptyStringValueParser::new())]
     default_service_account: String,
+
+    /// The namespace of the Lease that records the nodes in progress. All operators of a cluster
+    /// must use the same
+    #[arg(long, env = "WINDLASS_SLOTS_NAMESPACE", value_name = "NAME")]
+    #[arg(default_value_t = windlass_rollout::Options::default().slots_namespace, value_parser = NonEmptyStringValueParser::new())]
+    slots_namespace: String,
 }
 
-impl ControllerArgs {
+impl Selection {
     /// Each once, however often it is named.
     fn enabled(&self) -> impl Iterator<Item = Controller> {
-        let all = <Controller as clap::ValueEnum>::value_variants()
-            .iter()
-            .copied();
+        let all = Controller::value_variants().iter().copied();
         all.filter(|controller| self.controllers.contains(controller))
     }
 
@@ -56,19 +70,48 @@ impl ControllerArgs {
             Controller::Steps => windlass_steps::rules(),
             Controller::Rollouts => windlass_rollout::rules(),
         };
-        self.enabled().flat_map(rules).collect()
+        let mut all = Vec::new();
+        for rule in self.enabled().flat_map(rules) {
+            if !all.contains(&rule) {
+                all.push(rule);
+            }
+        }
+        all
     }
 
+    pub(crate) fn bundle(&self) -> Bundle {
+        let bundle = |controller| match controller {
+            Controller::Pools => windlass_api::pvpool::bundle(),
+            Controller::Steps => windlass_api::paralus::bundle(),
+            Controller::Rollouts => windlass_api::navarchos::bundle(),
+        };
+        self.enabled().map(bundle).collect()
+    }
+}
+
+/// As the flag's value.
+impl fmt::Display for Selection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let values = self
+            .enabled()
+            .filter_map(|controller| controller.to_possible_value());
+        let names: Vec<_> = values.map(|value| value.get_name().to_owned()).collect();
+        f.write_str(&names.join(","))
+    }
+}
+
+impl ControllerArgs {
     pub(crate) fn mount(&self, manager: &mut Manager) {
         manager.cache::<Pod>().trim(trim::pod);
         manager.cache::<Job>().trim(trim::job);
         if self
+            .selection
             .enabled()
             .any(|controller| controller != Controller::Steps)
         {
             manager.cache::<Node>().trim(trim::node);
         }
-        for controller in self.enabled() {
+        for controller in self.selection.enabled() {
             match controller {
                 Controller::Pools => {
                     let mut options = windlass_pvpool::Options::default();
@@ -85,7 +128,9 @@ impl ControllerArgs {
                     windlass_steps::mount(manager, &options);
                 }
                 Controller::Rollouts => {
-                    windlass_rollout::mount(manager, &windlass_rollout::Options::default());
+                    let mut options = windlass_rollout::Options::default();
+                    options.slots_namespace.clone_from(&self.slots_namespace);
+                    windlass_rollout::mount(manager, &options);
                 }
             }
         }

@@ -1,11 +1,21 @@
-use std::{pin::pin, time::Duration};
+use std::{pin::pin, process::ExitCode, time::Duration};
 
 use anyhow::bail;
 use k8s_openapi::jiff::SignedDuration;
-use tokio::signal::unix::{SignalKind, signal};
-use windlass_runtime::{Connection, Manager, WatchError, check_access};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+};
+use windlass_runtime::{Connection, Manager, WatchError, check_access, describe};
 
-use crate::{cluster_args::ClusterArgs, controllers::ControllerArgs, election::ElectionArgs};
+use crate::{
+    cluster_args::ClusterArgs,
+    controllers::ControllerArgs,
+    election::ElectionArgs,
+    endpoints::{self, ListenAddress, Phase},
+    logging::LogFormat,
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -19,6 +29,19 @@ pub(crate) struct Args {
     /// How often everything is looked at again although nothing changed, such as 5m or 1h30m
     #[arg(long, env = "WINDLASS_SYNC_PERIOD", value_name = "DURATION", default_value = "10m", value_parser = period)]
     sync_period: Duration,
+
+    /// Where to serve /metrics, /healthz and /readyz: HOST:PORT, :PORT, or 0 for nowhere [default: :8080, if it is free]
+    #[arg(long, env = "WINDLASS_METRICS_ADDR", value_name = "ADDRESS")]
+    metrics_addr: Option<ListenAddress>,
+
+    /// The form of the log, which goes to standard error. RUST_LOG sets its level
+    #[arg(
+        long,
+        env = "WINDLASS_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
+    log_format: LogFormat,
 }
 
 fn period(text: &str) -> Result<Duration, String> {
@@ -31,14 +54,39 @@ fn period(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "expected at least a second, such as 30s, 5m or 1h30m".into())
 }
 
-pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    let mut shutdown = pin!(shutdown_signal()?);
+pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    args.log_format.start();
+    match operate(&args).await {
+        Err(error) if args.log_format == LogFormat::Json => {
+            tracing::error!("{}", describe(&*error));
+            Ok(ExitCode::FAILURE)
+        }
+        outcome => outcome.map(|()| ExitCode::SUCCESS),
+    }
+}
+
+async fn operate(args: &Args) -> anyhow::Result<()> {
+    let (phase, signal) = (watch::Sender::new(Phase::Starting), shutdown_signal()?);
+    let mut shutdown = pin!(async {
+        signal.await;
+        phase.send_replace(Phase::Stopping);
+    });
     let connection = args.cluster.connect().await?;
+    let listener = endpoints::listen(args.metrics_addr.as_ref()).await?;
+    let address = listener.as_ref().map(TcpListener::local_addr).transpose()?;
+    if let Some(listener) = listener {
+        let metrics = connection.metrics().clone();
+        tokio::spawn(endpoints::serve(listener, metrics, phase.subscribe()));
+    }
     let start = async {
-        check_access(&connection, &args.controllers.rules()).await?;
+        check_access(&connection, &args.controllers.selection.rules()).await?;
+        if let Some(address) = address {
+            tracing::info!(%address, "serving metrics and probes");
+        }
         let Some(election) = args.election.election(&connection) else {
             return Ok(None);
         };
+        phase.send_replace(Phase::Standby);
         tracing::info!(
             identity = election.identity(),
             "waiting to become the leader"
@@ -53,13 +101,13 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     if let Some(leadership) = leadership {
         // The caches are filled only now, so they show all that the last leader did.
         let outcome = tokio::select! {
-            outcome = reconcile(&args, leadership.connection().clone(), shutdown) => outcome,
+            outcome = reconcile(args, leadership.connection().clone(), &phase, shutdown) => outcome,
             () = leadership.lost() => bail!("no longer the leader: the lease couldn't be renewed in time"),
         };
         leadership.resign().await;
         outcome?;
     } else {
-        reconcile(&args, connection, shutdown).await?;
+        reconcile(args, connection, &phase, shutdown).await?;
     }
     tracing::info!("stopped");
     Ok(())
@@ -68,12 +116,22 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 async fn reconcile(
     args: &Args,
     connection: Connection,
+    phase: &watch::Sender<Phase>,
     shutdown: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
     let mut manager = Manager::new(connection, "windlass.dev/operator");
     manager.set_resync_period(args.sync_period);
     args.controllers.mount(&mut manager);
-    match manager.run(shutdown).await {
+    phase.send_replace(Phase::FillingCaches);
+    let (started, mut running) = (manager.started(), pin!(manager.run(shutdown)));
+    let outcome = tokio::select! {
+        outcome = &mut running => outcome,
+        () = started => {
+            phase.send_replace(Phase::Working);
+            running.await
+        }
+    };
+    match outcome {
         Err(error @ WatchError::NotServed { .. }) => {
             bail!("{error}. Run: windlass crds | kubectl apply -f -")
         }

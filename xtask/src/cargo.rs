@@ -21,6 +21,12 @@ struct Target {
     name: String,
 }
 
+/// Builds the operator for debugging. With xtask selected too, its dependencies are used again.
+pub(crate) fn build_operator() -> anyhow::Result<PathBuf> {
+    let build = "build --package xtask --package windlass-operator --bin windlass";
+    build_operator_target(&build.split(' ').collect::<Vec<_>>(), "windlass")
+}
+
 /// Runs cargo, and returns the executable of the operator's target called `name`.
 pub(crate) fn build_operator_target(args: &[&str], name: &str) -> anyhow::Result<PathBuf> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));

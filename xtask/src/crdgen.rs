@@ -15,22 +15,30 @@ pub(crate) struct Args {
     /// Write nothing, and fail if the files differ from what would be written.
     #[arg(long)]
     check: bool,
-    /// Use this folder.
+    /// Write only the CRDs and policies, to this folder.
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    let dir = args
-        .out
-        .clone()
-        .unwrap_or_else(|| crate::root().join("operator/manifests/crds"));
-    let (wanted, present) = (generate(), generated_files(&dir)?);
+    let crds = generate();
+    if let Some(dir) = &args.out {
+        return update(dir, &crds, args.check);
+    }
+    let base = crate::root().join("operator/manifests");
+    update(&base.join("crds"), &crds, args.check)?;
+    update(&base, &crate::kustomize::base(crds.keys())?, args.check)
+}
+
+fn update(dir: &Path, files: &BTreeMap<String, String>, only_check: bool) -> anyhow::Result<()> {
+    let headed = |(name, text): (&String, _)| (name.clone(), format!("{HEADER}{text}"));
+    let wanted: BTreeMap<_, _> = files.iter().map(headed).collect();
+    let present = generated_files(dir)?;
     let obsolete = present.keys().filter(|name| !wanted.contains_key(*name));
     let outdated = wanted
         .iter()
         .filter(|(name, text)| present.get(*name) != Some(text));
-    if args.check {
+    if only_check {
         let drifted: Vec<_> = outdated
             .map(|(name, _)| name)
             .chain(obsolete)
@@ -43,7 +51,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
             drifted.join(", ")
         );
     } else {
-        fs::create_dir_all(&dir).with_context(|| format!("can't create {}", dir.display()))?;
+        fs::create_dir_all(dir).with_context(|| format!("can't create {}", dir.display()))?;
         for (name, text) in outdated {
             fs::write(dir.join(name), text)
                 .with_context(|| format!("can't write {name} in {}", dir.display()))?;
@@ -62,7 +70,7 @@ fn generate() -> BTreeMap<String, String> {
     for document in windlass_api::bundle().documents() {
         files
             .entry(format!("{}.yaml", document.name))
-            .or_insert_with(|| HEADER.into())
+            .or_default()
             .push_str(&document.yaml);
     }
     files

@@ -20,17 +20,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    // With xtask selected too, the dependencies that it was built with are used again.
-    let build = [
-        "build",
-        "--package",
-        "xtask",
-        "--package",
-        "windlass-operator",
-        "--bin",
-        "windlass",
-    ];
-    let operator = crate::cargo::build_operator_target(&build, "windlass")?;
+    let operator = crate::cargo::build_operator()?;
     tokio::runtime::Runtime::new()?.block_on(demo(args, &operator))
 }
 
@@ -47,7 +37,7 @@ async fn demo(args: &Args, binary: &Path) -> anyhow::Result<()> {
     println!("$ windlass run &");
     let mut operator = cluster.spawn_process(
         Command::new(binary)
-            .arg("run")
+            .args(["run", "--metrics-addr=0"])
             .arg("--kubeconfig")
             .arg(cluster.kubeconfig_path()),
     )?;

@@ -6,11 +6,13 @@ use anyhow::{Context, ensure};
 pub(crate) struct Args {
     /// Use this cluster instead of starting one, which needs Linux, root and micromamba.
     ///
-    /// It must be disposable: the tests install the CRDs, run an operator for all namespaces, and
-    /// drain every node.
+    /// It must be disposable: the tests install Windlass, and drain every node.
     /// It needs three nodes and a default storage class, and kubectl must be on PATH.
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+    /// The operator's image in that cluster. Load or push what `cargo xtask image` writes.
+    #[arg(long, default_value = crate::image::TAG, requires = "kubeconfig")]
+    image: String,
     /// Run only the tests whose name, after `e2e::`, starts with this.
     filter: Option<String>,
 }
@@ -28,13 +30,18 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         "it",
     )?;
 
+    let scratch = tempfile::tempdir()?;
     let mut command;
     if let Some(kubeconfig) = kubeconfig {
         command = Command::new(tests);
         command.env("WINDLASS_E2E_KUBECONFIG", kubeconfig);
     } else {
+        let archive = scratch.path().join("image.tar");
+        crate::image::write(&archive)?;
         command = Command::new(crate::root().join("xtask/realcluster"));
         command
+            .arg("--image")
+            .arg(archive)
             .args([
                 "--nodes",
                 "3",
@@ -45,6 +52,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
             ])
             .arg(tests);
     }
+    command.env("WINDLASS_E2E_IMAGE", &args.image);
     // One at a time: each test runs an operator of its own.
     command.args(["--ignored", "--test-threads=1"]).arg(format!(
         "e2e::{}",

@@ -4,6 +4,8 @@ mod cargo;
 mod crdgen;
 mod demo;
 mod e2e;
+mod image;
+mod kustomize;
 
 use std::{path::Path, process::ExitCode};
 
@@ -13,8 +15,10 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Write the CRDs and admission policies to operator/manifests/crds/.
+    /// Write the CRDs, the admission policies and the kustomize base to operator/manifests/.
     Crdgen(crdgen::Args),
+    /// Write the operator's image, windlass:dev, to an archive.
+    Image(image::Args),
     /// Run the examples on a local control plane with simulated nodes.
     Demo(demo::Args),
     /// Run the tests that need real containers.
@@ -24,6 +28,7 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Crdgen(args) => crdgen::run(&args),
+        Task::Image(args) => image::run(&args),
         Task::Demo(args) => demo::run(&args),
         Task::E2e(args) => e2e::run(&args),
     };

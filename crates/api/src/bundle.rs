@@ -17,7 +17,7 @@ pub struct Bundle {
     pub policies: Vec<Policy>,
 }
 
-/// One object of a [`Bundle`], as YAML.
+/// One object, as YAML that kubectl reads right.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Document {
@@ -47,7 +47,8 @@ impl Bundle {
 }
 
 impl Document {
-    fn of(object: &(impl Resource + Serialize)) -> Self {
+    /// The YAML of any object, with its keys in order.
+    pub fn of(object: &(impl Resource + Serialize)) -> Self {
         let mut value = json!(object);
         value.sort_all_objects();
         // Unlike serde_yaml, this quotes the strings `on`, `yes` and `y`, which kubectl would read

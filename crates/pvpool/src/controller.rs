@@ -2,6 +2,7 @@
 
 mod checkouts;
 mod dispatch;
+mod metrics;
 mod nodes;
 mod orphan_jobs;
 mod pools;
@@ -41,6 +42,7 @@ pub fn mount(manager: &mut Manager, options: Options) {
     pools::mount(manager, &inventory, options);
     checkouts::mount(manager, &inventory);
     orphan_jobs::mount(manager, &inventory);
+    metrics::mount(manager, &inventory);
 
     let originals = Queue::new();
     originals.follow(&inventory.volumes, |volume| {

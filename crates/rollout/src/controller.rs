@@ -10,6 +10,7 @@ mod cordon;
 mod dispatch;
 mod inventory;
 mod jobs;
+mod metrics;
 mod replacement;
 mod rollout;
 mod roster;
@@ -22,7 +23,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use windlass_runtime::{Manager, rule};
 
 use self::inventory::Inventory;
-use crate::{drain, status::WrittenOnce};
+use crate::{drain, marks::SLOTS_LEASE, status::WrittenOnce};
 
 /// Settings of the reconcilers.
 #[derive(Clone, Debug)]
@@ -97,11 +98,14 @@ pub fn rules() -> Vec<PolicyRule> {
             &["get", "list", "watch"],
         ),
         rule("batch", &["jobs"], MANAGE),
-        rule(
-            "coordination.k8s.io",
-            &["leases"],
-            &["get", "create", "patch"],
-        ),
+        PolicyRule {
+            resource_names: Some(vec![SLOTS_LEASE.into()]),
+            ..rule(
+                "coordination.k8s.io",
+                &["leases"],
+                &["get", "create", "patch"],
+            )
+        },
         rule("events.k8s.io", &["events"], &["create", "patch"]),
     ]);
     rules

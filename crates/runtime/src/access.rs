@@ -62,13 +62,16 @@ pub async fn check_access(
     let reviews = Api::<SelfSubjectAccessReview>::all(connection.client());
     let mut questions = Vec::new();
     for rule in rules {
+        let mut names: Vec<_> = rule.resource_names.iter().flatten().map(Some).collect();
+        if names.is_empty() {
+            names.push(None);
+        }
         for group in rule.api_groups.iter().flatten() {
             for resource in rule.resources.iter().flatten() {
-                questions.extend(
-                    rule.verbs
-                        .iter()
-                        .map(|verb| ask(&reviews, group, resource, verb)),
-                );
+                for &name in &names {
+                    let verbs = rule.verbs.iter();
+                    questions.extend(verbs.map(|verb| ask(&reviews, group, resource, name, verb)));
+                }
             }
         }
     }
@@ -100,6 +103,7 @@ async fn ask(
     reviews: &Api<SelfSubjectAccessReview>,
     group: &str,
     path: &str,
+    name: Option<&String>,
     verb: &str,
 ) -> kube::Result<Option<(String, String)>> {
     let (resource, subresource) = path
@@ -109,6 +113,7 @@ async fn ask(
         group: Some(group.into()),
         resource: Some(resource.into()),
         subresource: subresource.map(Into::into),
+        name: name.cloned(),
         verb: Some(verb.into()),
         ..ResourceAttributes::default()
     };

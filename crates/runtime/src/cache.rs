@@ -171,6 +171,10 @@ impl<K: Cacheable> Cache<K> {
         &self.client
     }
 
+    pub(crate) fn forget_listeners(&self) {
+        self.shared.listeners.write().clear();
+    }
+
     fn admit(&self, mut object: K) -> Arc<K> {
         for trim in self.shared.trims.read().iter() {
             trim(&mut object);

@@ -8,6 +8,8 @@ use kube::{
 use tokio::{sync::watch, time::Instant};
 use tower::{BoxError, Layer, Service, ServiceBuilder, retry::RetryLayer, util::BoxService};
 
+use crate::metrics::{Metrics, Requests};
+
 type Transport = BoxService<Request<Body>, Response<Box<DynBody>>, BoxError>;
 
 /// One pool of connections to an API server, and the kinds of client that a controller needs.
@@ -19,6 +21,7 @@ type Transport = BoxService<Request<Body>, Response<Box<DynBody>>, BoxError>;
 pub struct Connection {
     route: Route,
     server: String,
+    metrics: Metrics,
     ordinary: Client,
     no_retry: Client,
 }
@@ -31,6 +34,7 @@ struct Route {
     identity: Identification,
     /// A leader's deadline, after which no write starts.
     fence: Option<watch::Receiver<Instant>>,
+    requests: Requests,
 }
 
 #[derive(Clone, Debug)]
@@ -119,14 +123,17 @@ impl Connection {
         };
         let builder = ClientBuilder::try_from(config).map_err(ConnectError::Config)?;
         let transport = builder.with_layer(layer).build();
+        let metrics = Metrics::default();
         Ok(Self::assemble(
             Route {
                 transport,
                 time_limit: Self::DEFAULT_TIME_LIMIT,
                 identity,
                 fence: None,
+                requests: Requests::new(&metrics),
             },
             server,
+            metrics,
         ))
     }
 
@@ -167,6 +174,11 @@ impl Connection {
         &self.server
     }
 
+    /// The metrics of its requests, and of what runs on it. Connections derived from it share them.
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
     pub(crate) fn fenced(&self, deadline: watch::Receiver<Instant>) -> Self {
         self.derive(|route| route.fence = Some(deadline))
     }
@@ -174,10 +186,10 @@ impl Connection {
     fn derive(&self, edit: impl FnOnce(&mut Route)) -> Self {
         let mut route = self.route.clone();
         edit(&mut route);
-        Self::assemble(route, self.server.clone())
+        Self::assemble(route, self.server.clone(), self.metrics.clone())
     }
 
-    fn assemble(route: Route, server: String) -> Self {
+    fn assemble(route: Route, server: String, metrics: Metrics) -> Self {
         let shared = route.clone();
         let attempt = tower::service_fn(move |request| shared.clone().attempt(request));
         // kube's own policy waits for up to 1,000 s. A reconciler is better off failing and returning.
@@ -189,6 +201,7 @@ impl Connection {
             no_retry: Client::new(attempt, namespace),
             route,
             server,
+            metrics,
         }
     }
 }
@@ -204,8 +217,14 @@ impl Route {
         if let Identification::Impersonated(user) = self.identity {
             request.headers_mut().insert("impersonate-user", user);
         }
+        let (method, start) = (request.method().clone(), Instant::now());
         let exchange = tokio::time::timeout(self.time_limit, exchange(self.transport, request));
-        exchange.await.map_err(|_| TimedOut(self.time_limit))?
+        let answer = exchange
+            .await
+            .unwrap_or_else(|_| Err(TimedOut(self.time_limit).into()));
+        let status = answer.as_ref().ok().map(Response::status);
+        self.requests.record(&method, status, start.elapsed());
+        answer
     }
 }
 

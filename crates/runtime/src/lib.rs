@@ -32,6 +32,7 @@
 //! ```
 
 mod access;
+mod attempt;
 mod backoff;
 mod cache;
 mod connection;
@@ -40,6 +41,7 @@ mod events;
 mod key;
 mod leader;
 mod manager;
+pub mod metrics;
 mod queue;
 mod request;
 mod status;

@@ -11,8 +11,13 @@ use std::{
 use futures::{FutureExt, future::BoxFuture};
 use kube::{Resource, core::PartialObjectMetaExt, runtime::events::EventType};
 use tokio::{sync::watch, task::JoinSet};
+use windlass_conditions::{Condition, READY, STALLED, is_true};
 
-use crate::{Cache, Cacheable, Connection, Events, Next, Queue, WatchError};
+use crate::{
+    Cache, Cacheable, Connection, Events, Next, Queue, WatchError,
+    attempt::Attempts,
+    metrics::{Gauge, Metrics},
+};
 
 /// How long running reconciles get to finish at shutdown. Kubernetes kills a pod after 30 s.
 const GRACE: Duration = Duration::from_secs(10);
@@ -24,8 +29,10 @@ pub struct Manager {
     connection: Connection,
     events: Events,
     publisher: BoxFuture<'static, ()>,
-    caches: HashMap<TypeId, Box<dyn AnyCache>>,
+    caches: HashMap<TypeId, Managed>,
     controllers: Vec<BoxFuture<'static, ()>>,
+    gauges: Vec<Gauge>,
+    started: watch::Sender<bool>,
     stopping: watch::Sender<bool>,
     resync_period: Duration,
 }
@@ -40,6 +47,8 @@ impl Manager {
             publisher: publisher.boxed(),
             caches: HashMap::new(),
             controllers: Vec::new(),
+            gauges: Vec::new(),
+            started: watch::Sender::new(false),
             stopping: watch::Sender::new(false),
             resync_period: Duration::from_mins(10),
         }
@@ -60,6 +69,49 @@ impl Manager {
         self.events.clone()
     }
 
+    /// The connection's metrics. The manager adds those of its reconciles.
+    pub fn metrics(&self) -> &Metrics {
+        self.connection.metrics()
+    }
+
+    /// Reports the gauge for as long as the manager lives.
+    pub fn keep(&mut self, gauge: Gauge) {
+        self.gauges.push(gauge);
+    }
+
+    /// Counts the objects of a kind in the gauge `windlass_resources`, as `stalled`, `ready` or
+    /// `progressing`.
+    pub fn report_readiness<K: Cacheable<DynamicType = ()>, C: Condition + 'static>(
+        &mut self,
+        kind: &'static str,
+        conditions: fn(&K) -> &[C],
+    ) {
+        let cache = self.cache::<K>();
+        let read = move || {
+            let mut counts = [0.0; 3];
+            for object in cache.all() {
+                let holds = |type_| is_true(conditions(&object), type_);
+                let state = [STALLED, READY].into_iter().position(holds);
+                counts[state.unwrap_or(2)] += 1.0;
+            }
+            let states = ["stalled", "ready", "progressing"].map(|state| [kind, state]);
+            states.into_iter().zip(counts)
+        };
+        let (name, help) = ("windlass_resources", "Resources, by their conditions");
+        self.keep(self.metrics().gauge(name, help, ["kind", "state"], read));
+    }
+
+    /// Resolves once the caches are filled and reconciling begins, as a readiness probe needs to
+    /// know. It never resolves if the manager ends before that.
+    pub fn started(&self) -> impl Future<Output = ()> + Send + use<> {
+        let mut started = self.started.subscribe();
+        async move {
+            if started.wait_for(|&started| started).await.is_err() {
+                std::future::pending::<()>().await;
+            }
+        }
+    }
+
     /// The shared cache of a kind. It is filled before any reconciler starts.
     ///
     /// An object that doesn't decode gets a warning Event that says why.
@@ -67,7 +119,7 @@ impl Manager {
         let known = self
             .caches
             .get(&TypeId::of::<K>())
-            .and_then(|cache| (&**cache as &dyn Any).downcast_ref());
+            .and_then(|cache| (&*cache.0 as &dyn Any).downcast_ref());
         if let Some(cache) = known {
             return Cache::clone(cache);
         }
@@ -83,7 +135,7 @@ impl Manager {
             events.record(about, EventType::Warning, "Undecodable", &note);
         });
         self.caches
-            .insert(TypeId::of::<K>(), Box::new(cache.clone()));
+            .insert(TypeId::of::<K>(), Managed(Box::new(cache.clone())));
         cache
     }
 
@@ -101,8 +153,9 @@ impl Manager {
     {
         let mut stopping = self.stopping.subscribe();
         let stop = async move { drop(stopping.wait_for(|&stopping| stopping).await) };
+        let attempts = Attempts::new(name, self.metrics());
         self.controllers
-            .push(queue.clone().work(name, reconcile, stop).boxed());
+            .push(queue.clone().work(attempts, reconcile, stop).boxed());
     }
 
     /// Fills the caches, then reconciles until `shutdown` resolves, then lets running work finish.
@@ -111,20 +164,21 @@ impl Manager {
     /// If a kind can't be listed at the start. Later outages are waited out.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), WatchError> {
         let mut shutdown = pin!(shutdown);
-        let mut watches: JoinSet<_> = self.caches.values().map(|cache| cache.watch()).collect();
-        let synced = futures::future::join_all(self.caches.values().map(|cache| cache.synced()));
+        let mut watches: JoinSet<_> = self.caches.values().map(|cache| cache.0.watch()).collect();
+        let synced = futures::future::join_all(self.caches.values().map(|cache| cache.0.synced()));
         tokio::select! {
             () = &mut shutdown => return Ok(()),
             Some(Ok(error)) = watches.join_next() => return Err(error),
             _ = synced => tracing::info!(server = self.connection.server(), "caches are filled; reconciling"),
         }
 
+        self.started.send_replace(true);
         let _publisher: JoinSet<_> = [self.publisher].into_iter().collect();
         let controllers: JoinSet<_> = self.controllers.into_iter().collect();
         loop {
             tokio::select! {
                 () = &mut shutdown => break,
-                () = tokio::time::sleep(self.resync_period) => self.caches.values().for_each(|cache| cache.resync()),
+                () = tokio::time::sleep(self.resync_period) => self.caches.values().for_each(|cache| cache.0.resync()),
                 // Reconciling on a cache that nothing feeds any more would be worse than ending.
                 Some(Err(error)) = watches.join_next() => if error.is_panic() {
                     std::panic::resume_unwind(error.into_panic());
@@ -142,10 +196,20 @@ impl Manager {
     }
 }
 
+struct Managed(Box<dyn AnyCache>);
+
+impl Drop for Managed {
+    /// Listeners hold caches, their own among them, which would otherwise never be freed.
+    fn drop(&mut self) {
+        self.0.forget_listeners();
+    }
+}
+
 trait AnyCache: Any + Send + Sync {
     fn watch(&self) -> BoxFuture<'static, WatchError>;
     fn synced(&self) -> BoxFuture<'_, ()>;
     fn resync(&self);
+    fn forget_listeners(&self);
 }
 
 impl<K: Cacheable> AnyCache for Cache<K> {
@@ -163,5 +227,9 @@ impl<K: Cacheable> AnyCache for Cache<K> {
 
     fn resync(&self) {
         self.resync();
+    }
+
+    fn forget_listeners(&self) {
+        self.forget_listeners();
     }
 }

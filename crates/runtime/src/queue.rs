@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::{task::JoinSet, time::Instant};
 use tracing::Instrument;
 
-use crate::{Backoff, Cache, Cacheable, ErrorExt, errors};
+use crate::{Backoff, Cache, Cacheable, attempt::Attempts};
 
 /// How many keys of one queue are reconciled at once.
 const CONCURRENCY: usize = 32;
@@ -96,7 +96,7 @@ impl<T: Clone + Display + Eq + Hash + Send + Sync + 'static> Queue<T> {
     /// Reconciles keys until `stop` resolves, then lets the running reconciles finish.
     pub(crate) async fn work<F, Fut, E>(
         self,
-        controller: &'static str,
+        attempts: Attempts,
         reconcile: F,
         stop: impl Future<Output = ()>,
     ) where
@@ -104,6 +104,7 @@ impl<T: Clone + Display + Eq + Hash + Send + Sync + 'static> Queue<T> {
         Fut: Future<Output = Result<Next, E>> + Send + 'static,
         E: Error + Send + 'static,
     {
+        let controller = attempts.controller();
         let Some(requests) = self.receiver.lock().take() else {
             tracing::error!(controller, "the queue already has a controller");
             return;
@@ -142,7 +143,7 @@ impl<T: Clone + Display + Eq + Hash + Send + Sync + 'static> Queue<T> {
                     // What `reconcile` does before it returns its future can panic too.
                     let begun = catch_unwind(AssertUnwindSafe(|| reconcile(key.clone())));
                     let attempt =
-                        attempt(async { begun.unwrap_or_else(|panic| resume_unwind(panic)).await });
+                        attempts.clone().run(async { begun.unwrap_or_else(|panic| resume_unwind(panic)).await });
                     tasks.spawn(attempt.map(|next| (key, next)).instrument(span));
                 }
             }
@@ -150,27 +151,6 @@ impl<T: Clone + Display + Eq + Hash + Send + Sync + 'static> Queue<T> {
         // Not `join_all`, which panics if the runtime is shutting down and has cancelled a task.
         while tasks.join_next().await.is_some() {}
     }
-}
-
-/// Runs one reconcile. A failure or a panic is logged, and gives `None`.
-async fn attempt<E: Error + 'static>(
-    reconcile: impl Future<Output = Result<Next, E>>,
-) -> Option<Next> {
-    match AssertUnwindSafe(reconcile).catch_unwind().await {
-        Ok(Ok(next)) => return Some(next),
-        Ok(Err(error)) => {
-            let cause = errors::describe(&error);
-            let mut requests =
-                errors::chain(&error).filter_map(<dyn Error>::downcast_ref::<kube::Error>);
-            if requests.any(ErrorExt::is_conflict) {
-                tracing::debug!(cause, "acted on an old view; trying again");
-            } else {
-                tracing::warn!(cause, "reconcile failed; trying again");
-            }
-        }
-        Err(_) => tracing::error!("reconcile panicked; trying again"),
-    }
-    None
 }
 
 impl<T> Clone for Queue<T> {
@@ -193,6 +173,7 @@ mod tests {
     use tokio::time::sleep;
 
     use super::*;
+    use crate::metrics::Metrics;
 
     /// Works the queue for a minute of paused time, and returns when each reconcile started.
     async fn starts<F, Fut>(
@@ -211,7 +192,11 @@ mod tests {
             reconcile(key, earlier)
         };
         queue
-            .work("test", logging, sleep(Duration::from_mins(1)))
+            .work(
+                Attempts::new("test", &Metrics::default()),
+                logging,
+                sleep(Duration::from_mins(1)),
+            )
             .await;
         log.into_inner()
     }

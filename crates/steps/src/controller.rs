@@ -1,6 +1,7 @@
 //! The reconcilers of Task, Tasklet and Namespace. They differ only in their stages.
 
 mod kind;
+mod metrics;
 mod orphan_jobs;
 mod reconcile;
 mod report;
@@ -48,6 +49,9 @@ pub fn mount(manager: &mut Manager, options: &Options) {
     mount_kind::<Task>(manager, "task", &executor, options);
     mount_kind::<Tasklet>(manager, "tasklet", &executor, options);
     mount_kind::<Namespace>(manager, "namespace", &executor, options);
+    metrics::mount::<Task>(manager, "Task");
+    metrics::mount::<Tasklet>(manager, "Tasklet");
+    metrics::mount::<Namespace>(manager, "Namespace");
 }
 
 fn mount_kind<K: Kind>(

@@ -10,7 +10,11 @@ use windlass_testkit::{Cluster, Process, eventually, wait_for, wait_for_list};
 
 fn windlass(args: &[&str], kubeconfig: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_windlass"));
-    command.env_clear().env("KUBECONFIG", kubeconfig).args(args);
+    command
+        .env_clear()
+        .env("KUBECONFIG", kubeconfig)
+        .env("WINDLASS_METRICS_ADDR", "0")
+        .args(args);
     command
 }
 
@@ -120,6 +124,8 @@ fn a_bad_flag_is_refused_before_anything_starts() {
         "--controllers=disks",
         "--controllers=",
         "--leader-election=maybe",
+        "--metrics-addr=8080",
+        "--log-format=xml",
     ] {
         let output = windlass(&["run", flag], Path::new("unused"))
             .output()

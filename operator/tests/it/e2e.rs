@@ -1,5 +1,6 @@
 //! Tests on real containers, driven through kubectl. `cargo xtask e2e` runs them, one at a time.
 
+mod install;
 mod outside;
 mod pools;
 mod rollouts;
@@ -14,45 +15,63 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 
-/// The cluster, with the CRDs installed and an operator running, and a namespace to work in.
+/// The cluster, with Windlass installed and an operator running, and a namespace to work in.
 struct Site {
     kubeconfig: OsString,
     namespace: String,
     namespaces: Vec<String>,
     operator: Option<Child>,
+    /// The kubeconfig of the operator's service account.
+    account: NamedTempFile,
 }
 
 impl Site {
+    /// With an operator outside the cluster, which a test can kill. It has the installed rights.
     fn new(name: &str) -> Result<Self> {
-        let kubeconfig = env::var_os("WINDLASS_E2E_KUBECONFIG")
-            .context("run this test with `cargo xtask e2e`")?;
-        let mut site = Self {
-            kubeconfig,
-            namespace: "default".into(),
-            namespaces: Vec::new(),
-            operator: None,
-        };
-        site.apply(&String::from_utf8(
-            site.windlass().arg("crds").output()?.stdout,
-        )?)?;
-        site.kubectl("wait --for=condition=Established crd --all")?;
-        site.namespace = site.add_namespace(name)?;
+        let mut site = Self::with(name, |manifests| {
+            manifests.replace("  replicas: 2\n", "  replicas: 0\n")
+        })?;
+        let mut config: Value = site
+            .kubectl("config view --minify --flatten -o json")?
+            .parse()?;
+        let token = site.kubectl("-n windlass-system create token windlass")?;
+        config["users"][0]["user"] = json!({ "token": token });
+        serde_json::to_writer(&site.account, &config)?;
         site.restart_operator()?;
         Ok(site)
     }
 
-    /// The binary, pointed at the cluster.
-    fn windlass(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_windlass"));
-        command.env("KUBECONFIG", &self.kubeconfig);
-        command
+    /// With the operator's image running in the cluster.
+    fn installed(name: &str) -> Result<Self> {
+        Self::with(name, |manifests| manifests)
+    }
+
+    fn with(name: &str, edit: fn(String) -> String) -> Result<Self> {
+        let setting = |name| env::var_os(name).context("run this test with `cargo xtask e2e`");
+        let mut site = Self {
+            kubeconfig: setting("WINDLASS_E2E_KUBECONFIG")?,
+            namespace: "default".into(),
+            namespaces: Vec::new(),
+            operator: None,
+            account: NamedTempFile::new()?,
+        };
+        let image = setting("WINDLASS_E2E_IMAGE")?;
+        let manifests = crate::install::manifests(&["--image", &image.to_string_lossy()])?;
+        site.kubectl_with("-n windlass-system apply -f -", &edit(manifests))?;
+        site.kubectl("wait --for=condition=Established crd --all")?;
+        site.namespace = site.add_namespace(name)?;
+        Ok(site)
     }
 
     /// Kills the operator, if it runs, and starts another.
     fn restart_operator(&mut self) -> Result<()> {
         self.kill_operator();
-        self.operator = Some(self.windlass().arg("run").spawn()?);
+        let mut command = Command::new(env!("CARGO_BIN_EXE_windlass"));
+        command.env("KUBECONFIG", self.account.path());
+        self.operator = Some(command.args(["run", "--metrics-addr=0"]).spawn()?);
         Ok(())
     }
 
@@ -127,6 +146,9 @@ impl Drop for Site {
             self.namespaces.join(" ")
         ));
         self.kill_operator();
+        let _ = self.kubectl(
+            "-n windlass-system delete deployment windlass --cascade=foreground --timeout=120s",
+        );
     }
 }
 

@@ -3,4 +3,6 @@
 
 mod command_line;
 mod e2e;
+mod endpoints;
+mod install;
 mod plan;

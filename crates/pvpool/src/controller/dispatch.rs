@@ -181,7 +181,7 @@ pub(super) fn awaited_pool(checkout: &Checkout) -> Option<Key> {
         .then(|| inventory::pool_key(checkout))
 }
 
-fn waiting_since(checkout: &Checkout) -> Option<Timestamp> {
+pub(super) fn waiting_since(checkout: &Checkout) -> Option<Timestamp> {
     let acquired = windlass_conditions::get(checkout.conditions(), Checkout::ACQUIRED);
     // The later of the two, so that a forged status can't make it older than it is.
     acquired

@@ -7,7 +7,7 @@ use std::sync::{
 
 use parking_lot::Mutex;
 use windlass_api::navarchos::{NodeReplacement, WorkloadRecord};
-use windlass_cluster::{Drain, Ledger, Tracked, Verdict};
+use windlass_cluster::{Drain, Ledger, Totals, Tracked, Verdict};
 use windlass_runtime::{Cache, Cacheable, Key};
 
 use super::Inventory;
@@ -83,6 +83,10 @@ impl Capacity {
             inventory,
             unheld: Some(running),
         }
+    }
+
+    pub(super) fn totals(&self) -> Totals {
+        self.ledger.lock().totals()
     }
 
     pub(super) fn stop_waking(&self) {

@@ -72,8 +72,10 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>, options: 
         }
     });
     let waker = queue.clone();
+    let capacity = Capacity::new(inventory, move || waker.push(ALL));
+    super::metrics::mount(manager, inventory, &capacity);
     let dispatcher = Arc::new(Dispatcher {
-        capacity: Capacity::new(inventory, move || waker.push(ALL)),
+        capacity,
         inventory: inventory.clone(),
         leases: Api::namespaced(inventory.connection.client(), &options.slots_namespace),
         recorded: Mutex::default(),

@@ -7,7 +7,7 @@
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
     Api, ResourceExt,
-    api::{ObjectMeta, Patch, PatchParams, PostParams},
+    api::{ObjectMeta, Patch, PatchParams},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -65,7 +65,7 @@ impl Slots {
         }
         let metadata = ObjectMeta {
             name: Some(SLOTS_LEASE.into()),
-            resource_version: self.version,
+            resource_version: Some(self.version.clone().unwrap_or_else(|| "1".into())),
             annotations: Some([(SLOTS.into(), json!(taken).to_string())].into()),
             ..ObjectMeta::default()
         };
@@ -73,13 +73,13 @@ impl Slots {
             metadata,
             ..Lease::default()
         };
-        if lease.metadata.resource_version.is_some() {
-            leases
-                .patch(SLOTS_LEASE, &PatchParams::default(), &Patch::Merge(lease))
-                .await?;
-        } else {
-            leases.create(&PostParams::default(), &lease).await?;
-        }
+        let (params, patch) = match self.version {
+            Some(_) => (PatchParams::default(), Patch::Merge(lease)),
+            // With a version that nothing has, an apply only creates. Unlike a POST, it names the
+            // Lease to the authorizer, so we need no right on any other.
+            None => (PatchParams::apply("windlass"), Patch::Apply(lease)),
+        };
+        leases.patch(SLOTS_LEASE, &params, &patch).await?;
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::{Site, root};
 
 /// Removes the rollout, which is in no namespace, and so opens the nodes for the next test.
-struct Cleanup<'a>(&'a Site);
+pub(super) struct Cleanup<'a>(pub(super) &'a Site);
 
 impl Drop for Cleanup<'_> {
     fn drop(&mut self) {
@@ -54,7 +54,7 @@ impl Drop for Availability {
     }
 }
 
-fn example(site: &Site) -> Result<String> {
+pub(super) fn example(site: &Site) -> Result<String> {
     let rollout = fs::read_to_string(root().join("examples/rollout/rollout.yaml"))?;
     Ok(rollout.replace(
         "namespace: default",
@@ -80,6 +80,10 @@ fn the_example_patches_every_node_within_the_budgets() -> Result<()> {
         // Exactly: a 3 would mean that the watch missed the evictions.
         assert_eq!(watch.lowest()?, 2);
     }
+    expect_each_node_patched_once_and_open(&site)
+}
+
+pub(super) fn expect_each_node_patched_once_and_open(site: &Site) -> Result<()> {
     let logs = site.kubectl("logs -l batch.kubernetes.io/job-name")?;
     for node in site
         .kubectl("get nodes -o jsonpath={.items[*].metadata.name}")?

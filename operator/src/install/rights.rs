@@ -1,0 +1,112 @@
+//! The operator's own roles, and those that it offers to users.
+
+use k8s_openapi::api::rbac::v1::{
+    ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject,
+};
+use kube::Resource;
+use windlass_api::{Document, pvpool::Pool};
+use windlass_runtime::rule;
+
+use super::{NAME, NAMESPACE, named, namespaced};
+use crate::controllers::Selection;
+
+/// One role for all controllers, so that applying a smaller selection takes rights away.
+pub(super) fn of_operator(controllers: &Selection) -> [Document; 4] {
+    let subjects = Some(vec![Subject {
+        kind: "ServiceAccount".into(),
+        name: NAME.into(),
+        namespace: Some(NAMESPACE.into()),
+        api_group: None,
+    }]);
+    let leases = |verbs| rule("coordination.k8s.io", &["leases"], verbs);
+    let election = vec![
+        leases(&["create"]),
+        PolicyRule {
+            resource_names: Some(vec![NAME.into()]),
+            ..leases(&["get", "list", "watch", "update"])
+        },
+    ];
+    [
+        cluster_role(NAME, &[], controllers.rules()),
+        Document::of(&ClusterRoleBinding {
+            metadata: named(NAME),
+            role_ref: own_role("ClusterRole"),
+            subjects: subjects.clone(),
+        }),
+        Document::of(&Role {
+            metadata: namespaced(NAME),
+            rules: Some(election),
+        }),
+        Document::of(&RoleBinding {
+            metadata: namespaced(NAME),
+            role_ref: own_role("Role"),
+            subjects,
+        }),
+    ]
+}
+
+/// Nobody gets to write a status, and the cluster-scoped kinds are left to the administrator.
+pub(super) fn for_users(controllers: &Selection) -> Vec<Document> {
+    let (mut view, mut edit, mut pool_user) = (Vec::new(), Vec::new(), None);
+    for crd in controllers.bundle().crds {
+        let (group, plural) = (&*crd.spec.group, &*crd.spec.names.plural);
+        if crd.spec.scope != "Namespaced" {
+            continue;
+        }
+        view.push(rule(
+            group,
+            &[plural, &format!("{plural}/status")],
+            &["get", "list", "watch"],
+        ));
+        edit.push(rule(
+            group,
+            &[plural],
+            &["create", "update", "patch", "delete", "deletecollection"],
+        ));
+        if crd.spec.names.kind == Pool::kind(&()) {
+            let (scale, use_pool) = (format!("{plural}/scale"), rule(group, &[plural], &["use"]));
+            view.push(rule(group, &[&scale], &["get"]));
+            // `use` lends an editor nothing: their pods can mount the namespace's spares anyway.
+            edit.extend([
+                rule(group, &[&scale], &["update", "patch"]),
+                use_pool.clone(),
+            ]);
+            pool_user = Some(cluster_role("windlass-pool-user", &[], vec![use_pool]));
+        }
+    }
+    if view.is_empty() {
+        return Vec::new();
+    }
+    let aggregated = [
+        cluster_role("windlass-view", &["view", "edit", "admin"], view),
+        cluster_role("windlass-edit", &["edit", "admin"], edit),
+    ];
+    aggregated.into_iter().chain(pool_user).collect()
+}
+
+fn cluster_role(name: &str, aggregate_to: &[&str], rules: Vec<PolicyRule>) -> Document {
+    let mut metadata = named(name);
+    let label = |role| {
+        (
+            format!("rbac.authorization.k8s.io/aggregate-to-{role}"),
+            "true".into(),
+        )
+    };
+    metadata
+        .labels
+        .get_or_insert_default()
+        .extend(aggregate_to.iter().map(label));
+    Document::of(&ClusterRole {
+        metadata,
+        rules: Some(rules),
+        aggregation_rule: None,
+    })
+}
+
+fn own_role(kind: &str) -> RoleRef {
+    RoleRef {
+        api_group: "rbac.authorization.k8s.io".into(),
+        kind: kind.into(),
+        name: NAME.into(),
+    }
+}
