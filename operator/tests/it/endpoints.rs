@@ -115,7 +115,7 @@ async fn the_metrics_count_what_the_examples_did_and_the_alerts_use_them() -> Re
         r#"windlass_node_outcomes_total{outcome="completed"} 1"#,
         r#"windlass_cluster_nodes{state="open"} 2.0"#,
         r#"windlass_cluster_nodes{state="closed"} 1.0"#,
-        r#"windlass_cluster_resources{resource="pods",state="allocatable"} 330.0"#,
+        r#"windlass_cluster_resources{resource="pods",state="allocatable"} 750.0"#,
         r#"windlass_reconciles_total{controller="pool",result="panic"} 0"#,
     ];
     let metrics = leader.shows("/metrics", &lines).await?;

@@ -1,0 +1,20 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  ci:
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    steps:
+    - uses: actions/checkout@v4
+    - uses: mamba-org/setup-micromamba@v2
+    - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
+    # As root, which the tests on real containers need.
+    - run: sudo --preserve-env=HOME env "PATH=$PATH" .ci/run
