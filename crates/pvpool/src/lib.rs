@@ -40,6 +40,7 @@ mod inventory;
 pub mod marks;
 mod pool;
 mod read_only;
+mod recorded;
 mod refusal;
 mod replica;
 mod template;

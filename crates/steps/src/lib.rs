@@ -27,6 +27,9 @@
 //! # Ok(()) }
 //! ```
 //!
+//! On a [`Manager`](windlass_runtime::Manager), [`Owners`] adds the queue, the finalizer and the
+//! teardown, and [`Outcome::set_conditions`] reports the result.
+//!
 //! With the default `controller` feature, `mount` adds the reconcilers of Task, Tasklet and
 //! Namespace to a [`Manager`](windlass_runtime::Manager).
 
@@ -42,10 +45,12 @@ mod manifest;
 mod marks;
 mod memory;
 mod outcome;
+mod owners;
 mod pass;
 mod path;
 mod run;
 mod size;
+mod standing;
 mod wanted;
 
 pub use accessor::{Accessor, AccessorError};
@@ -54,5 +59,6 @@ pub use controller::{Options, mount, rules};
 pub use executor::{Executor, Teardown};
 pub use marks::{Marks, Owner};
 pub use outcome::{Outcome, StageOutcome, Verdict};
+pub use owners::Owners;
 pub use path::{FieldPath, PathError};
 pub use run::{Run, Stage};
