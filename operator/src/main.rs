@@ -6,8 +6,13 @@ mod election;
 mod endpoints;
 mod install;
 mod logging;
+mod input;
+mod kind;
+mod output;
 mod plan;
 mod run;
+mod status;
+mod validate;
 
 use std::{
     io::{self, ErrorKind, Write},
@@ -28,6 +33,10 @@ enum Command {
     Run(run::Args),
     /// Show what a node rollout would do, and what would block it. Changes nothing.
     Plan(plan::Args),
+    /// Show stages and steps, spares and waiting checkouts, or a rollout's nodes, and what blocks each.
+    Status(status::Args),
+    /// Check manifests as the API server would, without a cluster.
+    Validate(validate::Args),
 }
 
 #[tokio::main]
@@ -37,6 +46,8 @@ async fn main() -> ExitCode {
         Command::Plan(args) => plan::run(args).await,
         Command::Manifests(args) => print(&install::to_yaml(&args)).map(|()| ExitCode::SUCCESS),
         Command::Run(args) => run::run(args).await,
+        Command::Status(args) => status::run(args).await.map(|()| ExitCode::SUCCESS),
+        Command::Validate(args) => validate::run(&args),
     };
     match outcome {
         Ok(code) => code,

@@ -1,15 +1,15 @@
 use std::{
-    fs, io,
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
-use anyhow::Context;
+use anyhow::{Context, bail};
+use kube::Resource;
 use k8s_openapi::jiff::Timestamp;
-use windlass_api::navarchos::{NodeName, NodeRolloutSpec};
-use windlass_rollout::preview::{Snapshot, read_spec};
+use windlass_api::navarchos::{NodeName, NodeRollout, NodeRolloutSpec};
+use windlass_rollout::preview::Snapshot;
 
-use crate::cluster_args::ClusterArgs;
+use crate::{cluster_args::ClusterArgs, input, output::Format, validate::{Admission, Verdict}};
 
 /// 1 is an error, and 2 is clap's for a wrong flag.
 const WOULD_BLOCK: u8 = 3;
@@ -20,7 +20,7 @@ const WOULD_BLOCK: u8 = 3;
     after_help = "Exits with 0 if nothing would block the rollout, 3 if something would, and 1 on an error."
 )]
 pub(crate) struct Args {
-    /// A manifest with one node rollout, or - for standard input
+    /// A file or folder with one node rollout, or - for standard input
     #[arg(short, long, value_name = "FILE", group = "rollout")]
     filename: Option<PathBuf>,
 
@@ -36,15 +36,9 @@ pub(crate) struct Args {
     cluster: ClusterArgs,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let spec = if let Some(path) = &args.filename {
-        read(path).with_context(|| format!("can't use {}", path.display()))?
+        read(path)?
     } else {
         let names = args
             .node
@@ -67,11 +61,22 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     })
 }
 
+/// The spec of the one rollout in a file or folder. A misspelt field is an error, since the preview
+/// would otherwise be of another rollout than the one that was meant.
 fn read(path: &Path) -> anyhow::Result<NodeRolloutSpec> {
-    let text = if path == "-" {
-        io::read_to_string(io::stdin())?
-    } else {
-        fs::read_to_string(path)?
+    let mut rollouts = Vec::new();
+    for file in input::files(path, false)? {
+        let manifests = input::read(&file).with_context(|| format!("can't use {}", file.display()))?;
+        let found = manifests.into_iter().filter(|manifest| manifest.object["kind"] == "NodeRollout");
+        rollouts.extend(found.map(|manifest| (file.clone(), manifest)));
+    }
+    let [(file, rollout)] = &mut rollouts[..] else {
+        bail!("can't use {}: expected one NodeRollout, and found {}", path.display(), rollouts.len());
     };
-    Ok(read_spec(&serde_saphyr::from_multiple(&text)?)?)
+    let problems = match Admission::default().review(&mut rollout.object)? {
+        Verdict::Accepted => return Ok(serde_json::from_value(rollout.object["spec"].take())?),
+        Verdict::Refused(problems) => problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "),
+        Verdict::Foreign => format!("apiVersion: must be {}", NodeRollout::api_version(&())),
+    };
+    bail!("can't use {}: {}: {problems}", file.display(), rollout.place)
 }
