@@ -29,6 +29,23 @@ pub(crate) fn build_operator() -> anyhow::Result<PathBuf> {
 
 /// Runs cargo, and returns the executable of the operator's target called `name`.
 pub(crate) fn build_operator_target(args: &[&str], name: &str) -> anyhow::Result<PathBuf> {
+    let artifact = build(args)?
+        .into_iter()
+        .find(|a| a.target.name == name && a.manifest_path.ends_with("operator/Cargo.toml"));
+    Ok(artifact
+        .with_context(|| format!("cargo built no executable for {name}"))?
+        .executable)
+}
+
+/// Each crate's integration tests, from the build that `cargo test --workspace` uses.
+pub(crate) fn build_integration_tests() -> anyhow::Result<Vec<PathBuf>> {
+    let mut built = build(&["test", "--workspace", "--no-run", "--test", "it"])?;
+    built.retain(|artifact| artifact.target.name == "it");
+    built.sort_by(|a, b| a.manifest_path.cmp(&b.manifest_path));
+    Ok(built.into_iter().map(|test| test.executable).collect())
+}
+
+fn build(args: &[&str]) -> anyhow::Result<Vec<Artifact>> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     // `cargo run` sets these for us. Build scripts watch them, and would take them for a change.
     for (key, _) in env::vars_os() {
@@ -49,12 +66,8 @@ pub(crate) fn build_operator_target(args: &[&str], name: &str) -> anyhow::Result
     ensure!(output.status.success(), "cargo {} failed", args.join(" "));
 
     let messages = String::from_utf8_lossy(&output.stdout);
-    let mut artifacts = messages
+    let artifacts = messages
         .lines()
-        .filter_map(|line| serde_json::from_str::<Artifact>(line).ok());
-    let artifact = artifacts
-        .find(|a| a.target.name == name && a.manifest_path.ends_with("operator/Cargo.toml"));
-    Ok(artifact
-        .with_context(|| format!("cargo built no executable for {name}"))?
-        .executable)
+        .filter_map(|line| serde_json::from_str(line).ok());
+    Ok(artifacts.collect())
 }

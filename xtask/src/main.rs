@@ -6,6 +6,7 @@ mod demo;
 mod e2e;
 mod image;
 mod kustomize;
+mod sweep;
 
 use std::{path::Path, process::ExitCode};
 
@@ -23,6 +24,8 @@ enum Task {
     Demo(demo::Args),
     /// Run the tests that need real containers.
     E2e(e2e::Args),
+    /// Crash the controllers at every write of every scenario, and count the runs.
+    Sweep(sweep::Args),
 }
 
 fn main() -> ExitCode {
@@ -31,6 +34,7 @@ fn main() -> ExitCode {
         Task::Image(args) => image::run(&args),
         Task::Demo(args) => demo::run(&args),
         Task::E2e(args) => e2e::run(&args),
+        Task::Sweep(args) => sweep::run(&args),
     };
     if let Err(error) = &outcome {
         eprintln!("error: {error:#}");

@@ -17,6 +17,7 @@ mod roster;
 mod schedule;
 mod slots;
 mod verdict;
+mod versions;
 mod workloads;
 
 use k8s_openapi::api::rbac::v1::PolicyRule;

@@ -1,3 +1,4 @@
+mod guard;
 mod store;
 mod watch;
 mod write;

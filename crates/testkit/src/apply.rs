@@ -4,7 +4,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{
     Api, Client,
     api::{DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, TypeMeta},
-    discovery::{Scope, pinned_kind},
+    discovery::{ApiCapabilities, ApiResource, Scope, pinned_kind},
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -14,11 +14,11 @@ use crate::{Error, Result, eventually, wait_for};
 pub(crate) const FIELD_MANAGER: &str = "windlass-testkit";
 
 /// The body stays untyped, so that a misspelt field reaches the server and is refused there.
-struct Document {
-    kind: GroupVersionKind,
-    name: String,
-    namespace: Option<String>,
-    body: Value,
+pub(crate) struct Document {
+    pub(crate) kind: GroupVersionKind,
+    pub(crate) name: String,
+    pub(crate) namespace: Option<String>,
+    pub(crate) body: Value,
 }
 
 impl Document {
@@ -41,7 +41,7 @@ impl Document {
     }
 }
 
-fn parse(yaml: &str) -> Result<Vec<Document>> {
+pub(crate) fn parse(yaml: &str) -> Result<Vec<Document>> {
     let mut documents = Vec::new();
     for (number, source) in (1..).zip(serde_yaml::Deserializer::from_str(yaml)) {
         let invalid =
@@ -85,11 +85,10 @@ pub(crate) async fn apply(
     Ok(stored)
 }
 
-async fn discover(
+pub(crate) async fn find_kind(
     client: &Client,
     kind: &GroupVersionKind,
-    namespace: Option<&str>,
-) -> Result<Api<DynamicObject>> {
+) -> Result<(ApiResource, ApiCapabilities)> {
     let unknown = || {
         Error::Invalid(format!(
             "the server has no kind {} in {}",
@@ -97,14 +96,21 @@ async fn discover(
             kind.api_version()
         ))
     };
-    let (resource, capabilities) =
-        pinned_kind(client, kind)
-            .await
-            .map_err(|error| match error {
-                kube::Error::Discovery(_) => unknown(),
-                kube::Error::Api(status) if status.code == 404 => unknown(),
-                other => other.into(),
-            })?;
+    pinned_kind(client, kind)
+        .await
+        .map_err(|error| match error {
+            kube::Error::Discovery(_) => unknown(),
+            kube::Error::Api(status) if status.code == 404 => unknown(),
+            other => other.into(),
+        })
+}
+
+pub(crate) async fn discover(
+    client: &Client,
+    kind: &GroupVersionKind,
+    namespace: Option<&str>,
+) -> Result<Api<DynamicObject>> {
+    let (resource, capabilities) = find_kind(client, kind).await?;
     Ok(match (capabilities.scope, namespace) {
         (Scope::Namespaced, Some(namespace)) => {
             Api::namespaced_with(client.clone(), namespace, &resource)

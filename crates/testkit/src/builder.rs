@@ -11,6 +11,7 @@ use crate::{
     error::Context as _,
     namespace,
     plane::{ControlPlane, Tuning},
+    restore::restore,
     sim::Simulator,
     storage_class,
 };
@@ -27,6 +28,7 @@ pub struct ClusterBuilder {
     nodes: usize,
     binaries: Option<Binaries>,
     manifests: Vec<String>,
+    backups: Vec<String>,
     tuning: Tuning,
 }
 
@@ -36,6 +38,7 @@ impl Default for ClusterBuilder {
             nodes: 1,
             binaries: None,
             manifests: Vec::new(),
+            backups: Vec::new(),
             tuning: Tuning::default(),
         }
     }
@@ -59,6 +62,16 @@ impl ClusterBuilder {
     /// This is the best place for CRDs: the garbage collector looks for new kinds only every 30 s.
     pub fn manifests(mut self, yaml: impl Into<String>) -> Self {
         self.manifests.push(yaml.into());
+        self
+    }
+
+    /// Starts with these objects exactly as they are, UIDs, times and statuses included, as after a
+    /// restore of etcd. Use it to test that a controller resumes what an earlier version stored.
+    ///
+    /// They are stored after the [`manifests`](Self::manifests), which must hold their CRDs, and
+    /// nothing validates them. Each Node among them is simulated. Volumes get no disks.
+    pub fn restore(mut self, yaml: impl Into<String>) -> Self {
+        self.backups.push(yaml.into());
         self
     }
 
@@ -122,9 +135,16 @@ impl ClusterBuilder {
         for yaml in &self.manifests {
             apply(&client, "default", yaml).await?;
         }
+        let mut restored_nodes = Vec::new();
+        for yaml in &self.backups {
+            restored_nodes.extend(restore(&client, &plane.etcd_socket(), yaml).await?);
+        }
         plane.start_controllers()?;
         let populate = async {
             let simulator = Simulator::start(client.clone(), heartbeat).await?;
+            for name in restored_nodes {
+                simulator.adopt_node(NodeOptions::new(name)).await?;
+            }
             stream::iter(1..=self.nodes)
                 .map(|index| simulator.add_node(NodeOptions::new(format!("node-{index}"))))
                 .buffer_unordered(16)

@@ -35,6 +35,8 @@
 //! | To | Use |
 //! |---|---|
 //! | share one cluster between tests | [`SharedCluster`], [`TestNamespace`] |
+//! | give each test a cluster to itself | [`ClusterPool`] |
+//! | start from what an earlier version stored | [`ClusterBuilder::restore`] |
 //! | wait for an outcome | [`wait_for`], [`wait_gone`], [`wait_for_list`], [`eventually`], [`Wait`] |
 //! | make pods and nodes misbehave | [`PodBehavior`], [`SimulatedNode`] |
 //! | check what happened to a disk | [`SimulatedCsi`], [`storage_class`] |
@@ -52,7 +54,9 @@ mod faults;
 mod install;
 mod namespace;
 mod plane;
+mod pool;
 mod report;
+mod restore;
 mod shared;
 mod sim;
 pub mod storage_class;
@@ -69,6 +73,7 @@ pub use faults::{
 pub use install::{Binaries, Installer};
 pub use namespace::TestNamespace;
 pub use plane::Process;
+pub use pool::{ClusterPool, Turn};
 pub use shared::SharedCluster;
 pub use sim::{DetachHold, DiskState, NodeOptions, PodBehavior, SimulatedCsi, SimulatedNode};
 pub use sweep::{Invariant, Launch, Scenario, Sweep, SweepFailure, SweepReport, Trial, Violation};

@@ -16,8 +16,8 @@ use windlass_testkit::{
 };
 
 use crate::lab::{
-    Lab, checkout, delete, exclusive, is_in, operate, operator_config, pool, read_only, with,
-    with_job,
+    Lab, checkout, claim, delete, exclusive, is_in, operate, operator_config, pool, read_only,
+    with, with_job,
 };
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -29,11 +29,20 @@ enum Change {
     Retemplate,
     DeletePool,
     Checkout,
+    RivalCheckouts,
     ReadOnlyCheckout,
     CheckoutRacingShrink,
     CheckoutRacingPoolDeletion,
     CheckoutRacingItsDeletion,
     ReadOnlyCheckoutRacingItsDeletion,
+}
+
+/// A claim that has the pool's labels and is none of its spares. No class serves it.
+const FOREIGN: &str = "foreign";
+
+/// The Checkouts' claims have the Checkouts' names.
+fn is_checkout(name: &Value) -> bool {
+    name == "c" || name == "d"
 }
 
 impl Change {
@@ -64,7 +73,7 @@ impl Story {
             for volume in volumes.iter().filter(|volume| is_in(volume, &name)) {
                 let disk = SimulatedCsi::handle_of(volume).unwrap();
                 named.insert(disk);
-                if json!(volume.spec)["claimRef"]["name"] == "c"
+                if is_checkout(&json!(volume.spec)["claimRef"]["name"])
                     || volume.annotations().contains_key(marks::RECLAIM_POLICY)
                 {
                     given.insert(disk.to_owned());
@@ -80,7 +89,24 @@ impl Story {
         Invariant::new(self.lab(namespace).volumes, check)
     }
 
+    fn foreign_claim_is_untouched(&self, namespace: &TestNamespace) -> Invariant {
+        let mut first = None;
+        let check = move |claims: &[PersistentVolumeClaim]| {
+            let now = claims.iter().find(|claim| claim.name_any() == FOREIGN);
+            if now.is_some() && first.get_or_insert(now.cloned()).as_ref() == now {
+                Ok(())
+            } else {
+                Err("the foreign claim was changed".into())
+            }
+        };
+        Invariant::new(self.lab(namespace).claims, check)
+    }
+
     async fn final_state(&self, lab: &Lab) -> Result<()> {
+        if self.change == Change::RivalCheckouts {
+            let (first, second) = (lab.acquired("c").await?, lab.acquired("d").await?);
+            ensure!(SimulatedCsi::handle_of(&first) != SimulatedCsi::handle_of(&second));
+        }
         let mut expected = match self.change {
             Change::DeletePool | Change::CheckoutRacingPoolDeletion => {
                 wait_gone(&lab.pools, "p").await.map(|()| 0)?
@@ -110,9 +136,9 @@ impl Story {
                     .disk(SimulatedCsi::handle_of(&volume).unwrap())
                     == Some(DiskState::Exists)
             );
-            expected += 1;
+            expected += checkouts.len();
         }
-        wait_for_list(&lab.claims, |claims| claims.len() == expected).await?;
+        wait_for_list(&lab.claims, |claims| claims.len() == expected + 1).await?;
         wait_for_list(&lab.jobs, <[_]>::is_empty).await?;
         wait_for_list(&lab.volumes, |volumes| {
             let specs: Vec<_> = volumes
@@ -136,6 +162,7 @@ impl Scenario for Story {
     }
 
     async fn prepare(&self, namespace: &TestNamespace) -> Result<(), BoxError> {
+        self.lab(namespace).put(&claim(FOREIGN, "none")).await?;
         if self.change != Change::Fill {
             let replicas = if matches!(
                 self.change,
@@ -156,7 +183,7 @@ impl Scenario for Story {
         let given_once = Invariant::new(lab.volumes, move |volumes: &[PersistentVolume]| {
             for volume in volumes {
                 let holder = json!(volume.spec)["claimRef"].clone();
-                let is_checked_out = is_in(volume, &name) && holder["name"] == "c";
+                let is_checked_out = is_in(volume, &name) && is_checkout(&holder["name"]);
                 if holder["uid"] == Value::Null
                     || (is_checked_out
                         && *holders
@@ -190,10 +217,11 @@ impl Scenario for Story {
                 claims
                     .iter()
                     .map(ResourceExt::name_any)
-                    .filter(|name| name != "c"),
+                    .filter(|name| name != FOREIGN && !is_checkout(&json!(name))),
             );
             let most = match change {
                 Change::Retemplate => 4,
+                Change::RivalCheckouts => 3,
                 _ if change.deletes_the_checkout() => 3,
                 _ => 2,
             };
@@ -203,7 +231,12 @@ impl Scenario for Story {
                 Err(format!("{} spares were made", seen.len()))
             }
         });
-        let mut invariants = vec![given_once, runs_once, no_churn];
+        let mut invariants = vec![
+            given_once,
+            runs_once,
+            no_churn,
+            self.foreign_claim_is_untouched(namespace),
+        ];
         // In every other story the claim lives to the end.
         if !change.deletes_the_checkout() {
             invariants.push(self.disk_outlives_the_hand_over(namespace));
@@ -229,6 +262,7 @@ impl Scenario for Story {
         // A deletion waits for the hand-over to begin, or it would nearly always come before it.
         let begun = async || wait_for(&lab.claims, "c", |_| true).await;
         match self.change {
+            Change::RivalCheckouts => lab.put(&checkout("d")).await?,
             Change::CheckoutRacingShrink => lab.put(&pool(0, CSI)).await?,
             Change::CheckoutRacingPoolDeletion => {
                 begun().await?;
@@ -248,6 +282,7 @@ impl Scenario for Story {
     }
 
     async fn clean_up(&self, namespace: &TestNamespace) -> Result<(), BoxError> {
+        delete(&self.lab(namespace).claims, FOREIGN).await?;
         self.lab(namespace).clear().await?;
         for disk in self.cluster.csi().disks().keys() {
             self.cluster.csi().wait_deleted(disk).await?;
@@ -256,16 +291,10 @@ impl Scenario for Story {
     }
 }
 
-/// Runs a seeded sample of the crash points, or with `WINDLASS_SWEEP=all` every one.
-async fn sweep(change: Change) -> Result<()> {
+async fn sweep(name: &str, change: Change) -> Result<()> {
     let (cluster, _turn) = exclusive().await;
-    let mut sweep = Sweep::new(format!("{change:?}"));
-    if std::env::var("WINDLASS_SWEEP").as_deref() != Ok("all") {
-        sweep = sweep.sample(3, 1);
-    }
-    let report = sweep.run(cluster, &Story { cluster, change }).await?;
-    let (passed, unreached) = (report.passed.len(), report.unreached.len());
-    println!("{change:?}: {passed} runs passed, and {unreached} more without meeting their fault");
+    let sweep = Sweep::new(name).sample(3, 1);
+    sweep.run(cluster, &Story { cluster, change }).await?;
     Ok(())
 }
 
@@ -273,7 +302,7 @@ macro_rules! sweeps {
     ($($test:ident: $change:ident,)*) => {$(
         #[tokio::test]
         async fn $test() -> Result<()> {
-            sweep(Change::$change).await
+            sweep(stringify!($test), Change::$change).await
         }
     )*};
 }
@@ -284,6 +313,7 @@ sweeps! {
     template_change: Retemplate,
     pool_deletion: DeletePool,
     plain_checkout: Checkout,
+    rival_checkouts: RivalCheckouts,
     read_only_checkout: ReadOnlyCheckout,
     checkout_racing_a_shrink: CheckoutRacingShrink,
     checkout_racing_the_pools_deletion: CheckoutRacingPoolDeletion,

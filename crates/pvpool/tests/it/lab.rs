@@ -12,16 +12,14 @@ use kube::{
     api::{DeleteParams, ListParams, Patch, PatchParams},
 };
 use serde_json::{Value, json};
-use tokio::{
-    sync::{Mutex, MutexGuard},
-    task::JoinSet,
-};
+use tokio::task::JoinSet;
 use windlass_api::pvpool::{Checkout, Pool, PoolCondition};
 use windlass_conditions::{Checker, get};
 use windlass_pvpool::{Inventory, Options, marks};
 use windlass_runtime::{Connection, Manager, check_access, trim};
 use windlass_testkit::{
-    Cluster, Faults, SharedCluster, TestNamespace, eventually, wait_for, wait_for_list,
+    Cluster, ClusterBuilder, ClusterPool, Faults, SharedCluster, TestNamespace, Turn, eventually,
+    wait_for, wait_for_list,
 };
 
 pub(crate) const INIT_IMAGE: &str = "example.test/no-op:1";
@@ -60,7 +58,7 @@ pub(crate) async fn operate(config: Config, faults: Faults) {
     manager.run(std::future::pending()).await.unwrap();
 }
 
-async fn start(shared: &'static SharedCluster, with_operator: bool) -> &'static Cluster {
+fn builder() -> ClusterBuilder {
     let rbac = "rbac.authorization.k8s.io";
     let metadata = json!({ "name": "operator" });
     let role = json!({ "apiVersion": format!("{rbac}/v1"), "kind": "ClusterRole", "metadata": metadata, "rules": windlass_pvpool::rules() });
@@ -73,40 +71,43 @@ async fn start(shared: &'static SharedCluster, with_operator: bool) -> &'static 
         "{}---\n{role}\n---\n{binding}",
         windlass_api::pvpool::bundle().to_yaml()
     );
-    let setup = move |cluster: &'static Cluster| async move {
-        let (connection, rules) = (
-            Connection::new(operator_config(cluster)).unwrap(),
-            windlass_pvpool::rules(),
-        );
-        eventually("the operator's rights", || {
-            check_access(&connection, &rules)
-        })
-        .await
-        .unwrap();
-        if with_operator {
-            cluster.spawn(operate(operator_config(cluster), FAULTS.clone()));
-        }
-    };
-    let builder = Cluster::builder()
+    Cluster::builder()
         .nodes(2)
         .manifests(manifests)
         .api_server_flag("--feature-gates=MutatingAdmissionPolicy=true")
-        .api_server_flag("--runtime-config=admissionregistration.k8s.io/v1beta1=true");
-    shared.get(builder, setup).await
+        .api_server_flag("--runtime-config=admissionregistration.k8s.io/v1beta1=true")
+}
+
+async fn await_rights(cluster: &Cluster) {
+    let connection = Connection::new(operator_config(cluster)).unwrap();
+    let rules = windlass_pvpool::rules();
+    eventually("the operator's rights", || {
+        check_access(&connection, &rules)
+    })
+    .await
+    .unwrap();
+}
+
+/// The cluster in which the operator runs.
+async fn shared() -> &'static Cluster {
+    static CLUSTER: SharedCluster = SharedCluster::new();
+    let setup = |cluster| async move {
+        await_rights(cluster).await;
+        cluster.spawn(operate(operator_config(cluster), FAULTS.clone()));
+    };
+    CLUSTER.get(builder(), setup).await
 }
 
 /// A cluster without an operator, for one test at a time.
-pub(crate) async fn exclusive() -> (&'static Cluster, MutexGuard<'static, ()>) {
-    static CLUSTER: SharedCluster = SharedCluster::new();
-    static TURN: Mutex<()> = Mutex::const_new(());
-    (start(&CLUSTER, false).await, TURN.lock().await)
+pub(crate) async fn exclusive() -> (&'static Cluster, Turn) {
+    static CLUSTERS: ClusterPool = ClusterPool::new(4);
+    CLUSTERS.take(builder(), await_rights).await
 }
 
 impl Lab {
     /// A namespace in the cluster where the operator runs.
     pub(crate) async fn new() -> Self {
-        static CLUSTER: SharedCluster = SharedCluster::new();
-        Self::within(start(&CLUSTER, true).await).await
+        Self::within(shared().await).await
     }
 
     pub(crate) async fn within(cluster: &'static Cluster) -> Self {

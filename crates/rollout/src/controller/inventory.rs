@@ -11,12 +11,12 @@ use k8s_openapi::{
     },
     apimachinery::pkg::apis::meta::v1::OwnerReference,
 };
-use kube::{Api, Resource, ResourceExt, api::ListParams};
+use kube::{Resource, ResourceExt};
 use serde::Serialize;
 use windlass_api::navarchos::{NodeReplacement, NodeRollout, Phase};
 use windlass_runtime::{Cache, Cacheable, Connection, Events, Index, Key, Manager};
 
-use super::workloads::Workloads;
+use super::{versions, workloads::Workloads};
 use crate::{
     drain,
     marks::FINALIZER,
@@ -121,19 +121,16 @@ impl Inventory {
         cache: &Cache<K>,
     ) -> kube::Result<()> {
         let known = cache.all();
-        let live = Api::<K>::all(self.connection.client())
-            .list_metadata(&ListParams::default())
-            .await?;
-        let uids: HashSet<_> = live.iter().map(uid).collect();
+        let live = versions::list::<K>(self.connection.client()).await?;
+        let uids: HashSet<_> = live.iter().map(|version| version.uid.as_str()).collect();
         for gone in known.iter().filter(|known| !uids.contains(uid(&***known))) {
             cache.record_gone(gone);
         }
-        for object in &live {
-            let key = Key::of(object);
-            if cache
-                .get(&key)
-                .is_none_or(|cached| cached.resource_version() != object.resource_version())
-            {
+        for version in &live {
+            let key = Key::cluster(&version.name);
+            if cache.get(&key).is_none_or(|cached| {
+                cached.resource_version().as_ref() != Some(&version.resource_version)
+            }) {
                 match cache.refresh(&key).await {
                     // One that doesn't decode harms only itself.
                     Ok(_) | Err(kube::Error::SerdeError(_)) => {}

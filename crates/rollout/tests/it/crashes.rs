@@ -3,8 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
-use k8s_openapi::api::{batch::v1::Job, core::v1::Node};
-use kube::ResourceExt;
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    batch::v1::Job,
+    core::v1::{Node, Pod},
+};
+use kube::{ResourceExt, api::ListParams};
 use serde_json::json;
 use windlass_api::navarchos::{NodeReplacement, Phase};
 use windlass_rollout::marks;
@@ -13,7 +17,7 @@ use windlass_testkit::{
 };
 
 use crate::{
-    lab::{Lab, delete, exclusive, is_cordoned, operate},
+    lab::{Lab, delete, exclusive, is_cordoned, merge, operate},
     workloads::{is_ready, sim},
 };
 
@@ -114,7 +118,15 @@ impl Scenario for Story {
             };
             require(all.iter().all(&mut is_first), "a node got a second Job")
         });
-        vec![one_closed, one_each, runs_once]
+        let drained_first = Invariant::new(lab.pods.clone(), |pods: &[Pod]| {
+            let mut nodes = HashSet::new();
+            let is_alone = |pod: &Pod| nodes.insert(json!(pod.spec)["nodeName"].to_string());
+            require(
+                pods.iter().all(is_alone),
+                "a Job started before its node was drained",
+            )
+        });
+        vec![one_closed, one_each, runs_once, drained_first]
     }
 
     async fn act(&self, namespace: &TestNamespace) -> Result<(), BoxError> {
@@ -149,32 +161,112 @@ impl Scenario for Story {
     }
 }
 
-/// Runs a seeded sample of the crash points, or with `WINDLASS_SWEEP=all` every one.
-async fn sweep(name: &str, aborts: bool) -> Result<()> {
+/// Both pods of a Deployment are on a node that a person has cordoned, and a budget lets one go at a time.
+struct Budgeted(&'static Cluster);
+
+impl Scenario for Budgeted {
+    fn controller(&self, launch: Launch) -> impl Future<Output = ()> + Send + 'static {
+        operate(self.0, launch.faults)
+    }
+
+    async fn prepare(&self, namespace: &TestNamespace) -> Result<(), BoxError> {
+        let lab = Lab::of(self.0, namespace);
+        lab.add_nodes(&["a"]).await?;
+        lab.workload("Deployment", "web", 2, &sim("start-delay", "300ms"))
+            .await?;
+        lab.budget("web", "web", 1).await?;
+        lab.add_nodes(&["b"]).await?;
+        merge(
+            &lab.nodes,
+            &lab.n("a"),
+            json!({ "spec": { "unschedulable": true } }),
+        )
+        .await?;
+        Ok(())
+    }
+
+    fn invariants(&self, namespace: &TestNamespace) -> Vec<Invariant> {
+        let lab = Lab::of(self.0, namespace);
+        let (theirs, bystander) = (lab.n("a"), lab.n("b"));
+        let cordons_stay = Invariant::new(lab.nodes.clone(), move |nodes: &[Node]| {
+            let is_closed = |name: &str| {
+                nodes
+                    .iter()
+                    .any(|node| node.name_any() == name && is_cordoned(node))
+            };
+            require(is_closed(&theirs), "a person's cordon was lifted")?;
+            require(
+                !is_closed(&bystander),
+                "a node outside the rollout was cordoned",
+            )
+        });
+        let mut seen = HashSet::new();
+        let budget_holds = Invariant::new(lab.pods.clone(), move |pods: &[Pod]| {
+            seen.extend(pods.iter().map(ResourceExt::uid));
+            require(seen.len() <= 4, "a pod was evicted twice")?;
+            require(pods.iter().any(is_ready), "the budget was exceeded")
+        });
+        vec![cordons_stay, budget_holds]
+    }
+
+    async fn act(&self, namespace: &TestNamespace) -> Result<(), BoxError> {
+        let lab = Lab::of(self.0, namespace);
+        let spec = json!({ "nodeNames": [{ "name": lab.n("a") }], "uncordon": true, "recovery": { "minHealthySeconds": 0 } });
+        Ok(lab.roll("r", spec).await?)
+    }
+
+    async fn converge(&self, namespace: &TestNamespace) -> Result<(), BoxError> {
+        let lab = Lab::of(self.0, namespace);
+        lab.says("r", "Completed").await?;
+        let status = lab.node_says("a", "Completed", "").await?.status.unwrap();
+        require(status.evicted_pods.len() == 2, &format!("{status:?}"))?;
+        let pods = lab.pods.list(&ListParams::default()).await?.items;
+        let has_moved = |pod: &Pod| is_ready(pod) && json!(pod.spec)["nodeName"] == lab.n("b");
+        Ok(require(
+            pods.len() == 2 && pods.iter().all(has_moved),
+            "it completed before the pods had recovered",
+        )?)
+    }
+
+    async fn clean_up(&self, namespace: &TestNamespace) -> Result<(), BoxError> {
+        let lab = Lab::of(self.0, namespace);
+        delete(&lab.api::<Deployment>(), "web").await?;
+        wait_for_list(&lab.pods, <[_]>::is_empty).await?;
+        Story {
+            cluster: self.0,
+            aborts: false,
+        }
+        .clean_up(namespace)
+        .await
+    }
+}
+
+async fn sweep<S: Scenario>(name: &str, scenario: fn(&'static Cluster) -> S) -> Result<()> {
     let (cluster, _turn) = exclusive().await?;
-    let is_full = std::env::var("WINDLASS_SWEEP").is_ok_and(|extent| extent == "all");
-    let sweep = if is_full {
-        Sweep::new(name)
-    } else {
-        Sweep::new(name).sample(3, 1)
-    };
-    println!(
-        "{name}: {} runs passed",
-        sweep
-            .run(cluster, &Story { cluster, aborts })
-            .await?
-            .passed
-            .len()
-    );
+    let sweep = Sweep::new(name).sample(3, 1);
+    sweep.run(cluster, &scenario(cluster)).await?;
     Ok(())
 }
 
 #[tokio::test]
-async fn a_rollout_with_a_job() -> Result<()> {
-    sweep("rollout", false).await
+async fn rollout_with_a_job() -> Result<()> {
+    sweep("rollout_with_a_job", |cluster| Story {
+        cluster,
+        aborts: false,
+    })
+    .await
 }
 
 #[tokio::test]
-async fn its_abort() -> Result<()> {
-    sweep("abort", true).await
+async fn rollout_abort() -> Result<()> {
+    sweep("rollout_abort", |cluster| Story {
+        cluster,
+        aborts: true,
+    })
+    .await
+}
+
+#[tokio::test]
+async fn rollout_under_a_budget() -> Result<()> {
+    sweep("rollout_under_a_budget", Budgeted).await
 }

@@ -1,7 +1,7 @@
-//! The cluster, and shorthand for what the tests do in it.
+//! The clusters, and shorthand for what the tests do in them.
 //!
-//! Limits and priorities hold across a cluster, so one test at a time runs an operator. Each has
-//! nodes of its own, named after its namespace.
+//! Limits and priorities hold across a cluster, so a test that runs an operator has one to itself.
+//! Each test has nodes of its own, named after its namespace.
 
 use std::{fmt::Debug, ops::Deref, time::Duration};
 
@@ -17,17 +17,14 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::{
-    sync::{Mutex, MutexGuard},
-    task::JoinSet,
-};
+use tokio::task::JoinSet;
 use windlass_api::navarchos::{NodeReplacement, NodeRollout, RolloutCondition};
 use windlass_conditions::{Checker, READY, get};
 use windlass_rollout::{Options, drain};
 use windlass_runtime::{Connection, Manager, check_access, trim};
 use windlass_testkit::{
-    Cluster, ClusterBuilder, Faults, NodeOptions, SharedCluster, SimulatedNode, TestNamespace,
-    eventually, wait_for, wait_for_list,
+    Cluster, ClusterBuilder, ClusterPool, Faults, NodeOptions, SharedCluster, SimulatedNode,
+    TestNamespace, Turn, eventually, wait_for, wait_for_list,
 };
 
 pub(crate) const API_VERSION: &str = "navarchos.pusher.com/v1alpha1";
@@ -43,7 +40,7 @@ pub(crate) struct Lab {
     pub(crate) pods: Api<Pod>,
     pub(crate) jobs: Api<Job>,
     operator: JoinSet<()>,
-    turn: Option<MutexGuard<'static, ()>>,
+    turn: Option<Turn>,
 }
 
 /// Gives a user exactly these rights.
@@ -82,15 +79,16 @@ pub(crate) async fn await_rights(cluster: &Cluster) {
     }
 }
 
+/// For the tests that run no operator.
 pub(crate) async fn cluster() -> &'static Cluster {
     static CLUSTER: SharedCluster = SharedCluster::new();
     CLUSTER.get(builder(), await_rights).await
 }
 
-/// The cluster, without an operator and without what earlier tests left of our kinds.
-pub(crate) async fn exclusive() -> Result<(&'static Cluster, MutexGuard<'static, ()>)> {
-    static TURN: Mutex<()> = Mutex::const_new(());
-    let (cluster, turn) = (cluster().await, TURN.lock().await);
+/// A cluster for one test at a time, without an operator and without what earlier tests left of our kinds.
+pub(crate) async fn exclusive() -> Result<(&'static Cluster, Turn)> {
+    static CLUSTERS: ClusterPool = ClusterPool::new(4);
+    let (cluster, turn) = CLUSTERS.take(builder(), await_rights).await;
     wipe(&Api::<NodeRollout>::all(cluster.client())).await?;
     wipe(&Api::<NodeReplacement>::all(cluster.client())).await?;
     Ok((cluster, turn))

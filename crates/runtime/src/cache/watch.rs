@@ -9,7 +9,7 @@ use kube::{
     runtime::watcher::{self, Event},
 };
 
-use super::{Cache, Cacheable};
+use super::{Cache, Cacheable, guard::Guard};
 use crate::{Delays, ErrorExt, Key, errors};
 
 /// Short, so that work resumes soon after the server does.
@@ -123,13 +123,9 @@ impl<K: Cacheable> Cache<K> {
             config = config.labels_from(&self.shared.selector);
         }
         let client = self.shared.watch_client.clone();
-        if !K::metadata_api() {
-            return watcher::watcher(Api::all_with(client, &self.shared.kind), config).boxed();
-        }
-        // The guard would hide that only metadata is wanted, and metadata always decodes.
-        let guard = |object| DeserializeGuard(Ok(object));
-        let events = watcher::watcher(Api::<K>::all_with(client, &self.shared.kind), config);
-        events
+        let api = Api::<Guard<K>>::all_with(client, &self.shared.kind);
+        let guard = |object: Guard<K>| object.0;
+        watcher::watcher(api, config)
             .map_ok(move |event| match event {
                 Event::Apply(object) => Event::Apply(guard(object)),
                 Event::Delete(object) => Event::Delete(guard(object)),

@@ -1,17 +1,29 @@
 //! Stops the operator before and after its writes, and lets each of its watches lag.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use anyhow::{Result, ensure};
-use k8s_openapi::api::{batch::v1::Job, core::v1::ConfigMap};
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{ConfigMap, Secret},
+};
 use kube::{Api, ResourceExt, api::ListParams};
 use serde_json::{Value, json};
 use windlass_api::paralus::Namespace;
-use windlass_testkit::{Cluster, Invariant, Launch, Scenario, Sweep, TestNamespace, wait_for_list};
+use windlass_testkit::{
+    Cluster, Invariant, Launch, Scenario, Sweep, TestNamespace, wait_for, wait_for_list,
+};
 
 use crate::{
     lab::{
-        Lab, delete, exclusive, job, map, operate, operator_config, resource, says, secret, with,
+        Lab, delete, exclusive, held_job, map, operate, operator_config, resource, says, secret,
+        with,
     },
     tasks::task,
 };
@@ -29,6 +41,8 @@ enum Change {
 struct Story {
     cluster: &'static Cluster,
     change: Change,
+    /// Set while this run's Job can't have ended, because we haven't let it.
+    job_is_held: Arc<AtomicBool>,
 }
 
 /// The ConfigMaps must appear in the order of their names.
@@ -36,7 +50,7 @@ fn release(version: &str) -> Value {
     let migrate = with(
         secret(json!({ "version": version })),
         "jobTemplate",
-        job("j", &[])["jobTemplate"].clone(),
+        held_job("j")["jobTemplate"].clone(),
     );
     let migrate = with(migrate, "jobTemplate.spec.ttlSecondsAfterFinished", 0);
     let task = with(
@@ -47,7 +61,7 @@ fn release(version: &str) -> Value {
     with(
         task,
         "spec.tasklet.spec.preDelete",
-        json!([job("backup", &[])]),
+        json!([held_job("backup")]),
     )
 }
 
@@ -62,7 +76,9 @@ impl Scenario for Story {
         lab.put(&map("foreign")["object"]).await?;
         if matches!(self.change, Change::Upgrade | Change::Teardown) {
             lab.put(&release("1")).await?;
+            lab.end_job(0).await?;
             says(&lab.tasks, "t", "Ready", "").await?;
+            wait_for_list(&lab.pods, <[_]>::is_empty).await?;
             wait_for_list(&lab.jobs, <[_]>::is_empty).await?;
         }
         Ok(())
@@ -94,7 +110,22 @@ impl Scenario for Story {
             }
             Ok(())
         });
-        vec![runs_once, in_order]
+        self.job_is_held.store(true, Ordering::SeqCst);
+        let (job_is_held, change) = (self.job_is_held.clone(), self.change);
+        let after_the_job = Invariant::new(namespace.api(), move |maps: &[ConfigMap]| {
+            let has = |name: &str| maps.iter().any(|map| map.name_any() == name);
+            let has_gone_on = match change {
+                Change::Install => has("b1"),
+                Change::Upgrade => has("b2") || !has("b1"),
+                Change::Teardown => !has("b1"),
+                Change::Namespace => false,
+            };
+            if has_gone_on && job_is_held.load(Ordering::SeqCst) {
+                return Err("a step started before the Job ahead of it had ended".into());
+            }
+            Ok(())
+        });
+        vec![runs_once, in_order, after_the_job]
     }
 
     async fn act(&self, namespace: &TestNamespace) -> Result<(), BoxError> {
@@ -105,9 +136,26 @@ impl Scenario for Story {
             Change::Teardown => delete(&lab.tasks, "t").await?,
             Change::Namespace => {
                 let spec = json!({ "init": [map("a")], "namespaceMeta": { "name": format!("{}-made", lab.name()) }, "postCreate": [map("b")] });
-                lab.put(&resource("Namespace", spec)).await?;
+                return Ok(lab.put(&resource("Namespace", spec)).await?);
             }
         }
+        // Once the operator has recorded the Job, it has had its chance to go on too early.
+        let stage = if self.change == Change::Teardown {
+            "preDelete"
+        } else {
+            "install"
+        };
+        wait_for(&lab.tasklets, "t", |tasklet| {
+            json!(tasklet.status)[stage][0]["jobState"] == "StepJobCreated"
+        })
+        .await?;
+        wait_for_list(&lab.pods, |pods| {
+            pods.iter()
+                .any(|pod| json!(pod.status)["phase"] == "Running")
+        })
+        .await?;
+        self.job_is_held.store(false, Ordering::SeqCst);
+        lab.end_job(0).await?;
         Ok(())
     }
 
@@ -132,7 +180,7 @@ impl Scenario for Story {
             .await?;
         wait_for_list(&lab.tasks, <[_]>::is_empty).await?;
         wait_for_list(&lab.api::<Namespace>(), <[_]>::is_empty).await?;
-        Ok(check_maps(&lab, &["foreign"]).await?)
+        Ok(check_nothing_is_left(&lab).await?)
     }
 }
 
@@ -156,7 +204,7 @@ impl Story {
             }
             Change::Teardown => {
                 wait_for_list(&lab.tasks, <[_]>::is_empty).await?;
-                check_maps(lab, &["foreign"]).await?;
+                check_nothing_is_left(lab).await?;
             }
             Change::Namespace => {
                 says(&lab.api::<Namespace>(), "t", "Ready", "").await?;
@@ -169,40 +217,45 @@ impl Story {
     }
 }
 
+async fn check_nothing_is_left(lab: &Lab) -> Result<()> {
+    ensure!(lab.tasklets.get_opt("t").await?.is_none());
+    ensure!(lab.api::<Secret>().get_opt("s").await?.is_none());
+    check_maps(lab, &["foreign"]).await
+}
+
 async fn check_maps(lab: &Lab, expected: &[&str]) -> Result<()> {
     let names = lab.map_names().await?;
     ensure!(names == expected, "{names:?} instead of {expected:?}");
     Ok(())
 }
 
-/// Runs a seeded sample of the crash points, or with `WINDLASS_SWEEP=all` every one.
-async fn sweep(change: Change) -> Result<()> {
+async fn sweep(name: &str, change: Change) -> Result<()> {
     let (cluster, _turn) = exclusive().await;
-    let mut sweep = Sweep::new(format!("{change:?}"));
-    if std::env::var("WINDLASS_SWEEP").as_deref() != Ok("all") {
-        sweep = sweep.sample(3, 1);
-    }
-    let report = sweep.run(cluster, &Story { cluster, change }).await?;
-    println!("{change:?}: {} runs passed", report.passed.len());
+    let story = Story {
+        cluster,
+        change,
+        job_is_held: Arc::default(),
+    };
+    Sweep::new(name).sample(3, 1).run(cluster, &story).await?;
     Ok(())
 }
 
 #[tokio::test]
-async fn install() -> Result<()> {
-    sweep(Change::Install).await
+async fn task_install() -> Result<()> {
+    sweep("task_install", Change::Install).await
 }
 
 #[tokio::test]
-async fn upgrade_with_prune() -> Result<()> {
-    sweep(Change::Upgrade).await
+async fn task_upgrade_with_prune() -> Result<()> {
+    sweep("task_upgrade_with_prune", Change::Upgrade).await
 }
 
 #[tokio::test]
-async fn teardown() -> Result<()> {
-    sweep(Change::Teardown).await
+async fn task_teardown() -> Result<()> {
+    sweep("task_teardown", Change::Teardown).await
 }
 
 #[tokio::test]
 async fn namespace() -> Result<()> {
-    sweep(Change::Namespace).await
+    sweep("namespace", Change::Namespace).await
 }

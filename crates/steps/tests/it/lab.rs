@@ -14,13 +14,12 @@ use kube::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, MutexGuard};
 use windlass_api::paralus::{StageCondition, Task, Tasklet};
 use windlass_conditions::{Checker, READY, get};
 use windlass_runtime::{Connection, Identity, Manager, check_access, rule, trim};
 use windlass_testkit::{
-    Cluster, Faults, RecordedRequest, SharedCluster, TestNamespace, eventually, wait_for,
-    wait_for_list,
+    Cluster, ClusterBuilder, ClusterPool, Faults, RecordedRequest, SharedCluster, TestNamespace,
+    Turn, eventually, wait_for, wait_for_list,
 };
 
 /// The requests of the operator in the shared cluster. Narrow each fault to your own objects.
@@ -60,7 +59,7 @@ fn binding(kind: &str, name: &str, role: (&str, &str), subject: &Value) -> Value
     json!({ "apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": { "name": name }, "roleRef": role, "subjects": [subject] })
 }
 
-async fn start(shared: &'static SharedCluster, with_operator: bool) -> &'static Cluster {
+fn builder() -> ClusterBuilder {
     let role = json!({ "apiVersion": format!("{RBAC}/v1"), "kind": "ClusterRole", "metadata": { "name": "operator" }, "rules": windlass_steps::rules() });
     let binding = binding(
         "ClusterRoleBinding",
@@ -73,30 +72,33 @@ async fn start(shared: &'static SharedCluster, with_operator: bool) -> &'static 
         windlass_api::paralus::bundle().to_yaml(),
         crd("App", true)
     );
-    let setup = move |cluster: &'static Cluster| async move {
-        let (connection, rules) = (
-            Connection::new(operator_config(cluster)).unwrap(),
-            windlass_steps::rules(),
-        );
-        eventually("the operator's rights", || {
-            check_access(&connection, &rules)
-        })
-        .await
-        .unwrap();
-        if with_operator {
-            cluster.spawn(operate(operator_config(cluster), FAULTS.clone()));
-        }
+    Cluster::builder().nodes(2).manifests(manifests)
+}
+
+async fn await_rights(cluster: &Cluster) {
+    let connection = Connection::new(operator_config(cluster)).unwrap();
+    let rules = windlass_steps::rules();
+    eventually("the operator's rights", || {
+        check_access(&connection, &rules)
+    })
+    .await
+    .unwrap();
+}
+
+/// The cluster in which the operator runs.
+async fn shared() -> &'static Cluster {
+    static CLUSTER: SharedCluster = SharedCluster::new();
+    let setup = |cluster| async move {
+        await_rights(cluster).await;
+        cluster.spawn(operate(operator_config(cluster), FAULTS.clone()));
     };
-    shared
-        .get(Cluster::builder().nodes(2).manifests(manifests), setup)
-        .await
+    CLUSTER.get(builder(), setup).await
 }
 
 /// A cluster without an operator, for one test at a time.
-pub(crate) async fn exclusive() -> (&'static Cluster, MutexGuard<'static, ()>) {
-    static CLUSTER: SharedCluster = SharedCluster::new();
-    static TURN: Mutex<()> = Mutex::const_new(());
-    (start(&CLUSTER, false).await, TURN.lock().await)
+pub(crate) async fn exclusive() -> (&'static Cluster, Turn) {
+    static CLUSTERS: ClusterPool = ClusterPool::new(4);
+    CLUSTERS.take(builder(), await_rights).await
 }
 
 impl Lab {
@@ -108,8 +110,7 @@ impl Lab {
     }
 
     pub(crate) async fn without_rights() -> Self {
-        static CLUSTER: SharedCluster = SharedCluster::new();
-        let cluster = start(&CLUSTER, true).await;
+        let cluster = shared().await;
         Self::of(cluster, &cluster.namespace("lab").await)
     }
 

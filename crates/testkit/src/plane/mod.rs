@@ -76,6 +76,11 @@ impl ControlPlane {
         self.sandbox.dir()
     }
 
+    pub(crate) fn etcd_socket(&self) -> PathBuf {
+        let [clients, _peers] = flags::etcd_socket_files();
+        self.dir().join(clients)
+    }
+
     pub(crate) fn binaries(&self) -> &Binaries {
         &self.binaries
     }

@@ -30,7 +30,10 @@ pub use self::{
     node_options::NodeOptions,
     pod::PodBehavior,
 };
-use self::{feed::Mirror, node::Machine};
+use self::{
+    feed::Mirror,
+    node::{Machine, Registration},
+};
 use crate::Result;
 
 /// What the simulated parts share. There is one watch a kind, however many nodes there are.
@@ -77,7 +80,12 @@ impl Simulator {
     }
 
     pub(crate) async fn add_node(&self, options: NodeOptions) -> Result<SimulatedNode> {
-        SimulatedNode::add(Arc::clone(&self.0), options).await
+        SimulatedNode::add(Arc::clone(&self.0), options, Registration::Needed).await
+    }
+
+    /// Stands in for the kubelet of a Node that exists already.
+    pub(crate) async fn adopt_node(&self, options: NodeOptions) -> Result<SimulatedNode> {
+        SimulatedNode::add(Arc::clone(&self.0), options, Registration::Done).await
     }
 
     pub(crate) fn node(&self, name: &str) -> Option<SimulatedNode> {

@@ -23,6 +23,13 @@ pub(super) struct Machine {
     pub(super) writing: Arc<Mutex<()>>,
 }
 
+/// Whether a machine's Node object has yet to be created.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Registration {
+    Needed,
+    Done,
+}
+
 /// A handle on a simulated node. Dropping it leaves the node running.
 ///
 /// Every method fails if the node has been [removed](Self::remove) or the server refuses a write.
@@ -44,7 +51,11 @@ impl SimulatedNode {
         }
     }
 
-    pub(super) async fn add(world: Arc<World>, options: NodeOptions) -> Result<Self> {
+    pub(super) async fn add(
+        world: Arc<World>,
+        options: NodeOptions,
+        registration: Registration,
+    ) -> Result<Self> {
         let node = Self::new(Arc::clone(&world), &options.name);
         if world.machine(&node.name).is_some() {
             return Err(Error::Invalid(format!(
@@ -62,7 +73,9 @@ impl SimulatedNode {
             ready: true,
             writing: Arc::default(),
         };
-        node_status::register(&world, &machine).await?;
+        if registration == Registration::Needed {
+            node_status::register(&world, &machine).await?;
+        }
         world
             .machines
             .send_modify(|machines| drop(machines.insert(node.name.clone(), machine.clone())));

@@ -20,6 +20,9 @@ use self::{
 };
 use crate::{Cluster, CrashPoint, Error};
 
+const EXTENT: &str = "WINDLASS_SWEEP";
+const LOG: &str = "WINDLASS_SWEEP_LOG";
+
 /// Runs a [`Scenario`] cleanly to learn its writes, then with a crash before and after each of
 /// them, and then with each of the controller's watches lagging.
 ///
@@ -69,6 +72,7 @@ impl Sweep {
     }
 
     /// After the clean run, makes only `count` of the others, chosen by `seed`.
+    /// `WINDLASS_SWEEP=all` overrides this.
     pub fn sample(self, count: usize, seed: u64) -> Self {
         Self {
             sample: Some((count, seed)),
@@ -97,7 +101,8 @@ impl Sweep {
         Self { limit, ..self }
     }
 
-    /// Makes the runs, one after another.
+    /// Makes the runs, one after another. If they pass, and `WINDLASS_SWEEP_LOG` names a file, their
+    /// counts are appended to it as a line of JSON.
     ///
     /// # Errors
     ///
@@ -108,6 +113,13 @@ impl Sweep {
         scenario: &impl Scenario,
     ) -> Result<SweepReport, SweepFailure> {
         let mut report = SweepReport::default();
+        let sample = match env::var(EXTENT).unwrap_or_default().as_str() {
+            "" => self.sample,
+            "all" => None,
+            other => {
+                return Err(self.unusable(format!("{EXTENT} is {other:?}, and can only be all")));
+            }
+        };
         let trials = if let Some(trial) = self.replay()?.or_else(|| self.only.clone()) {
             vec![trial]
         } else {
@@ -115,11 +127,11 @@ impl Sweep {
             let writes = clean.writes;
             if writes == 0 {
                 let detail = "the controller made no write, so there is nothing to sweep";
-                return Err(self.failure(&Trial::Clean, Violation::Setup, detail.to_owned()));
+                return Err(self.unusable(detail.to_owned()));
             }
             report.writes = Some(writes);
             report.passed.push(Trial::Clean);
-            self.choose(writes, clean.watched)
+            choose(writes, clean.watched, sample)
         };
         for trial in trials {
             let passed = self.attempt(cluster, scenario, &trial).await?;
@@ -129,6 +141,13 @@ impl Sweep {
                 &mut report.unreached
             }
             .push(trial);
+        }
+        if let Some(log) = env::var_os(LOG) {
+            report
+                .append_to(log.as_ref(), &self.name)
+                .map_err(|error| {
+                    self.unusable(format!("the file in {LOG} can't be written: {error}"))
+                })?;
         }
         Ok(report)
     }
@@ -142,33 +161,11 @@ impl Sweep {
             }
             _ => Ok(None),
         };
-        trial.map_err(|error| {
-            self.failure(
-                &Trial::Clean,
-                Violation::Setup,
-                format!("in {REPLAY}, {error}"),
-            )
-        })
+        trial.map_err(|error| self.unusable(format!("in {REPLAY}, {error}")))
     }
 
-    fn choose(&self, writes: usize, watched: BTreeSet<String>) -> Vec<Trial> {
-        let crashes = (1..=writes)
-            .flat_map(|nth| [CrashPoint::BeforeWrite(nth), CrashPoint::AfterWrite(nth)]);
-        let all: Vec<_> = crashes
-            .map(Trial::Crash)
-            .chain(watched.into_iter().map(Trial::Stale))
-            .collect();
-        let Some((count, seed)) = self.sample else {
-            return all;
-        };
-        let mut chosen = index::sample(
-            &mut StdRng::seed_from_u64(seed),
-            all.len(),
-            count.min(all.len()),
-        )
-        .into_vec();
-        chosen.sort_unstable();
-        chosen.into_iter().map(|index| all[index].clone()).collect()
+    fn unusable(&self, detail: String) -> SweepFailure {
+        self.failure(&Trial::Clean, Violation::Setup, detail)
     }
 
     async fn attempt(
@@ -197,17 +194,33 @@ impl Sweep {
     }
 }
 
+fn choose(writes: usize, watched: BTreeSet<String>, sample: Option<(usize, u64)>) -> Vec<Trial> {
+    let crashes =
+        (1..=writes).flat_map(|nth| [CrashPoint::BeforeWrite(nth), CrashPoint::AfterWrite(nth)]);
+    let all: Vec<_> = crashes
+        .map(Trial::Crash)
+        .chain(watched.into_iter().map(Trial::Stale))
+        .collect();
+    let Some((count, seed)) = sample else {
+        return all;
+    };
+    let mut chosen = index::sample(
+        &mut StdRng::seed_from_u64(seed),
+        all.len(),
+        count.min(all.len()),
+    )
+    .into_vec();
+    chosen.sort_unstable();
+    chosen.into_iter().map(|index| all[index].clone()).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn a_sample_depends_only_on_its_seed() {
-        let choose = |count, seed| {
-            Sweep::new("any")
-                .sample(count, seed)
-                .choose(20, ["pods".to_owned()].into())
-        };
+        let choose = |count, seed| choose(20, ["pods".to_owned()].into(), Some((count, seed)));
         assert_eq!(choose(5, 1).len(), 5);
         assert_eq!(choose(5, 1), choose(5, 1));
         assert_ne!(choose(5, 1), choose(5, 2));

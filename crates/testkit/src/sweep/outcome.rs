@@ -1,6 +1,14 @@
 //! Which run it was, and how it went.
 
-use std::{fmt, str::FromStr};
+use std::{
+    fmt,
+    fs::File,
+    io::{self, Write as _},
+    path::Path,
+    str::FromStr,
+};
+
+use serde_json::json;
 
 use crate::{CrashPoint, Error};
 
@@ -69,6 +77,21 @@ pub struct SweepReport {
     pub passed: Vec<Trial>,
     /// The runs that passed without meeting their fault, as when they made fewer writes.
     pub unreached: Vec<Trial>,
+}
+
+impl SweepReport {
+    pub(super) fn append_to(&self, log: &Path, sweep: &str) -> io::Result<()> {
+        let count = |is_counted: fn(&&Trial) -> bool| self.passed.iter().filter(is_counted).count();
+        let line = json!({
+            "sweep": sweep,
+            "crashPoints": count(|trial| matches!(trial, Trial::Crash(_))),
+            "staleWatches": count(|trial| matches!(trial, Trial::Stale(_))),
+            "unreached": self.unreached.len(),
+        });
+        let mut file = File::options().append(true).create(true).open(log)?;
+        // In one write, since other sweeps share the file.
+        file.write_all(format!("{line}\n").as_bytes())
+    }
 }
 
 /// Which demand a run failed.

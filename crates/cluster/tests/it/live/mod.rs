@@ -1,4 +1,5 @@
 mod addresses;
+mod crashes;
 #[path = "../../../examples/load_balancer/controller.rs"]
 mod example;
 mod following;
