@@ -118,7 +118,7 @@ impl ControllerArgs {
                     options
                         .default_init_image
                         .clone_from(&self.default_init_image);
-                    windlass_pvpool::mount(manager, options);
+                    windlass_pvpool::mount(manager, &options);
                 }
                 Controller::Steps => {
                     let mut options = windlass_steps::Options::default();

@@ -37,9 +37,9 @@ impl Default for Options {
 /// Adds the reconcilers of Pool and Checkout.
 ///
 /// The cluster needs [`windlass_api::pvpool::bundle`], and the connection the rights of [`rules`].
-pub fn mount(manager: &mut Manager, options: Options) {
+pub fn mount(manager: &mut Manager, options: &Options) {
     let inventory = Inventory::new(manager);
-    pools::mount(manager, &inventory, options);
+    pools::mount(manager, &inventory, options.clone());
     checkouts::mount(manager, &inventory);
     orphan_jobs::mount(manager, &inventory);
     metrics::mount(manager, &inventory);

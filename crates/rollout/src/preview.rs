@@ -12,14 +12,13 @@
 //! # Ok(()) }
 //! ```
 
-mod manifest;
 mod render;
 mod simulate;
 mod snapshot;
 
 use serde::Serialize;
 
-pub use self::{manifest::read_spec, snapshot::Snapshot};
+pub use self::snapshot::Snapshot;
 pub use crate::selection::SelectionError;
 
 /// Why there is no preview.
@@ -32,12 +31,9 @@ pub enum Error {
     /// An object of the cluster can't be read.
     #[error(transparent)]
     Object(#[from] windlass_cluster::InvalidObject),
-    /// The manifest has a value of the wrong type, or lacks a field.
-    #[error("the NodeRollout is malformed")]
-    Malformed(#[source] serde_json::Error),
-    /// The manifest is unusable for this reason.
+    /// A setting of the rollout is unusable, for this reason.
     #[error("{0}")]
-    Manifest(String),
+    InvalidSpec(String),
     /// The rollout would stall before it touches a node.
     #[error(transparent)]
     Selection(#[from] SelectionError),

@@ -2,20 +2,18 @@
 
 mod kind;
 mod metrics;
-mod orphan_jobs;
 mod reconcile;
 mod report;
 mod tasklet;
 
 use std::sync::Arc;
 
-use k8s_openapi::api::{core::v1, rbac::v1::PolicyRule};
-use kube::{ResourceExt, core::PartialObjectMeta};
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use windlass_api::paralus::{self, Namespace, Task, Tasklet};
-use windlass_runtime::{Key, Manager, Queue, rule};
+use windlass_runtime::{Manager, rule};
 
 use self::{kind::Kind, reconcile::Reconciler};
-use crate::{Executor, Marks};
+use crate::{Executor, Marks, Owners};
 
 /// Settings of the reconcilers.
 #[derive(Clone, Debug)]
@@ -60,37 +58,16 @@ fn mount_kind<K: Kind>(
     executor: &Executor,
     options: &Options,
 ) {
-    let (queue, resources) = (Queue::new(), manager.cache::<K>());
-    queue.follow(&resources, |resource| Some(Key::of(resource)));
-    let woken = queue.clone();
-    executor.on_change(move |owner| {
-        if owner.is::<K>() {
-            woken.push(owner.key());
-        }
-    });
-    let namespaces = manager.cache::<PartialObjectMeta<v1::Namespace>>();
-    let by_namespace = resources.index(ResourceExt::namespace);
-    queue.follow(&namespaces, move |namespace| {
-        let inside = namespace
-            .metadata
-            .deletion_timestamp
-            .as_ref()
-            .map(|_| by_namespace.get(&namespace.name_any()));
-        inside
-            .into_iter()
-            .flatten()
-            .map(|resource| Key::of(&*resource))
-    });
-    orphan_jobs::mount(manager, &resources);
-
+    let owners = Owners::<K>::sharing(manager, executor.clone(), paralus::FINALIZER.into());
+    let queue = owners.queue().clone();
     let own_namespace = || manager.connection().client().default_namespace().to_owned();
     let reconciler = Arc::new(Reconciler {
         executor: executor.clone(),
         events: manager.events(),
         default_account: options.default_service_account.clone(),
         own_namespace: options.namespace.clone().unwrap_or_else(own_namespace),
-        resources,
-        namespaces,
+        resources: owners.cache,
+        namespaces: owners.namespaces,
     });
     manager.add_controller(name, &queue, move |key| reconciler.clone().reconcile(key));
 }

@@ -19,8 +19,8 @@ use crate::{Executor, Marks, Outcome, Run, Teardown, Verdict};
 /// `K`, and `list` and `watch` on namespaces.
 #[derive(Clone)]
 pub struct Owners<K: Cacheable> {
-    cache: Cache<K>,
-    namespaces: Cache<PartialObjectMeta<Namespace>>,
+    pub(crate) cache: Cache<K>,
+    pub(crate) namespaces: Cache<PartialObjectMeta<Namespace>>,
     queue: Queue<Key>,
     executor: Executor,
     finalizer: String,
@@ -30,22 +30,37 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
     /// `finalizer` holds a deleted owner until its teardown is done. This also mounts a small
     /// controller that releases the Jobs of owners that went without one.
     pub fn new(manager: &mut Manager, marks: Marks, finalizer: impl Into<String>) -> Self {
+        let executor = Executor::managed(manager, marks);
+        Self::sharing(manager, executor, finalizer.into())
+    }
+
+    /// Several kinds that share one executor share its watches.
+    pub(crate) fn sharing(manager: &mut Manager, executor: Executor, finalizer: String) -> Self {
         let (cache, queue) = (manager.cache::<K>(), Queue::new());
         queue.follow(&cache, |owner| Some(Key::of(owner)));
-        orphan_jobs::mount(manager, &cache, marks.clone());
+        orphan_jobs::mount(manager, &cache, executor.0.marks.clone());
 
-        let (executor, woken) = (Executor::managed(manager, marks), queue.clone());
+        let woken = queue.clone();
         executor.on_change(move |owner| {
             if owner.is::<K>() {
                 woken.push(owner.key());
             }
         });
         let (namespaces, by_namespace) = (manager.cache(), cache.index(ResourceExt::namespace));
-        queue.follow(&namespaces, move |namespace: &PartialObjectMeta<Namespace>| {
-            let doomed = is_deleted(namespace).then(|| by_namespace.get(&namespace.name_any()));
-            doomed.into_iter().flatten().map(|owner| Key::of(&*owner))
-        });
-        Self { cache, namespaces, queue, executor, finalizer: finalizer.into() }
+        queue.follow(
+            &namespaces,
+            move |namespace: &PartialObjectMeta<Namespace>| {
+                let doomed = is_deleted(namespace).then(|| by_namespace.get(&namespace.name_any()));
+                doomed.into_iter().flatten().map(|owner| Key::of(&*owner))
+            },
+        );
+        Self {
+            cache,
+            namespaces,
+            queue,
+            executor,
+            finalizer,
+        }
     }
 
     /// Gets an owner's key when it changes, or something that its steps made or wait for does. Give
@@ -89,11 +104,18 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
     ///
     /// # Errors
     /// If the finalizer can't be removed. The steps' own errors are part of the outcome.
-    pub async fn drive(&self, owner: &K, run: &Run<'_>, stored: &Progress) -> kube::Result<Option<Outcome>> {
+    pub async fn drive(
+        &self,
+        owner: &K,
+        run: &Run<'_>,
+        stored: &Progress,
+    ) -> kube::Result<Option<Outcome>> {
         if !is_deleted(owner) {
             return Ok(Some(self.executor.advance(run, stored).await));
         }
-        let namespace = owner.namespace().and_then(|name| self.namespaces.get(&Key::cluster(name)));
+        let namespace = owner
+            .namespace()
+            .and_then(|name| self.namespaces.get(&Key::cluster(name)));
         let mode = match namespace {
             Some(namespace) if is_deleted(&*namespace) => Teardown::BestEffort,
             _ => Teardown::Full,

@@ -11,7 +11,12 @@ impl Outcome {
     ///
     /// The reasons are those of a Task: `Ready`, `Progressing`, `StepFailed`, `Invalid`,
     /// `TearingDown` and `TeardownFailed`. Other conditions stay as they are.
-    pub fn set_conditions<C: Condition>(&self, owner: &impl Resource, list: &mut Vec<C>, now: Timestamp) {
+    pub fn set_conditions<C: Condition>(
+        &self,
+        owner: &impl Resource,
+        list: &mut Vec<C>,
+        now: Timestamp,
+    ) {
         let metadata = owner.meta();
         let reason = match (&self.verdict, metadata.deletion_timestamp.is_some()) {
             (Verdict::Failed(_), true) => "TeardownFailed",
@@ -26,7 +31,9 @@ impl Outcome {
             Verdict::Done => self.warnings.join("; "),
             other => other.text().into(),
         };
-        let ready = Update::ready(reason == "Ready", reason).message(message).observed_generation(metadata.generation);
+        let ready = Update::ready(reason == "Ready", reason)
+            .message(message)
+            .observed_generation(metadata.generation);
         conditions::set(list, ready.clone(), now);
         let is_stalled = matches!(self.verdict, Verdict::Failed(_));
         conditions::set_stalled(list, is_stalled.then_some(&ready), now);

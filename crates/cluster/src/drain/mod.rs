@@ -101,6 +101,7 @@ pub enum Verdict {
     /// Every pod has a node.
     Fits,
     /// At least one pod has none. This outranks `Unknown`.
+    #[non_exhaustive]
     NoFit {
         /// The first such pod.
         pod: ObjectKey,
@@ -108,6 +109,7 @@ pub enum Verdict {
         refusal: Refusal,
     },
     /// Every pod has a node as far as the ledger can tell, and for at least one it can't tell all.
+    #[non_exhaustive]
     Unknown {
         /// The first such pod.
         pod: ObjectKey,

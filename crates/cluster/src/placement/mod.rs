@@ -19,6 +19,7 @@ pub enum Placement {
     /// No node does.
     NoFit(Refusal),
     /// A node meets the constraints that are modelled, but there is one that isn't.
+    #[non_exhaustive]
     Unknown {
         /// The node.
         node: Arc<str>,

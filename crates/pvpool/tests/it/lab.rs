@@ -54,7 +54,7 @@ pub(crate) async fn operate(config: Config, faults: Faults) {
     manager.set_resync_period(Duration::from_secs(20));
     let mut options = Options::default();
     options.default_init_image = INIT_IMAGE.into();
-    windlass_pvpool::mount(&mut manager, options);
+    windlass_pvpool::mount(&mut manager, &options);
     manager.run(std::future::pending()).await.unwrap();
 }
 

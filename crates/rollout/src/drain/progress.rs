@@ -11,6 +11,7 @@ use crate::{objects::uid, text::listing};
 
 /// One pod, and no namesake of it. It displays as `namespace/name`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct PodRef {
     /// Its namespace.
     pub namespace: String,
@@ -51,6 +52,7 @@ pub struct Progress {
 
 /// Whether a drain has ended, and how.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Outcome {
     /// Pods have yet to go.
     #[default]

@@ -45,7 +45,7 @@ impl Snapshot {
     pub fn preview(&self, spec: &NodeRolloutSpec, now: Timestamp) -> Result<Preview, Error> {
         let procedure = &spec.procedure;
         pod_selectors(&procedure.drain).map_err(|field| {
-            Error::Manifest(format!("spec.drain.{field} is empty or malformed"))
+            Error::InvalidSpec(format!("spec.drain.{field} is empty or malformed"))
         })?;
         let mut preview = Preview {
             notes: notes(procedure, now)?,
@@ -98,7 +98,7 @@ fn notes(procedure: &Procedure, now: Timestamp) -> Result<Vec<String>, Error> {
         .as_ref()
         .map(|window| Gate::of(window, now))
         .transpose();
-    let window = gate.map_err(|error| Error::Manifest(error.to_string()))?.map(|gate| match gate {
+    let window = gate.map_err(|error| Error::InvalidSpec(error.to_string()))?.map(|gate| match gate {
         Gate::OpenUntil(at) => format!("The window is open until {at}. Nodes that haven't started by then wait for the next."),
         Gate::ClosedUntil(at) => format!("The window is closed: no node starts before {at}."),
     });
@@ -353,9 +353,9 @@ fn is_gated(pod: &Pod) -> bool {
 fn eviction(pod: &Pod, fate: Option<&Fate>) -> Eviction {
     let (to, note) = match fate {
         Some(Fate::Replaced(Placement::Fits(node))) => (Some(node), None),
-        Some(Fate::Replaced(Placement::Unknown { node, constraint })) => {
-            (Some(node), Some(format!("not checked: {constraint}")))
-        }
+        Some(Fate::Replaced(Placement::Unknown {
+            node, constraint, ..
+        })) => (Some(node), Some(format!("not checked: {constraint}"))),
         Some(Fate::Replaced(Placement::NoFit(refusal))) => {
             (None, Some(format!("it fits on no node: {refusal}")))
         }

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
-use windlass_rollout::preview::{Preview, Snapshot, read_spec};
+use windlass_rollout::preview::{Preview, Snapshot};
 
 use crate::{
-    lab::{Lab, cluster, manifest},
+    lab::{Lab, cluster},
     workloads::{bare, needing, overlaid},
 };
 
@@ -22,10 +22,7 @@ pub(crate) async fn preview(lab: &Lab, spec: &Value) -> Result<(Preview, String)
         spec,
     );
     let snapshot = Snapshot::load(&lab.faults.client(lab.cluster.config())?).await?;
-    let preview = snapshot.preview(
-        &read_spec(&[manifest("NodeRollout", "r", &spec)])?,
-        Timestamp::now(),
-    )?;
+    let preview = snapshot.preview(&serde_json::from_value(spec)?, Timestamp::now())?;
     assert!(lab.faults.writes().is_empty());
     let text = preview
         .to_string()
@@ -143,30 +140,4 @@ async fn budgets_refusals_and_what_is_ignored_are_named() -> Result<()> {
         assert!(text.contains(line), "{line} in {text}");
     }
     Ok(())
-}
-
-#[test]
-fn a_misspelt_or_missing_rollout_is_an_error() {
-    let rollout = |spec| manifest("NodeRollout", "r", &spec);
-    for (documents, expected) in [
-        (
-            vec![rollout(json!({ "drain": { "forse": true } }))],
-            "unknown field spec.drain.forse",
-        ),
-        (
-            vec![rollout(
-                json!({ "nodeSelectors": [{ "matchLabel": { "a": "b" } }] }),
-            )],
-            "unknown field spec.nodeSelectors[0].matchLabel",
-        ),
-        (
-            vec![rollout(json!({ "maxUnavailable": "lots" }))],
-            "maxUnavailable must be",
-        ),
-        (vec![json!({ "kind": "Pod" })], "found 0"),
-        (vec![rollout(json!({})), rollout(json!({}))], "found 2"),
-    ] {
-        let text = windlass_runtime::describe(&read_spec(&documents).unwrap_err());
-        assert!(text.contains(expected), "{text}");
-    }
 }

@@ -14,17 +14,29 @@ struct Janitor<K: Cacheable> {
     marks: Marks,
 }
 
-pub(crate) fn mount<K: Cacheable<DynamicType = ()>>(manager: &mut Manager, owners: &Cache<K>, marks: Marks) {
+pub(super) fn mount<K: Cacheable<DynamicType = ()>>(
+    manager: &mut Manager,
+    owners: &Cache<K>,
+    marks: Marks,
+) {
     let (queue, jobs) = (Queue::new(), manager.cache::<Job>());
     let (followed, indexed) = (marks.clone(), marks.clone());
-    queue.follow(&jobs, move |job| holder::<K>(job, &followed).map(|_| Key::of(job)));
+    queue.follow(&jobs, move |job| {
+        holder::<K>(job, &followed).map(|_| Key::of(job))
+    });
     let by_holder = jobs.index(move |job| holder::<K>(job, &indexed).map(|owner| owner.uid));
     queue.follow(owners, move |owner| {
         let held = by_holder.get(&owner.uid().unwrap_or_default());
         held.into_iter().map(|job| Key::of(&*job))
     });
-    let janitor = Arc::new(Janitor { jobs, owners: owners.clone(), marks });
-    manager.add_controller("orphan-step-job", &queue, move |key| janitor.clone().reconcile(key));
+    let janitor = Arc::new(Janitor {
+        jobs,
+        owners: owners.clone(),
+        marks,
+    });
+    manager.add_controller("orphan-step-job", &queue, move |key| {
+        janitor.clone().reconcile(key)
+    });
 }
 
 /// The owner of a Job that the finalizer holds, if it is a `K`.
@@ -35,13 +47,20 @@ fn holder<K: Cacheable<DynamicType = ()>>(job: &Job, marks: &Marks) -> Option<Ow
 
 impl<K: Cacheable<DynamicType = ()>> Janitor<K> {
     async fn reconcile(self: Arc<Self>, key: Key) -> kube::Result<Next> {
-        let held = self.jobs.get(&key).and_then(|job| Some((holder::<K>(&job, &self.marks)?, job)));
+        let held = self
+            .jobs
+            .get(&key)
+            .and_then(|job| Some((holder::<K>(&job, &self.marks)?, job)));
         let Some((owner, job)) = held else {
             return Ok(Next::OnChange);
         };
-        let exists = |found: Option<Arc<K>>| found.is_some_and(|found| found.uid().as_ref() == Some(&owner.uid));
+        let exists = |found: Option<Arc<K>>| {
+            found.is_some_and(|found| found.uid().as_ref() == Some(&owner.uid))
+        };
         // The cache may only be behind, and then releasing the Job could lose its result.
-        if !exists(self.owners.get(&owner.key())) && !exists(self.owners.refresh(&owner.key()).await?) {
+        if !exists(self.owners.get(&owner.key()))
+            && !exists(self.owners.refresh(&owner.key()).await?)
+        {
             job::release(&self.jobs, &job, &self.marks.job_finalizer).await?;
         }
         Ok(Next::OnChange)
