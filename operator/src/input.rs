@@ -48,7 +48,8 @@ pub(crate) fn files(path: &Path, is_recursive: bool) -> anyhow::Result<Vec<PathB
         .and_then(Iterator::collect::<io::Result<Vec<_>>>)
         .with_context(|| format!("can't list {}", path.display()))?;
     entries.sort_by_key(fs::DirEntry::file_name);
-    let is_manifest = |ending: &std::ffi::OsStr| ["json", "yaml", "yml"].iter().any(|e| ending == *e);
+    let is_manifest =
+        |ending: &std::ffi::OsStr| ["json", "yaml", "yml"].iter().any(|e| ending == *e);
     let mut found = Vec::new();
     for entry in entries {
         let path = entry.path();

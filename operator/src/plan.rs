@@ -4,12 +4,17 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use kube::Resource;
 use k8s_openapi::jiff::Timestamp;
+use kube::Resource;
 use windlass_api::navarchos::{NodeName, NodeRollout, NodeRolloutSpec};
 use windlass_rollout::preview::Snapshot;
 
-use crate::{cluster_args::ClusterArgs, input, output::Format, validate::{Admission, Verdict}};
+use crate::{
+    cluster_args::ClusterArgs,
+    input,
+    output::Format,
+    validate::{Admission, Verdict},
+};
 
 /// 1 is an error, and 2 is clap's for a wrong flag.
 const WOULD_BLOCK: u8 = 3;
@@ -66,17 +71,32 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn read(path: &Path) -> anyhow::Result<NodeRolloutSpec> {
     let mut rollouts = Vec::new();
     for file in input::files(path, false)? {
-        let manifests = input::read(&file).with_context(|| format!("can't use {}", file.display()))?;
-        let found = manifests.into_iter().filter(|manifest| manifest.object["kind"] == "NodeRollout");
+        let manifests =
+            input::read(&file).with_context(|| format!("can't use {}", file.display()))?;
+        let found = manifests
+            .into_iter()
+            .filter(|manifest| manifest.object["kind"] == "NodeRollout");
         rollouts.extend(found.map(|manifest| (file.clone(), manifest)));
     }
     let [(file, rollout)] = &mut rollouts[..] else {
-        bail!("can't use {}: expected one NodeRollout, and found {}", path.display(), rollouts.len());
+        bail!(
+            "can't use {}: expected one NodeRollout, and found {}",
+            path.display(),
+            rollouts.len()
+        );
     };
     let problems = match Admission::default().review(&mut rollout.object)? {
         Verdict::Accepted => return Ok(serde_json::from_value(rollout.object["spec"].take())?),
-        Verdict::Refused(problems) => problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "),
+        Verdict::Refused(problems) => problems
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join("; "),
         Verdict::Foreign => format!("apiVersion: must be {}", NodeRollout::api_version(&())),
     };
-    bail!("can't use {}: {}: {problems}", file.display(), rollout.place)
+    bail!(
+        "can't use {}: {}: {problems}",
+        file.display(),
+        rollout.place
+    )
 }

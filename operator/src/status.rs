@@ -53,7 +53,9 @@ impl Args {
         };
         let (kind, name) = match (target.split_once('/'), &self.name) {
             (None, name) => (&**target, name.as_deref()),
-            (Some((kind, name)), None) if !name.is_empty() && !name.contains('/') => (kind, Some(name)),
+            (Some((kind, name)), None) if !name.is_empty() && !name.contains('/') => {
+                (kind, Some(name))
+            }
             _ => bail!("expected KIND, KIND/NAME or KIND NAME. Give a namespace with -n"),
         };
         let kind = Kind::named(kind)?;
@@ -72,7 +74,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let query = Query {
         kind,
         name,
-        namespace: (!args.all_namespaces).then(|| namespace.unwrap_or_else(|| client.default_namespace().into())),
+        namespace: (!args.all_namespaces)
+            .then(|| namespace.unwrap_or_else(|| client.default_namespace().into())),
     };
     let is_set = |variable| std::env::var_os(variable).filter(|value| !value.is_empty());
     let style = tree::Style {
@@ -88,7 +91,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     }
     let trees = snapshot.trees(&query);
     crate::print(&match args.output {
-        Format::Json if query.name.is_some() => serde_json::to_string_pretty(&trees.first())? + "\n",
+        Format::Json if query.name.is_some() => {
+            serde_json::to_string_pretty(&trees.first())? + "\n"
+        }
         Format::Json => format!("{:#}\n", serde_json::json!({ "items": trees })),
         Format::Text if trees.is_empty() => {
             eprintln!("No resources found{}.", query.scope(kind));

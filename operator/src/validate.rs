@@ -23,7 +23,9 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Exits with 0 if the server would accept the operator's kinds in these files, and with 1 if not.")]
+#[command(
+    after_help = "Exits with 0 if the server would accept the operator's kinds in these files, and with 1 if not."
+)]
 pub(crate) struct Args {
     /// Manifests in YAML or JSON, folders of them, or - for standard input
     #[arg(value_name = "FILE", required_unless_present = "filename")]
@@ -137,12 +139,13 @@ impl Report {
                 Verdict::Foreign => self.skipped += 1,
                 Verdict::Refused(problems) => {
                     self.invalid += 1;
-                    self.problems.extend(problems.into_iter().map(|problem| Finding {
-                        file: file.clone(),
-                        place: Some(manifest.place.clone()),
-                        object: object.clone(),
-                        problem,
-                    }));
+                    self.problems
+                        .extend(problems.into_iter().map(|problem| Finding {
+                            file: file.clone(),
+                            place: Some(manifest.place.clone()),
+                            object: object.clone(),
+                            problem,
+                        }));
                 }
             }
         }
@@ -153,7 +156,9 @@ impl Report {
 /// Such as `Pool/cache`, or as much of that as the object has.
 fn title(object: &serde_json::Value) -> String {
     let metadata = &object["metadata"];
-    let name = metadata["name"].as_str().or(metadata["generateName"].as_str());
+    let name = metadata["name"]
+        .as_str()
+        .or(metadata["generateName"].as_str());
     let parts: Vec<_> = object["kind"].as_str().into_iter().chain(name).collect();
     parts.join("/")
 }

@@ -15,7 +15,9 @@ async fn main() -> anyhow::Result<()> {
             let connection = Connection::new(kube::Config::infer().await?)?;
             let mut manager = Manager::new(connection, "example.com/preview-controller");
             preview_controller::mount(&mut manager);
-            manager.run(async { terminate.recv().await.unwrap_or_default() }).await?;
+            manager
+                .run(async { terminate.recv().await.unwrap_or_default() })
+                .await?;
         }
         _ => anyhow::bail!("usage: preview-controller crd|run"),
     }

@@ -11,7 +11,12 @@ use crate::Preview;
 /// What a Preview is made of, in order. Each step starts once the one before it is ready.
 pub(crate) fn of(preview: &Preview) -> serde_json::Result<Vec<Step>> {
     let (name, spec) = (preview.name_any(), &preview.spec);
-    let checkout = Checkout::new(&name, CheckoutSpec::builder().pool_ref(PoolRef::new(&spec.pool)).build());
+    let checkout = Checkout::new(
+        &name,
+        CheckoutSpec::builder()
+            .pool_ref(PoolRef::new(&spec.pool))
+            .build(),
+    );
     let pod = |command: &[String]| {
         json!({
             "containers": [{
@@ -23,7 +28,8 @@ pub(crate) fn of(preview: &Preview) -> serde_json::Result<Vec<Step>> {
             "volumes": [{ "name": "data", "persistentVolumeClaim": { "claimName": checkout.claim_name() } }],
         })
     };
-    let migration: JobTemplate = from_value(json!({ "spec": { "template": { "spec": pod(&spec.migrate) } } }))?;
+    let migration: JobTemplate =
+        from_value(json!({ "spec": { "template": { "spec": pod(&spec.migrate) } } }))?;
     let labels = json!({ "example.com/preview": name });
     let app: StepObject = from_value(json!({
         "apiVersion": "apps/v1",
@@ -35,7 +41,9 @@ pub(crate) fn of(preview: &Preview) -> serde_json::Result<Vec<Step>> {
         },
     }))?;
     Ok(vec![
-        Step::builder("volume").object(StepObject::of(&checkout)?).build(),
+        Step::builder("volume")
+            .object(StepObject::of(&checkout)?)
+            .build(),
         Step::builder("migrate").job_template(migration).build(),
         Step::builder("app").object(app).build(),
     ])

@@ -38,7 +38,10 @@ impl Snapshot {
     }
 
     pub(super) fn set(&mut self, topic: Topic, object: DynamicObject) {
-        self.0.entry(topic).or_default().insert(Key::of(&object), object);
+        self.0
+            .entry(topic)
+            .or_default()
+            .insert(Key::of(&object), object);
     }
 
     pub(super) fn remove(&mut self, topic: Topic, object: &DynamicObject) {
@@ -46,7 +49,10 @@ impl Snapshot {
     }
 
     pub(super) fn all(&self, topic: impl Into<Topic>) -> impl Iterator<Item = &DynamicObject> {
-        self.0.get(&topic.into()).into_iter().flat_map(BTreeMap::values)
+        self.0
+            .get(&topic.into())
+            .into_iter()
+            .flat_map(BTreeMap::values)
     }
 
     pub(super) fn get(&self, kind: Kind, key: &Key) -> Option<&DynamicObject> {
@@ -54,7 +60,11 @@ impl Snapshot {
     }
 
     /// The objects of that list whose controller is `owner`.
-    pub(super) fn owned_by(&self, topic: impl Into<Topic>, owner: &impl ResourceExt) -> impl Iterator<Item = &DynamicObject> {
+    pub(super) fn owned_by(
+        &self,
+        topic: impl Into<Topic>,
+        owner: &impl ResourceExt,
+    ) -> impl Iterator<Item = &DynamicObject> {
         let uid = owner.uid().unwrap_or_default();
         self.all(topic).filter(move |object| {
             let mut owners = object.owner_references().iter();
@@ -67,8 +77,13 @@ impl Snapshot {
         let (mut trees, mut shown) = (Vec::new(), HashSet::new());
         for kind in Kind::ALL.into_iter().filter(|kind| query.asks_for(*kind)) {
             for object in self.all(kind) {
-                let namespaces = query.namespace.as_ref().zip(object.metadata.namespace.as_ref());
-                if namespaces.is_none_or(|(asked, own)| asked == own) && !shown.contains(&object.uid()) {
+                let namespaces = query
+                    .namespace
+                    .as_ref()
+                    .zip(object.metadata.namespace.as_ref());
+                if namespaces.is_none_or(|(asked, own)| asked == own)
+                    && !shown.contains(&object.uid())
+                {
                     let tree = self.tree(kind, object);
                     tree.note_uids(&mut shown);
                     trees.push(tree);
@@ -86,11 +101,14 @@ impl Snapshot {
             Kind::Task => decode(object).map(|task| steps::task(&task, self)),
             Kind::Tasklet => decode(object).map(|tasklet| steps::tasklet(&tasklet)),
             Kind::NodeRollout => decode(object).map(|rollout| rollouts::rollout(&rollout, self)),
-            Kind::NodeReplacement => decode(object).map(|replacement| rollouts::replacement(&replacement)),
+            Kind::NodeReplacement => {
+                decode(object).map(|replacement| rollouts::replacement(&replacement))
+            }
         };
         tree.unwrap_or_else(|error| {
-            Tree::object(&kind.resource().kind, &object.metadata, State::Unknown)
-                .message(format!("doesn't decode, so the operator ignores it: {error}"))
+            Tree::object(&kind.resource().kind, &object.metadata, State::Unknown).message(format!(
+                "doesn't decode, so the operator ignores it: {error}"
+            ))
         })
     }
 }

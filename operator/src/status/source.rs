@@ -37,10 +37,16 @@ enum Answer {
 
 impl Query {
     pub(super) async fn load(&self, client: &Client) -> anyhow::Result<(Vec<Source>, Snapshot)> {
-        let asked: Vec<_> = Kind::ALL.into_iter().filter(|kind| self.asks_for(*kind)).collect();
-        let mut answers = try_join_all(asked.iter().map(|&kind| self.ask(client, kind.into()))).await?;
+        let asked: Vec<_> = Kind::ALL
+            .into_iter()
+            .filter(|kind| self.asks_for(*kind))
+            .collect();
+        let mut answers =
+            try_join_all(asked.iter().map(|&kind| self.ask(client, kind.into()))).await?;
         let is_found = |kind: Kind| {
-            answers.iter().any(|answer| matches!(answer, Answer::Found(source, _) if source.topic == kind.into()))
+            answers.iter().any(
+                |answer| matches!(answer, Answer::Found(source, _) if source.topic == kind.into()),
+            )
         };
         if !asked.iter().copied().any(is_found) {
             return Err(self.refusal(answers));
@@ -69,7 +75,10 @@ impl Query {
             }
         }
         if !hidden.is_empty() {
-            eprintln!("Warning: not shown, as you may not list them: {}", hidden.join(", "));
+            eprintln!(
+                "Warning: not shown, as you may not list them: {}",
+                hidden.join(", ")
+            );
         }
         Ok((sources, snapshot))
     }
@@ -81,7 +90,9 @@ impl Query {
     /// Such as ` in the namespace ci`.
     pub(super) fn scope(&self, kind: Option<Kind>) -> String {
         match &self.namespace {
-            Some(namespace) if kind.is_none_or(Kind::is_namespaced) => format!(" in the namespace {namespace}"),
+            Some(namespace) if kind.is_none_or(Kind::is_namespaced) => {
+                format!(" in the namespace {namespace}")
+            }
             _ => String::new(),
         }
     }
@@ -93,16 +104,31 @@ impl Query {
             _ => self.namespace.as_deref(),
         };
         // These may be in another namespace than their Pool or Task, where this user may not look.
-        if !is_subject && namespace.is_some() && matches!(topic, Topic::Ours(Kind::Checkout | Kind::Tasklet)) {
+        if !is_subject
+            && namespace.is_some()
+            && matches!(topic, Topic::Ours(Kind::Checkout | Kind::Tasklet))
+        {
             let answer = self.read(client, topic, None, None).await?;
             if !matches!(answer, Answer::Forbidden(..)) {
                 return Ok(answer);
             }
         }
-        self.read(client, topic, namespace, self.name.clone().filter(|_| is_subject)).await
+        self.read(
+            client,
+            topic,
+            namespace,
+            self.name.clone().filter(|_| is_subject),
+        )
+        .await
     }
 
-    async fn read(&self, client: &Client, topic: Topic, namespace: Option<&str>, name: Option<String>) -> anyhow::Result<Answer> {
+    async fn read(
+        &self,
+        client: &Client,
+        topic: Topic,
+        namespace: Option<&str>,
+        name: Option<String>,
+    ) -> anyhow::Result<Answer> {
         let resource = resource(topic);
         let api = match namespace {
             Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
@@ -110,17 +136,34 @@ impl Query {
         };
         let objects = match &name {
             Some(name) => api.get(name).await.map(|object| vec![object]),
-            None => api.list(&ListParams::default()).await.map(|list| list.items),
+            None => api
+                .list(&ListParams::default())
+                .await
+                .map(|list| list.items),
         };
         match (objects, &name) {
-            (Ok(objects), _) => Ok(Answer::Found(Box::new(Source { topic, api, name }), objects)),
+            (Ok(objects), _) => Ok(Answer::Found(
+                Box::new(Source { topic, api, name }),
+                objects,
+            )),
             // The server names the object only if it knows the kind.
-            (Err(error), Some(name)) if error.is_not_found() && error.describe().contains(&format!("\"{name}\"")) => {
-                bail!("there is no {} named {name}{}", resource.kind, self.scope(self.kind))
+            (Err(error), Some(name))
+                if error.is_not_found() && error.describe().contains(&format!("\"{name}\"")) =>
+            {
+                bail!(
+                    "there is no {} named {name}{}",
+                    resource.kind,
+                    self.scope(self.kind)
+                )
             }
             (Err(error), _) if error.is_not_found() => Ok(Answer::NotInstalled),
-            (Err(error), _) if error.code() == Some(403) => Ok(Answer::Forbidden(topic, error.describe())),
-            (Err(error), _) => Err(anyhow::Error::new(error).context(format!("can't read the {}", resource.plural))),
+            (Err(error), _) if error.code() == Some(403) => {
+                Ok(Answer::Forbidden(topic, error.describe()))
+            }
+            (Err(error), _) => {
+                Err(anyhow::Error::new(error)
+                    .context(format!("can't read the {}", resource.plural)))
+            }
         }
     }
 
@@ -132,7 +175,11 @@ impl Query {
         });
         match (forbidden, self.kind.map(Kind::resource)) {
             (Some(why), _) => anyhow!(why),
-            (None, Some(kind)) => anyhow!("the cluster doesn't serve {}.{}. {INSTALL}", kind.plural, kind.group),
+            (None, Some(kind)) => anyhow!(
+                "the cluster doesn't serve {}.{}. {INSTALL}",
+                kind.plural,
+                kind.group
+            ),
             (None, None) => anyhow!("the cluster serves none of the operator's kinds. {INSTALL}"),
         }
     }

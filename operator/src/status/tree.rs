@@ -71,13 +71,21 @@ impl Tree {
     }
 
     /// One of our resources, judged by its standard conditions.
-    pub(super) fn resource<K: Resource<DynamicType = ()>>(object: &K, conditions: &[impl Condition]) -> Self {
+    pub(super) fn resource<K: Resource<DynamicType = ()>>(
+        object: &K,
+        conditions: &[impl Condition],
+    ) -> Self {
         let metadata = object.meta();
         let fields = |type_| conditions::get(conditions, type_).map(Condition::fields);
         let ready = fields(READY);
         let message = ready.map_or("", |ready| ready.message);
-        let (state, message) = if ready.is_none_or(|ready| ready.observed_generation < metadata.generation) {
-            (State::Pending, "the operator hasn't seen this generation yet. If that lasts, check that it runs")
+        let (state, message) = if ready
+            .is_none_or(|ready| ready.observed_generation < metadata.generation)
+        {
+            (
+                State::Pending,
+                "the operator hasn't seen this generation yet. If that lasts, check that it runs",
+            )
         } else if let Some(stalled) = fields(STALLED) {
             (State::Stalled, stalled.message)
         } else if metadata.deletion_timestamp.is_some() {
@@ -138,13 +146,19 @@ impl Tree {
             None => format!("{:?}", self.state),
         };
         let _ = write!(text, "{}  {state}", one_line(&title));
-        let details = [&self.summary, &self.message].into_iter().filter(|detail| !detail.is_empty());
+        let details = [&self.summary, &self.message]
+            .into_iter()
+            .filter(|detail| !detail.is_empty());
         for (detail, lead) in details.zip(["  ", ": "]) {
             let _ = write!(text, "{lead}{}", one_line(detail));
         }
         text.push('\n');
         for (count, child) in (1..).zip(&self.children) {
-            let (branch, trunk) = if count == self.children.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            let (branch, trunk) = if count == self.children.len() {
+                ("└─ ", "   ")
+            } else {
+                ("├─ ", "│  ")
+            };
             let _ = write!(text, "{indent}{branch}");
             child.draw(text, style, namespace, &format!("{indent}{trunk}"));
         }
@@ -169,7 +183,13 @@ mod tests {
     #[test]
     fn only_the_state_gets_colour_and_no_message_can_steer_the_terminal() {
         let tree = Tree::part("Step", "a", State::Failed).message("one\ntwo\x1b[2J");
-        let style = Style { namespace: None, has_colour: true };
-        assert_eq!(tree.render(&style), "step a  \x1b[31mFailed\x1b[0m  one two [2J\n");
+        let style = Style {
+            namespace: None,
+            has_colour: true,
+        };
+        assert_eq!(
+            tree.render(&style),
+            "step a  \x1b[31mFailed\x1b[0m  one two [2J\n"
+        );
     }
 }

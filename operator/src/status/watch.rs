@@ -26,16 +26,29 @@ use crate::output::Format;
 /// Changes that have piled up are taken in together, and printed once.
 const BATCH: usize = 4096;
 
-pub(super) async fn follow(query: &Query, sources: Vec<Source>, snapshot: Snapshot, format: Format, style: &Style) -> anyhow::Result<()> {
+pub(super) async fn follow(
+    query: &Query,
+    sources: Vec<Source>,
+    snapshot: Snapshot,
+    format: Format,
+    style: &Style,
+) -> anyhow::Result<()> {
     let streams = sources.into_iter().map(|Source { topic, api, name }| {
         let config = watcher::Config {
             field_selector: name.map(|name| format!("metadata.name={name}")),
             ..watcher::Config::default()
         };
-        watcher(api, config).default_backoff().map(move |event| (topic, event)).boxed()
+        watcher(api, config)
+            .default_backoff()
+            .map(move |event| (topic, event))
+            .boxed()
     });
     let mut batches = stream::select_all(streams).ready_chunks(BATCH);
-    let mut mirror = Mirror { snapshot, relisted: BTreeMap::new(), is_lost: false };
+    let mut mirror = Mirror {
+        snapshot,
+        relisted: BTreeMap::new(),
+        is_lost: false,
+    };
     let mut printed = Vec::new();
     loop {
         let trees = mirror.snapshot.trees(query);
@@ -65,9 +78,14 @@ fn changes(before: &[Tree], after: &[Tree]) -> Vec<Tree> {
     for tree in after {
         tree.note_uids(&mut present);
     }
-    let gone = before.iter().filter(|tree| !present.contains(&tree.uid)).map(Tree::deleted);
+    let gone = before
+        .iter()
+        .filter(|tree| !present.contains(&tree.uid))
+        .map(Tree::deleted);
     let known: BTreeMap<_, _> = before.iter().map(|tree| (&tree.uid, tree)).collect();
-    let changed = after.iter().filter(|tree| known.get(&tree.uid) != Some(tree));
+    let changed = after
+        .iter()
+        .filter(|tree| known.get(&tree.uid) != Some(tree));
     gone.chain(changed.cloned()).collect()
 }
 
@@ -79,12 +97,17 @@ struct Mirror {
 }
 
 impl Mirror {
-    fn take(&mut self, topic: Topic, event: watcher::Result<Event<DynamicObject>>) -> anyhow::Result<()> {
+    fn take(
+        &mut self,
+        topic: Topic,
+        event: watcher::Result<Event<DynamicObject>>,
+    ) -> anyhow::Result<()> {
         match event {
             Ok(Event::Init) => drop(self.relisted.remove(&topic)),
             Ok(Event::InitApply(object)) => self.relisted.entry(topic).or_default().push(object),
             Ok(Event::InitDone) => {
-                self.snapshot.replace(topic, self.relisted.remove(&topic).unwrap_or_default());
+                self.snapshot
+                    .replace(topic, self.relisted.remove(&topic).unwrap_or_default());
                 self.is_lost = false;
             }
             Ok(Event::Apply(object)) => {

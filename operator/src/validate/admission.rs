@@ -32,7 +32,9 @@ impl Admission {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => place.insert(Schema::of(kind)?),
         };
-        if let (false, Some(Value::Object(metadata))) = (kind.is_namespaced(), object.get_mut("metadata")) {
+        if let (false, Some(Value::Object(metadata))) =
+            (kind.is_namespaced(), object.get_mut("metadata"))
+        {
             metadata.remove("namespace");
         }
 
@@ -51,7 +53,10 @@ impl Admission {
 
 fn kind_of(object: &Value) -> Result<Option<Kind>, Problem> {
     if !object.is_object() {
-        return Err(Problem::new("", "must be an object with an apiVersion and a kind"));
+        return Err(Problem::new(
+            "",
+            "must be an object with an apiVersion and a kind",
+        ));
     }
     let text = |field| {
         let text = object[field].as_str().filter(|text| !text.is_empty());
@@ -66,11 +71,20 @@ fn kind_of(object: &Value) -> Result<Option<Kind>, Problem> {
         .collect();
     match siblings.iter().find(|(_, resource)| resource.kind == name) {
         Some((kind, resource)) if resource.api_version == api_version => Ok(Some(*kind)),
-        Some((_, resource)) => Err(Problem::new("apiVersion", format!("must be {}", resource.api_version))),
+        Some((_, resource)) => Err(Problem::new(
+            "apiVersion",
+            format!("must be {}", resource.api_version),
+        )),
         None if siblings.is_empty() => Ok(None),
         None => {
-            let kinds: Vec<_> = siblings.iter().map(|(_, resource)| &*resource.kind).collect();
-            Err(Problem::new("kind", format!("must be one of {}", kinds.join(", "))))
+            let kinds: Vec<_> = siblings
+                .iter()
+                .map(|(_, resource)| &*resource.kind)
+                .collect();
+            Err(Problem::new(
+                "kind",
+                format!("must be one of {}", kinds.join(", ")),
+            ))
         }
     }
 }

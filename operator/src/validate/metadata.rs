@@ -5,10 +5,11 @@ use serde_json::{Value, json};
 use super::{Problem, join};
 
 const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
-const LABEL: &str = "must be at most 63 lower-case letters, digits and -, and start and end with a letter or digit";
-const SUBDOMAIN: &str =
-    "must be at most 253 lower-case letters, digits, - and ., and each part must start and end with a letter or digit";
-const WORD: &str = "at most 63 letters, digits, -, _ and ., starting and ending with a letter or digit";
+const LABEL: &str =
+    "must be at most 63 lower-case letters, digits and -, and start and end with a letter or digit";
+const SUBDOMAIN: &str = "must be at most 253 lower-case letters, digits, - and ., and each part must start and end with a letter or digit";
+const WORD: &str =
+    "at most 63 letters, digits, -, _ and ., starting and ending with a letter or digit";
 
 /// Their schemas.
 pub(super) fn fields() -> Value {
@@ -16,7 +17,8 @@ pub(super) fn fields() -> Value {
     let (text, flag, integer) = (of("string"), of("boolean"), of("integer"));
     let time = json!({ "type": "string", "format": "date-time" });
     // A null is read as an empty string, so its key still counts.
-    let texts = json!({ "type": "object", "additionalProperties": { "type": "string", "nullable": true } });
+    let texts =
+        json!({ "type": "object", "additionalProperties": { "type": "string", "nullable": true } });
     let object = |fields| json!({ "type": "object", "properties": fields });
     let list = |items| json!({ "type": "array", "items": items });
     let metadata = object(json!({
@@ -39,7 +41,8 @@ pub(super) fn fields() -> Value {
 /// Checks the object itself if `path` is empty, and otherwise one that is embedded in it. Values of
 /// a wrong type are left to the schema.
 pub(super) fn check(object: &Value, path: &str, problems: &mut Vec<Problem>) {
-    let mut refuse = |field: &str, message: &str| problems.push(Problem::new(join(path, field), message));
+    let mut refuse =
+        |field: &str, message: &str| problems.push(Problem::new(join(path, field), message));
     let metadata = &object["metadata"];
     if path.is_empty() {
         own_name(metadata, &mut refuse);
@@ -55,7 +58,10 @@ pub(super) fn check(object: &Value, path: &str, problems: &mut Vec<Problem>) {
 
 fn own_name(metadata: &Value, refuse: &mut impl FnMut(&str, &str)) {
     if is_absent(&metadata["name"]) && is_absent(&metadata["generateName"]) {
-        refuse("metadata.name", "is required, unless there is a generateName");
+        refuse(
+            "metadata.name",
+            "is required, unless there is a generateName",
+        );
     }
     if text(&metadata["name"]).is_some_and(|name| !is_dns_subdomain(name)) {
         refuse("metadata.name", SUBDOMAIN);
@@ -78,9 +84,13 @@ fn embedded_identity(object: &Value, refuse: &mut impl FnMut(&str, &str)) {
     if text(&object["apiVersion"]).is_some_and(|version| version.matches('/').count() > 1) {
         refuse("apiVersion", "must be VERSION or GROUP/VERSION");
     }
-    let is_kind = |kind: &str| is_dns_label(&kind.to_lowercase()) && kind.starts_with(char::is_alphabetic);
+    let is_kind =
+        |kind: &str| is_dns_label(&kind.to_lowercase()) && kind.starts_with(char::is_alphabetic);
     if text(&object["kind"]).is_some_and(|kind| !is_kind(kind)) {
-        refuse("kind", "must be at most 63 letters, digits and -, starting with a letter");
+        refuse(
+            "kind",
+            "must be at most 63 letters, digits and -, starting with a letter",
+        );
     }
     let metadata = &object["metadata"];
     for field in ["name", "generateName"] {
@@ -91,7 +101,10 @@ fn embedded_identity(object: &Value, refuse: &mut impl FnMut(&str, &str)) {
     if matches!(text(&metadata["name"]), Some("." | "..")) {
         refuse("metadata.name", "may be neither . nor ..");
     }
-    if metadata["generation"].as_i64().is_some_and(i64::is_negative) {
+    if metadata["generation"]
+        .as_i64()
+        .is_some_and(i64::is_negative)
+    {
         refuse("metadata.generation", "must be at least 0");
     }
 }
@@ -124,14 +137,20 @@ fn labels_and_annotations(metadata: &Value, refuse: &mut impl FnMut(&str, &str))
 fn dependencies(metadata: &Value, refuse: &mut impl FnMut(&str, &str)) {
     let items = |field: &str| metadata[field].as_array().into_iter().flatten();
     for (index, finalizer) in items("finalizers").enumerate() {
-        if finalizer.as_str().is_some_and(|name| !is_qualified_name(name)) {
+        if finalizer
+            .as_str()
+            .is_some_and(|name| !is_qualified_name(name))
+        {
             let message = format!("must be {WORD}, after an optional DOMAIN/");
             refuse(&format!("metadata.finalizers[{index}]"), &message);
         }
     }
     let has = |wanted: &str| items("finalizers").any(|finalizer| finalizer == wanted);
     if has("orphan") && has("foregroundDeletion") {
-        refuse("metadata.finalizers", "can't have both orphan and foregroundDeletion");
+        refuse(
+            "metadata.finalizers",
+            "can't have both orphan and foregroundDeletion",
+        );
     }
 
     for (index, owner) in items("ownerReferences").enumerate() {
@@ -141,14 +160,23 @@ fn dependencies(metadata: &Value, refuse: &mut impl FnMut(&str, &str)) {
                 refuse(&join(&path, field), "is required");
             }
         }
-        if text(&owner["apiVersion"]).is_some_and(|version| version.ends_with('/') || version.matches('/').count() > 1) {
-            refuse(&join(&path, "apiVersion"), "must be VERSION or GROUP/VERSION");
+        if text(&owner["apiVersion"])
+            .is_some_and(|version| version.ends_with('/') || version.matches('/').count() > 1)
+        {
+            refuse(
+                &join(&path, "apiVersion"),
+                "must be VERSION or GROUP/VERSION",
+            );
         }
         if owner["apiVersion"] == "v1" && owner["kind"] == "Event" {
             refuse(&path, "an Event can't be an owner");
         }
     }
-    if items("ownerReferences").filter(|owner| owner["controller"] == true).count() > 1 {
+    if items("ownerReferences")
+        .filter(|owner| owner["controller"] == true)
+        .count()
+        > 1
+    {
         refuse("metadata.ownerReferences", "only one may be the controller");
     }
 }
@@ -164,7 +192,9 @@ fn is_absent(value: &Value) -> bool {
 
 fn is_made_of(text: &str, inner: &[char]) -> bool {
     let is_edge = |c: char| c.is_ascii_alphanumeric();
-    text.starts_with(is_edge) && text.ends_with(is_edge) && text.chars().all(|c| is_edge(c) || inner.contains(&c))
+    text.starts_with(is_edge)
+        && text.ends_with(is_edge)
+        && text.chars().all(|c| is_edge(c) || inner.contains(&c))
 }
 
 fn is_dns_label(text: &str) -> bool {
@@ -172,7 +202,9 @@ fn is_dns_label(text: &str) -> bool {
 }
 
 fn is_dns_subdomain(text: &str) -> bool {
-    text.len() <= 253 && !text.contains(char::is_uppercase) && text.split('.').all(|part| is_made_of(part, &['-']))
+    text.len() <= 253
+        && !text.contains(char::is_uppercase)
+        && text.split('.').all(|part| is_made_of(part, &['-']))
 }
 
 fn is_word(text: &str) -> bool {

@@ -23,9 +23,22 @@ pub(super) struct Rule {
 }
 
 impl Rule {
-    pub(super) fn check(&self, schema: &Schema, value: &Value, path: &str) -> anyhow::Result<Option<Problem>> {
-        let compile = || ENVIRONMENT.compile(&self.source).map_err(|error| error.to_string());
-        let program = self.program.get_or_init(compile).as_ref().map_err(|why| anyhow!("can't compile the rule {}: {why}", self.source))?;
+    pub(super) fn check(
+        &self,
+        schema: &Schema,
+        value: &Value,
+        path: &str,
+    ) -> anyhow::Result<Option<Problem>> {
+        let compile = || {
+            ENVIRONMENT
+                .compile(&self.source)
+                .map_err(|error| error.to_string())
+        };
+        let program = self
+            .program
+            .get_or_init(compile)
+            .as_ref()
+            .map_err(|why| anyhow!("can't compile the rule {}: {why}", self.source))?;
         // Such a rule is about updates.
         if program.references().has_variable("oldSelf") {
             return Ok(None);
@@ -60,7 +73,9 @@ fn visible(schema: &Schema, value: &Value) -> cel::Value {
         Value::Object(fields) => {
             let mut seen = HashMap::new();
             for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
-                let Some(field) = schema.field(name) else { continue };
+                let Some(field) = schema.field(name) else {
+                    continue;
+                };
                 // The only word that CEL reserves and our schemas use.
                 let is_reserved = name == "namespace" && schema.properties.contains_key(name);
                 let name = if is_reserved { "__namespace__" } else { name };

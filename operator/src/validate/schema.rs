@@ -86,8 +86,9 @@ enum ListType {
 impl Schema {
     pub(super) fn of(kind: Kind) -> anyhow::Result<Self> {
         let crd = json!(kind.crd());
-        let mut schema = Self::deserialize(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"])
-            .with_context(|| format!("can't use the schema of {kind:?}"))?;
+        let mut schema =
+            Self::deserialize(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"])
+                .with_context(|| format!("can't use the schema of {kind:?}"))?;
         schema.is_resource = true;
         schema.declare_metadata(&metadata::fields())?;
         Ok(schema)
@@ -96,7 +97,10 @@ impl Schema {
     /// The server knows these fields without being told.
     fn declare_metadata(&mut self, fields: &Value) -> serde_json::Result<()> {
         let nested = self.items.iter_mut().chain(&mut self.additional_properties);
-        for child in nested.map(|child| &mut **child).chain(self.properties.values_mut()) {
+        for child in nested
+            .map(|child| &mut **child)
+            .chain(self.properties.values_mut())
+        {
             child.declare_metadata(fields)?;
         }
         if self.is_resource {
@@ -106,11 +110,17 @@ impl Schema {
     }
 
     pub(super) fn field(&self, name: &str) -> Option<&Self> {
-        self.properties.get(name).or(self.additional_properties.as_deref())
+        self.properties
+            .get(name)
+            .or(self.additional_properties.as_deref())
     }
 
     pub(super) fn pattern(&self) -> Result<Option<&Regex>, regex::Error> {
         let compiled = |pattern| self.compiled.get_or_init(|| Regex::new(pattern)).as_ref();
-        self.pattern.as_deref().map(compiled).transpose().map_err(Clone::clone)
+        self.pattern
+            .as_deref()
+            .map(compiled)
+            .transpose()
+            .map_err(Clone::clone)
     }
 }

@@ -12,7 +12,12 @@ use super::{
 };
 
 /// Reports and drops unknown fields, drops the nulls that stand for an absence, and adds defaults.
-pub(super) fn complete(schema: &Schema, value: &mut Value, path: &str, problems: &mut Vec<Problem>) {
+pub(super) fn complete(
+    schema: &Schema,
+    value: &mut Value,
+    path: &str,
+    problems: &mut Vec<Problem>,
+) {
     match (value, &schema.items) {
         (Value::Object(fields), _) if schema.type_ == Some(Type::Object) => {
             fields.retain(|name, value| {
@@ -46,7 +51,10 @@ pub(super) fn complete(schema: &Schema, value: &mut Value, path: &str, problems:
 
 fn unknown(schema: &Schema, name: &str) -> String {
     let name = name.to_lowercase();
-    let distances = schema.properties.keys().map(|known| (strsim::osa_distance(&known.to_lowercase(), &name), known));
+    let distances = schema
+        .properties
+        .keys()
+        .map(|known| (strsim::osa_distance(&known.to_lowercase(), &name), known));
     match distances.min().filter(|(distance, _)| *distance <= 2) {
         Some((_, known)) => format!("unknown field; did you mean {known}?"),
         None => "unknown field".into(),
@@ -54,7 +62,12 @@ fn unknown(schema: &Schema, name: &str) -> String {
 }
 
 /// Returns whether the value is well enough formed for the rules above it to be asked.
-pub(super) fn check(schema: &Schema, value: &Value, path: &str, problems: &mut Vec<Problem>) -> anyhow::Result<bool> {
+pub(super) fn check(
+    schema: &Schema,
+    value: &Value,
+    path: &str,
+    problems: &mut Vec<Problem>,
+) -> anyhow::Result<bool> {
     if value.is_null() && schema.nullable {
         return Ok(true);
     }
@@ -69,7 +82,11 @@ pub(super) fn check(schema: &Schema, value: &Value, path: &str, problems: &mut V
     }
     match (value, &schema.items) {
         (Value::Object(fields), _) => {
-            for name in schema.required.iter().filter(|name| !fields.contains_key(*name)) {
+            for name in schema
+                .required
+                .iter()
+                .filter(|name| !fields.contains_key(*name))
+            {
                 problems.push(Problem::new(join(path, name), "is required"));
                 is_sound = false;
             }
@@ -102,7 +119,10 @@ pub(super) fn check(schema: &Schema, value: &Value, path: &str, problems: &mut V
 
 fn wrong_type(schema: &Schema, value: &Value) -> Option<String> {
     let (fits, wanted) = match schema.type_ {
-        _ if schema.is_int_or_string => (value.is_i64() || value.is_string(), "an integer or a string"),
+        _ if schema.is_int_or_string => (
+            value.is_i64() || value.is_string(),
+            "an integer or a string",
+        ),
         Some(Type::Array) => (value.is_array(), "a list"),
         Some(Type::Boolean) => (value.is_boolean(), "true or false"),
         Some(Type::Integer) => (value.is_i64(), "an integer"),
@@ -112,9 +132,13 @@ fn wrong_type(schema: &Schema, value: &Value) -> Option<String> {
     };
     let wants_text = schema.is_int_or_string || schema.type_ == Some(Type::String);
     let found = match value {
-        Value::Bool(_) if wants_text => "a boolean: quote it, as YAML takes y, n, yes, no, on and off for booleans too",
+        Value::Bool(_) if wants_text => {
+            "a boolean: quote it, as YAML takes y, n, yes, no, on and off for booleans too"
+        }
         Value::Number(_) if wants_text => "a number: quote it",
-        Value::Number(_) if schema.type_ == Some(Type::Integer) => "a fraction or a number beyond 64 bits",
+        Value::Number(_) if schema.type_ == Some(Type::Integer) => {
+            "a fraction or a number beyond 64 bits"
+        }
         Value::Null => "null",
         Value::Bool(_) => "a boolean",
         Value::Number(_) => "a number",
@@ -140,13 +164,24 @@ fn beyond_limits(schema: &Schema, value: &Value) -> anyhow::Result<Option<String
         format!("must be at least {least}")
     } else if let Some((_, most)) = number.zip(schema.maximum).filter(|(n, most)| n > most) {
         format!("must be at most {most}")
-    } else if schema.format == Some(Format::Int32) && value.as_i64().is_some_and(|n| i32::try_from(n).is_err()) {
+    } else if schema.format == Some(Format::Int32)
+        && value.as_i64().is_some_and(|n| i32::try_from(n).is_err())
+    {
         "must fit in 32 bits".into()
-    } else if let Some(((size, unit), least)) = size.zip(schema.min_size).filter(|((size, _), least)| size < least) {
+    } else if let Some(((size, unit), least)) = size
+        .zip(schema.min_size)
+        .filter(|((size, _), least)| size < least)
+    {
         format!("has {size} {unit}, and needs at least {least}")
-    } else if let Some(((size, unit), most)) = size.zip(schema.max_size).filter(|((size, _), most)| size > most) {
+    } else if let Some(((size, unit), most)) = size
+        .zip(schema.max_size)
+        .filter(|((size, _), most)| size > most)
+    {
         format!("has {size} {unit}, and may have at most {most}")
-    } else if let Some((_, pattern)) = text.zip(schema.pattern()?).filter(|(text, pattern)| !pattern.is_match(text)) {
+    } else if let Some((_, pattern)) = text
+        .zip(schema.pattern()?)
+        .filter(|(text, pattern)| !pattern.is_match(text))
+    {
         format!("must match {pattern}")
     } else if schema.format == Some(Format::DateTime) && text.is_some_and(|text| !is_time(text)) {
         "must be a time such as 2030-01-31T22:00:00Z".into()
@@ -158,7 +193,8 @@ fn beyond_limits(schema: &Schema, value: &Value) -> anyhow::Result<Option<String
 
 /// jiff also reads a space for the `T`, and a time without seconds.
 fn is_time(text: &str) -> bool {
-    matches!(text.as_bytes().get(10..17), Some([b'T' | b't', .., b':'])) && text.parse::<Timestamp>().is_ok()
+    matches!(text.as_bytes().get(10..17), Some([b'T' | b't', .., b':']))
+        && text.parse::<Timestamp>().is_ok()
 }
 
 fn duplicates(keys: &[String], items: &[Value], path: &str, problems: &mut Vec<Problem>) {

@@ -6,12 +6,16 @@ use windlass_testkit::{Cluster, SharedCluster};
 
 pub(crate) async fn get() -> &'static Cluster {
     static CLUSTER: SharedCluster = SharedCluster::new();
-    let builder = Cluster::builder().nodes(0).manifests(windlass_api::bundle().to_yaml());
+    let builder = Cluster::builder()
+        .nodes(0)
+        .manifests(windlass_api::bundle().to_yaml());
     CLUSTER.get(builder, |_| async {}).await
 }
 
 pub(crate) fn kubectl(cluster: &Cluster) -> Command {
     let mut kubectl = Command::new(cluster.kubectl_path().unwrap());
-    kubectl.env("KUBECONFIG", cluster.kubeconfig_path()).env("KUBECACHEDIR", cluster.dir().join("cache"));
+    kubectl
+        .env("KUBECONFIG", cluster.kubeconfig_path())
+        .env("KUBECACHEDIR", cluster.dir().join("cache"));
     kubectl
 }

@@ -5,7 +5,11 @@ pub(crate) mod objects;
 mod reading;
 mod report;
 
-use std::{collections::BTreeMap, io::Write, process::{Command, Stdio}};
+use std::{
+    collections::BTreeMap,
+    io::Write,
+    process::{Command, Stdio},
+};
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -18,19 +22,38 @@ use crate::idle_cluster;
 /// The exit code, and all that it printed. It has no kubeconfig.
 fn validate(args: &[&str], input: &[u8]) -> Result<(i32, String)> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_windlass"));
-    command.env_clear().current_dir(env!("CARGO_MANIFEST_DIR")).arg("validate").args(args);
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    command
+        .env_clear()
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .arg("validate")
+        .args(args);
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
     child.stdin.take().unwrap().write_all(input)?;
     let output = child.wait_with_output()?;
-    Ok((output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat())?))
+    Ok((
+        output.status.code().unwrap(),
+        String::from_utf8([output.stdout, output.stderr].concat())?,
+    ))
 }
 
 /// What the server has against creating it, with kubectl's strictness.
 async fn refusal(client: &Client, object: &Value) -> Result<Option<String>> {
-    let (version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
-    let scope = if kind.starts_with("Node") { "" } else { "namespaces/default/" };
+    let (version, kind) = (
+        object["apiVersion"].as_str().unwrap(),
+        object["kind"].as_str().unwrap(),
+    );
+    let scope = if kind.starts_with("Node") {
+        ""
+    } else {
+        "namespaces/default/"
+    };
     let path = format!("/apis/{version}/{scope}{}s", kind.to_lowercase());
-    let mut request = Request::new(&path).create(&kube::api::PostParams::default(), object.to_string().into())?;
+    let mut request =
+        Request::new(&path).create(&kube::api::PostParams::default(), object.to_string().into())?;
     *request.uri_mut() = format!("{path}?dryRun=All&fieldValidation=Strict").parse()?;
     match client.request_text(request).await {
         Ok(_) => Ok(None),
@@ -42,24 +65,45 @@ async fn refusal(client: &Client, object: &Value) -> Result<Option<String>> {
 /// The fields that `validate` names in each object, once it agrees with the server on all of them.
 async fn agreed_fields(objects: &[Value]) -> Result<Vec<Vec<String>>> {
     let client = idle_cluster::get().await.client();
-    let text: String = objects.iter().flat_map(|object| [object.to_string(), "\n".into()]).collect();
+    let text: String = objects
+        .iter()
+        .flat_map(|object| [object.to_string(), "\n".into()])
+        .collect();
     let (_, output) = validate(&["-o", "json", "-"], text.as_bytes())?;
-    ensure!(output.starts_with('{') && !output.contains("can't evaluate"), "{output}");
+    ensure!(
+        output.starts_with('{') && !output.contains("can't evaluate"),
+        "{output}"
+    );
     let report: Value = serde_json::from_str(&output)?;
     assert_eq!(report["skipped"], 0);
     let mut problems = BTreeMap::<_, Vec<_>>::new();
     for problem in report["problems"].as_array().unwrap() {
-        problems.entry(problem["document"].as_u64().unwrap()).or_default().push(problem);
+        problems
+            .entry(problem["document"].as_u64().unwrap())
+            .or_default()
+            .push(problem);
     }
 
-    let refusals: Vec<_> = stream::iter(objects).map(|object| refusal(&client, object)).buffered(4).try_collect().await?;
+    let refusals: Vec<_> = stream::iter(objects)
+        .map(|object| refusal(&client, object))
+        .buffered(4)
+        .try_collect()
+        .await?;
     let (mut fields, mut disagreements) = (Vec::new(), Vec::new());
     for ((number, object), refusal) in (1..).zip(objects).zip(refusals) {
         let own = problems.remove(&number).unwrap_or_default();
         if own.is_empty() != refusal.is_none() {
-            disagreements.push(format!("{:.1500}\n  server: {refusal:?}\n  validate: {}", object.to_string(), json!(own)));
+            disagreements.push(format!(
+                "{:.1500}\n  server: {refusal:?}\n  validate: {}",
+                object.to_string(),
+                json!(own)
+            ));
         }
-        fields.push(own.iter().map(|problem| problem["field"].as_str().unwrap().to_owned()).collect());
+        fields.push(
+            own.iter()
+                .map(|problem| problem["field"].as_str().unwrap().to_owned())
+                .collect(),
+        );
     }
     ensure!(disagreements.is_empty(), "{}", disagreements.join("\n"));
     Ok(fields)
@@ -69,9 +113,16 @@ async fn agreed_fields(objects: &[Value]) -> Result<Vec<Vec<String>>> {
 async fn it_agrees_with_the_server_on_each_rule_and_names_the_field() -> Result<()> {
     let (objects, expected): (Vec<_>, Vec<_>) = cases::all().into_iter().unzip();
     let mut wrong = Vec::new();
-    for ((object, expected), found) in objects.iter().zip(expected).zip(agreed_fields(&objects).await?) {
+    for ((object, expected), found) in objects
+        .iter()
+        .zip(expected)
+        .zip(agreed_fields(&objects).await?)
+    {
         if found.join(" ") != expected {
-            wrong.push(format!("expected {expected:?}, found {found:?}: {:.600}", object.to_string()));
+            wrong.push(format!(
+                "expected {expected:?}, found {found:?}: {:.600}",
+                object.to_string()
+            ));
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
@@ -84,7 +135,11 @@ async fn it_agrees_with_the_server_whichever_field_is_damaged() -> Result<()> {
     let whole = objects::full();
     assert!(agreed_fields(&whole).await?.iter().all(Vec::is_empty));
     let damaged: Vec<_> = whole.iter().flat_map(objects::damaged).collect();
-    let valid = agreed_fields(&damaged).await?.iter().filter(|fields| fields.is_empty()).count();
+    let valid = agreed_fields(&damaged)
+        .await?
+        .iter()
+        .filter(|fields| fields.is_empty())
+        .count();
     println!("{valid} of {} are valid", damaged.len());
     assert!(valid > 200 && damaged.len() - valid > 200);
     Ok(())

@@ -24,7 +24,10 @@ fn main() {
         has_changed |= conditions::set(&mut list, ready, now);
 
         if has_changed {
-            let states: Vec<_> = list.iter().map(|c| format!("{}={}", c.type_, c.status)).collect();
+            let states: Vec<_> = list
+                .iter()
+                .map(|c| format!("{}={}", c.type_, c.status))
+                .collect();
             println!("write {}", states.join(" "));
         } else {
             println!("nothing to write");

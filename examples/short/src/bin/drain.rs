@@ -19,6 +19,9 @@ async fn main() -> anyhow::Result<()> {
     // The defaults refuse to lose `emptyDir` data, or a pod that nothing would create again.
     let drain = Drain::new(&connection, &node, Options::default());
     let end = drain.run(|progress| println!("{progress}")).await?;
-    println!("{name} is drained, and stays cordoned. Pods evicted: {}", end.drained.len());
+    println!(
+        "{name} is drained, and stays cordoned. Pods evicted: {}",
+        end.drained.len()
+    );
     Ok(())
 }

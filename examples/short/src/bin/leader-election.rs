@@ -11,14 +11,19 @@ use windlass_runtime::{Connection, Election};
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let name = std::env::args().nth(1).context("usage: leader-election NAME")?;
+    let name = std::env::args()
+        .nth(1)
+        .context("usage: leader-election NAME")?;
     let config = kube::Config::infer().await?;
     let namespace = config.default_namespace.clone();
     let election = Election::new(&Connection::new(config)?, &namespace, "example", &name);
 
     println!("{name} is waiting");
     let leadership = election.win().await?;
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     // Work through `leadership.connection()`: it starts no write once the lease may have run out.
     println!("{name} is the leader");
     tokio::select! {

@@ -24,7 +24,7 @@ pub(crate) fn minimal(kind: &str) -> Value {
 }
 
 /// The minimal object, with these fields laid over it. A null stays a null.
-pub(super) fn with(kind: &str, fields: &str) -> Value {
+pub(crate) fn with(kind: &str, fields: &str) -> Value {
     fn overlay(base: &mut Value, fields: Value) {
         match (base, fields) {
             (Value::Object(base), Value::Object(fields)) if !fields.is_empty() => {
@@ -75,7 +75,9 @@ pub(super) fn full() -> Vec<Value> {
 /// Copies of the object, each with one value removed, or replaced by an awkward one.
 pub(super) fn damaged(object: &Value) -> Vec<Value> {
     let mut copies = damaged_within(object);
-    copies.retain(|copy| copy["kind"] == object["kind"] && copy["apiVersion"] == object["apiVersion"]);
+    copies.retain(|copy| {
+        copy["kind"] == object["kind"] && copy["apiVersion"] == object["apiVersion"]
+    });
     copies
 }
 
@@ -98,7 +100,11 @@ fn damaged_within(value: &Value) -> Vec<Value> {
         Value::Array(items) => {
             for item in items {
                 copies.push(json!([item, item]));
-                copies.extend(stand_ins(item).into_iter().map(|stand_in| json!([stand_in])));
+                copies.extend(
+                    stand_ins(item)
+                        .into_iter()
+                        .map(|stand_in| json!([stand_in])),
+                );
             }
         }
         _ => {}
@@ -108,8 +114,20 @@ fn damaged_within(value: &Value) -> Vec<Value> {
 
 fn stand_ins(value: &Value) -> Vec<Value> {
     let mut all = match value {
-        Value::String(_) => vec![json!(""), json!("A b/%"), json!("a".repeat(64)), json!("a".repeat(1025)), json!(1)],
-        Value::Number(_) => vec![json!(-1), json!(0), json!(1.5), json!(1_u64 << 31), json!("1")],
+        Value::String(_) => vec![
+            json!(""),
+            json!("A b/%"),
+            json!("a".repeat(64)),
+            json!("a".repeat(1025)),
+            json!(1),
+        ],
+        Value::Number(_) => vec![
+            json!(-1),
+            json!(0),
+            json!(1.5),
+            json!(1_u64 << 31),
+            json!("1"),
+        ],
         Value::Bool(truth) => vec![json!(!truth), json!("true")],
         Value::Array(_) => vec![json!([]), json!({})],
         _ => vec![json!({}), json!([])],

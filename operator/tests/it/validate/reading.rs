@@ -15,28 +15,75 @@ fn checkout(more_spec: &str) -> String {
 }
 
 fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
-    format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
+    format!("\u{feff}{text}")
+        .encode_utf16()
+        .flat_map(bytes)
+        .collect()
 }
 
 /// Each with the number of objects in it, or with `None` if it is to be refused.
 fn files() -> Vec<(Vec<u8>, Option<usize>)> {
     let (plain, json) = (checkout(""), minimal("Checkout").to_string());
-    let list = |kind: &str, items: &str| format!("apiVersion: pvpool.puppet.com/v1alpha1\nkind: {kind}\nitems: [{items}]");
+    let list = |kind: &str, items: &str| {
+        format!("apiVersion: pvpool.puppet.com/v1alpha1\nkind: {kind}\nitems: [{items}]")
+    };
     let texts = [
-        (format!("# a\n---\n---\n{plain}--- # b\n\n# c\n---\n{plain}...\n---\nnull\n"), Some(2)),
-        (format!("\u{feff}{plain}---\n{plain}").replace('\n', "\r\n"), Some(2)),
+        (
+            format!("# a\n---\n---\n{plain}--- # b\n\n# c\n---\n{plain}...\n---\nnull\n"),
+            Some(2),
+        ),
+        (
+            format!("\u{feff}{plain}---\n{plain}").replace('\n', "\r\n"),
+            Some(2),
+        ),
         (format!("\u{feff}{json}\n\t{json}"), Some(2)),
         (format!("{json}\n---\n{plain}"), Some(2)),
-        (format!("{{apiVersion: v1, kind: List, items: [{json}, {json}]}}"), Some(2)),
-        (list("CheckoutList", "{metadata: {name: a}, spec: {poolRef: {name: a}}}"), Some(1)),
-        (list("CheckoutList", "{metadata: {name: a}, spec: {}}"), None),
-        (format!("{plain}---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: other-kind}}}}"), Some(2)),
-        (format!("{HEAD}  labels: &l {{name: a}}\nspec: {{poolRef: *l, nodeSelector: {{<<: [*l], b: c}}}}"), Some(1)),
-        (format!("{HEAD}  labels: &l {{surplus: a}}\nspec: {{<<: *l, poolRef: {{name: a}}}}"), None),
-        (format!("{HEAD}  resourceVersion: '7'\nspec: {{poolRef: {{name: a}}}}"), Some(1)),
-        (format!("{HEAD}  namespace: Upper\nspec: {{poolRef: {{name: a}}}}"), None),
+        (
+            format!("{{apiVersion: v1, kind: List, items: [{json}, {json}]}}"),
+            Some(2),
+        ),
+        (
+            list(
+                "CheckoutList",
+                "{metadata: {name: a}, spec: {poolRef: {name: a}}}",
+            ),
+            Some(1),
+        ),
+        (
+            list("CheckoutList", "{metadata: {name: a}, spec: {}}"),
+            None,
+        ),
+        (
+            format!(
+                "{plain}---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: other-kind}}}}"
+            ),
+            Some(2),
+        ),
+        (
+            format!(
+                "{HEAD}  labels: &l {{name: a}}\nspec: {{poolRef: *l, nodeSelector: {{<<: [*l], b: c}}}}"
+            ),
+            Some(1),
+        ),
+        (
+            format!("{HEAD}  labels: &l {{surplus: a}}\nspec: {{<<: *l, poolRef: {{name: a}}}}"),
+            None,
+        ),
+        (
+            format!("{HEAD}  resourceVersion: '7'\nspec: {{poolRef: {{name: a}}}}"),
+            Some(1),
+        ),
+        (
+            format!("{HEAD}  namespace: Upper\nspec: {{poolRef: {{name: a}}}}"),
+            None,
+        ),
         (checkout("ttlSeconds: 0\n  ttlSeconds: 5"), Some(1)),
-        (checkout("nodeSelector: {1: a, on: b, c: 'no', d: !!str 5, e: 22:00, f: 2030-01-01, g: 1.2.3, h: nan, i: inf}"), Some(1)),
+        (
+            checkout(
+                "nodeSelector: {1: a, on: b, c: 'no', d: !!str 5, e: 22:00, f: 2030-01-01, g: 1.2.3, h: nan, i: inf}",
+            ),
+            Some(1),
+        ),
         (checkout("nodeSelector: {a: yEs, b: oN, c: nULL}"), Some(1)),
         (checkout("claimName: no"), None),
         (checkout("claimName: y"), None),
@@ -61,7 +108,11 @@ fn files() -> Vec<(Vec<u8>, Option<usize>)> {
         (utf16(&json, u16::to_be_bytes), Some(1)),
         ([b"# caf\xe9\n", plain.as_bytes()].concat(), Some(1)),
     ];
-    texts.map(|(text, count)| (text.into(), count)).into_iter().chain(bytes).collect()
+    texts
+        .map(|(text, count)| (text.into(), count))
+        .into_iter()
+        .chain(bytes)
+        .collect()
 }
 
 #[tokio::test]
@@ -70,14 +121,28 @@ async fn it_reads_what_kubectl_reads() -> Result<()> {
     let (file, mut wrong) = (cluster.dir().join("form.yaml"), Vec::new());
     for (bytes, expected) in files() {
         fs::write(&file, &bytes)?;
-        let output = idle_cluster::kubectl(cluster).args(["create", "--dry-run=server", "-oname", "-f"]).arg(&file).output()?;
-        let by_kubectl = output.status.success().then(|| String::from_utf8_lossy(&output.stdout).lines().count());
+        let output = idle_cluster::kubectl(cluster)
+            .args(["create", "--dry-run=server", "-oname", "-f"])
+            .arg(&file)
+            .output()?;
+        let by_kubectl = output
+            .status
+            .success()
+            .then(|| String::from_utf8_lossy(&output.stdout).lines().count());
 
         let (code, text) = validate(&["-ojson", "-"], &bytes)?;
-        let count = |field: &str| serde_json::from_str::<Value>(&text).unwrap()[field].as_u64().unwrap();
-        let by_us = (code == 0).then(|| usize::try_from(count("valid") + count("skipped")).unwrap());
+        let count = |field: &str| {
+            serde_json::from_str::<Value>(&text).unwrap()[field]
+                .as_u64()
+                .unwrap()
+        };
+        let by_us =
+            (code == 0).then(|| usize::try_from(count("valid") + count("skipped")).unwrap());
         if (by_kubectl, by_us) != (expected, expected) {
-            let (file, complaint) = (String::from_utf8_lossy(&bytes), String::from_utf8_lossy(&output.stderr));
+            let (file, complaint) = (
+                String::from_utf8_lossy(&bytes),
+                String::from_utf8_lossy(&output.stderr),
+            );
             wrong.push(format!("{file}\n  expected {expected:?}\n  kubectl: {by_kubectl:?} {complaint}\n  validate: {text}"));
         }
     }

@@ -31,8 +31,16 @@ fn it_names_file_document_and_field_and_goes_on_after_a_file_that_it_cannot_read
     let (code, text) = validate(&["-R", "-f", folder, "missing.yaml"], b"")?;
     let text = text.replace(folder, ".");
     let lines: Vec<_> = text.lines().collect();
-    assert!(code == 1 && lines[0].starts_with("missing.yaml: No such file"), "{text}");
-    assert!(lines[1].starts_with("./a.yaml: ") && lines[1].contains("line 1") && !text.contains("hunter2"), "{text}");
+    assert!(
+        code == 1 && lines[0].starts_with("missing.yaml: No such file"),
+        "{text}"
+    );
+    assert!(
+        lines[1].starts_with("./a.yaml: ")
+            && lines[1].contains("line 1")
+            && !text.contains("hunter2"),
+        "{text}"
+    );
     assert_eq!(
         lines[2..],
         [
@@ -41,7 +49,11 @@ fn it_names_file_document_and_field_and_goes_on_after_a_file_that_it_cannot_read
             "0 valid, 3 invalid, 1 of other kinds skipped",
         ]
     );
-    assert!(validate(&[folder], b"")?.1.ends_with("0 valid, 1 invalid, 0 of other kinds skipped\n"));
+    assert!(
+        validate(&[folder], b"")?
+            .1
+            .ends_with("0 valid, 1 invalid, 0 of other kinds skipped\n")
+    );
     Ok(())
 }
 
@@ -55,10 +67,19 @@ fn the_examples_are_valid() -> Result<()> {
 #[test]
 fn a_rendered_chart_is_not_too_large_but_an_explosion_of_aliases_is() -> Result<()> {
     let chart = "---\napiVersion: v1\nkind: Pod\n".repeat(2000);
-    assert_eq!(validate(&["-"], chart.as_bytes())?, (0, "0 valid, 0 invalid, 2000 of other kinds skipped\n".into()));
+    assert_eq!(
+        validate(&["-"], chart.as_bytes())?,
+        (
+            0,
+            "0 valid, 0 invalid, 2000 of other kinds skipped\n".into()
+        )
+    );
 
     let levels = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)));
-    let bomb: String = ["apiVersion: v1\nkind: Pod\na0: &a0 a\n".into()].into_iter().chain(levels).collect();
+    let bomb: String = ["apiVersion: v1\nkind: Pod\na0: &a0 a\n".into()]
+        .into_iter()
+        .chain(levels)
+        .collect();
     assert_eq!(validate(&["-"], bomb.as_bytes())?.0, 1);
     Ok(())
 }
@@ -68,7 +89,10 @@ mod outside {
     #[ignore = "reads other projects' files from WINDLASS_OUTSIDE_FIXTURES"]
     fn the_manifests_of_pvpool_and_navarchos_are_valid() -> anyhow::Result<()> {
         let root = std::env::var("WINDLASS_OUTSIDE_FIXTURES")?;
-        let (code, text) = super::validate(&[&format!("{root}/pvpool"), &format!("{root}/navarchos")], b"")?;
+        let (code, text) = super::validate(
+            &[&format!("{root}/pvpool"), &format!("{root}/navarchos")],
+            b"",
+        )?;
         assert!(code == 0 && text.starts_with("5 valid"), "{text}");
         Ok(())
     }
