@@ -65,6 +65,8 @@ fn manifests(block: &Block) -> Result<Option<String>> {
         ["yaml", "foreign"] => Ok(documents().map(|_| None)?),
         ["yaml", option] if option.starts_with("spec=") => {
             let mut object = minimal(&option["spec=".len()..]);
+            // The tests of `validate` try to create the minimal objects in the same cluster.
+            object["metadata"]["name"] = "manual".into();
             let fields = documents()?
                 .pop()
                 .and_then(|fields| fields.as_object().cloned());

@@ -131,7 +131,7 @@ fn a_file_that_the_server_would_refuse_is_an_error_before_any_request() -> Resul
             rollout("apiVersion: example.com/v1"),
             "apiVersion: must be navarchos",
         ),
-        (rollout("").repeat(2), "found 2"),
+        (rollout("spec: {paused: true}").repeat(2), "found 2"),
     ] {
         std::fs::write(&file, text)?;
         let mut command = Command::new(env!("CARGO_BIN_EXE_windlass"));
