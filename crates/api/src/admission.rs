@@ -16,6 +16,8 @@ pub struct Policy {
 }
 
 /// A right that the author of a change must have. All fields but `name` are CEL.
+///
+/// Unlike in a schema's rule, `has` is true here for a field that is null.
 pub(crate) struct Requirement<'a> {
     pub(crate) name: &'a str,
     pub(crate) variables: &'a [(&'a str, &'a str)],

@@ -31,7 +31,7 @@ pub fn bundle() -> Bundle {
             "jobNamespace",
             "has(object.spec.afterDrain) ? object.spec.afterDrain.jobTemplate.metadata.namespace : ''",
         )],
-        exempt: "!has(object.spec.afterDrain) || \
+        exempt: "!has(object.spec.afterDrain) || object.spec.afterDrain == null || \
                  (oldObject != null && has(oldObject.spec.afterDrain) && oldObject.spec.afterDrain == object.spec.afterDrain)",
         check: "authorizer.group('batch').resource('jobs').namespace(variables.jobNamespace).check('create')",
         message: "'spec.afterDrain: ' + request.userInfo.username + ' needs the right to create Jobs in ' + variables.jobNamespace",

@@ -16,10 +16,10 @@ pub fn bundle() -> Bundle {
     let use_pool = Requirement {
         name: "checkout-needs-use-of-pool",
         variables: &[
-            ("named", "object.spec.poolRef.?namespace.orValue('')"),
+            ("named", "dyn(object.spec.poolRef).?namespace.orValue(null)"),
             (
                 "poolNamespace",
-                "variables.named == '' ? request.namespace : variables.named",
+                "variables.named == null || variables.named == '' ? request.namespace : string(variables.named)",
             ),
         ],
         exempt: "oldObject != null && oldObject.spec.poolRef == object.spec.poolRef",
@@ -31,7 +31,7 @@ pub fn bundle() -> Bundle {
     let create_jobs = Requirement {
         name: "init-job-needs-create-jobs",
         variables: &[],
-        exempt: "!has(object.spec.initJob) || \
+        exempt: "!has(object.spec.initJob) || object.spec.initJob == null || \
                  (oldObject != null && has(oldObject.spec.initJob) && oldObject.spec.initJob == object.spec.initJob)",
         check: "authorizer.group('batch').resource('jobs').namespace(request.namespace).check('create')",
         message: "'spec.initJob: ' + request.userInfo.username + ' needs the right to create Jobs in ' + request.namespace",

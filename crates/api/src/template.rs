@@ -129,6 +129,7 @@ fn job_spec(_: &mut SchemaGenerator) -> Schema {
                 "description": "How often a failed pod is replaced.",
                 "type": "integer",
                 "format": "int32",
+                "maximum": i32::MAX,
                 "minimum": 0,
             },
             "template": open("The Job's pods.", &["spec"], json!({ "spec": pod })),

@@ -24,9 +24,9 @@ spec:
     messageExpression: "'spec.poolRef: ' + request.userInfo.username + ' needs the verb use on the pool ' + variables.poolNamespace + '/' + object.spec.poolRef.name"
     reason: Forbidden
   variables:
-  - expression: object.spec.poolRef.?namespace.orValue('')
+  - expression: dyn(object.spec.poolRef).?namespace.orValue(null)
     name: named
-  - expression: "variables.named == '' ? request.namespace : variables.named"
+  - expression: "variables.named == null || variables.named == '' ? request.namespace : string(variables.named)"
     name: poolNamespace
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -19,8 +19,9 @@ spec:
       - pools
   validations:
   - expression: >-
-      (!has(object.spec.initJob) || (oldObject != null && has(oldObject.spec.initJob)
-      && oldObject.spec.initJob == object.spec.initJob)) ||
+      (!has(object.spec.initJob) || object.spec.initJob == null || (oldObject != null
+      && has(oldObject.spec.initJob) && oldObject.spec.initJob ==
+      object.spec.initJob)) ||
       authorizer.group('batch').resource('jobs').namespace(request.namespace).check('create').allowed()
     messageExpression: "'spec.initJob: ' + request.userInfo.username + ' needs the right to create Jobs in ' + request.namespace"
     reason: Forbidden

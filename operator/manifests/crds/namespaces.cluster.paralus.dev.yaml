@@ -123,6 +123,7 @@ spec:
                             backoffLimit:
                               description: How often a failed pod is replaced.
                               format: int32
+                              maximum: 2147483647.0
                               minimum: 0.0
                               type: integer
                             template:
@@ -199,11 +200,10 @@ spec:
                       - message: metadata.name is required
                         rule: has(self.metadata) && has(self.metadata.name) && self.metadata.name != ''
                     onFailed:
-                      description: What a failed step means for those after it.
+                      description: Whether a failure stops the later steps. Defaults to StepBreak, which does.
                       enum:
                       - StepBreak
                       - StepContinue
-                      nullable: true
                       type: string
                     readyWhen:
                       description: Replaces the built-in judgement of when the object is ready.
@@ -392,6 +392,7 @@ spec:
                             backoffLimit:
                               description: How often a failed pod is replaced.
                               format: int32
+                              maximum: 2147483647.0
                               minimum: 0.0
                               type: integer
                             template:
@@ -468,11 +469,10 @@ spec:
                       - message: metadata.name is required
                         rule: has(self.metadata) && has(self.metadata.name) && self.metadata.name != ''
                     onFailed:
-                      description: What a failed step means for those after it.
+                      description: Whether a failure stops the later steps. Defaults to StepBreak, which does.
                       enum:
                       - StepBreak
                       - StepContinue
-                      nullable: true
                       type: string
                     readyWhen:
                       description: Replaces the built-in judgement of when the object is ready.
@@ -619,6 +619,7 @@ spec:
                             backoffLimit:
                               description: How often a failed pod is replaced.
                               format: int32
+                              maximum: 2147483647.0
                               minimum: 0.0
                               type: integer
                             template:
@@ -695,11 +696,10 @@ spec:
                       - message: metadata.name is required
                         rule: has(self.metadata) && has(self.metadata.name) && self.metadata.name != ''
                     onFailed:
-                      description: What a failed step means for those after it.
+                      description: Whether a failure stops the later steps. Defaults to StepBreak, which does.
                       enum:
                       - StepBreak
                       - StepContinue
-                      nullable: true
                       type: string
                     readyWhen:
                       description: Replaces the built-in judgement of when the object is ready.

@@ -103,6 +103,7 @@ spec:
                           backoffLimit:
                             description: How often a failed pod is replaced.
                             format: int32
+                            maximum: 2147483647.0
                             minimum: 0.0
                             type: integer
                           template:

@@ -19,8 +19,9 @@ spec:
       - nodereplacements
   validations:
   - expression: >-
-      (!has(object.spec.afterDrain) || (oldObject != null &&
-      has(oldObject.spec.afterDrain) && oldObject.spec.afterDrain == object.spec.afterDrain)) ||
+      (!has(object.spec.afterDrain) || object.spec.afterDrain == null || (oldObject
+      != null && has(oldObject.spec.afterDrain) && oldObject.spec.afterDrain ==
+      object.spec.afterDrain)) ||
       authorizer.group('batch').resource('jobs').namespace(variables.jobNamespace).check('create').allowed()
     messageExpression: "'spec.afterDrain: ' + request.userInfo.username + ' needs the right to create Jobs in ' + variables.jobNamespace"
     reason: Forbidden

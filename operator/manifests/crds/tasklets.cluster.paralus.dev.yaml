@@ -117,6 +117,7 @@ spec:
                             backoffLimit:
                               description: How often a failed pod is replaced.
                               format: int32
+                              maximum: 2147483647.0
                               minimum: 0.0
                               type: integer
                             template:
@@ -193,11 +194,10 @@ spec:
                       - message: metadata.name is required
                         rule: has(self.metadata) && has(self.metadata.name) && self.metadata.name != ''
                     onFailed:
-                      description: What a failed step means for those after it.
+                      description: Whether a failure stops the later steps. Defaults to StepBreak, which does.
                       enum:
                       - StepBreak
                       - StepContinue
-                      nullable: true
                       type: string
                     readyWhen:
                       description: Replaces the built-in judgement of when the object is ready.
@@ -344,6 +344,7 @@ spec:
                             backoffLimit:
                               description: How often a failed pod is replaced.
                               format: int32
+                              maximum: 2147483647.0
                               minimum: 0.0
                               type: integer
                             template:
@@ -420,11 +421,10 @@ spec:
                       - message: metadata.name is required
                         rule: has(self.metadata) && has(self.metadata.name) && self.metadata.name != ''
                     onFailed:
-                      description: What a failed step means for those after it.
+                      description: Whether a failure stops the later steps. Defaults to StepBreak, which does.
                       enum:
                       - StepBreak
                       - StepContinue
-                      nullable: true
                       type: string
                     readyWhen:
                       description: Replaces the built-in judgement of when the object is ready.
@@ -571,6 +571,7 @@ spec:
                             backoffLimit:
                               description: How often a failed pod is replaced.
                               format: int32
+                              maximum: 2147483647.0
                               minimum: 0.0
                               type: integer
                             template:
@@ -647,11 +648,10 @@ spec:
                       - message: metadata.name is required
                         rule: has(self.metadata) && has(self.metadata.name) && self.metadata.name != ''
                     onFailed:
-                      description: What a failed step means for those after it.
+                      description: Whether a failure stops the later steps. Defaults to StepBreak, which does.
                       enum:
                       - StepBreak
                       - StepContinue
-                      nullable: true
                       type: string
                     readyWhen:
                       description: Replaces the built-in judgement of when the object is ready.
@@ -798,6 +798,7 @@ spec:
                             backoffLimit:
                               description: How often a failed pod is replaced.
                               format: int32
+                              maximum: 2147483647.0
                               minimum: 0.0
                               type: integer
                             template:
@@ -874,11 +875,10 @@ spec:
                       - message: metadata.name is required
                         rule: has(self.metadata) && has(self.metadata.name) && self.metadata.name != ''
                     onFailed:
-                      description: What a failed step means for those after it.
+                      description: Whether a failure stops the later steps. Defaults to StepBreak, which does.
                       enum:
                       - StepBreak
                       - StepContinue
-                      nullable: true
                       type: string
                     readyWhen:
                       description: Replaces the built-in judgement of when the object is ready.

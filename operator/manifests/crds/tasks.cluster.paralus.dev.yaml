@@ -117,6 +117,7 @@ spec:
                             backoffLimit:
                               description: How often a failed pod is replaced.
                               format: int32
+                              maximum: 2147483647.0
                               minimum: 0.0
                               type: integer
                             template:
@@ -193,11 +194,10 @@ spec:
                       - message: metadata.name is required
                         rule: has(self.metadata) && has(self.metadata.name) && self.metadata.name != ''
                     onFailed:
-                      description: What a failed step means for those after it.
+                      description: Whether a failure stops the later steps. Defaults to StepBreak, which does.
                       enum:
                       - StepBreak
                       - StepContinue
-                      nullable: true
                       type: string
                     readyWhen:
                       description: Replaces the built-in judgement of when the object is ready.
@@ -344,6 +344,7 @@ spec:
                             backoffLimit:
                               description: How often a failed pod is replaced.
                               format: int32
+                              maximum: 2147483647.0
                               minimum: 0.0
                               type: integer
                             template:
@@ -420,11 +421,10 @@ spec:
                       - message: metadata.name is required
                         rule: has(self.metadata) && has(self.metadata.name) && self.metadata.name != ''
                     onFailed:
-                      description: What a failed step means for those after it.
+                      description: Whether a failure stops the later steps. Defaults to StepBreak, which does.
                       enum:
                       - StepBreak
                       - StepContinue
-                      nullable: true
                       type: string
                     readyWhen:
                       description: Replaces the built-in judgement of when the object is ready.
@@ -634,6 +634,7 @@ spec:
                                     backoffLimit:
                                       description: How often a failed pod is replaced.
                                       format: int32
+                                      maximum: 2147483647.0
                                       minimum: 0.0
                                       type: integer
                                     template:
@@ -710,11 +711,10 @@ spec:
                               - message: metadata.name is required
                                 rule: has(self.metadata) && has(self.metadata.name) && self.metadata.name != ''
                             onFailed:
-                              description: What a failed step means for those after it.
+                              description: Whether a failure stops the later steps. Defaults to StepBreak, which does.
                               enum:
                               - StepBreak
                               - StepContinue
-                              nullable: true
                               type: string
                             readyWhen:
                               description: Replaces the built-in judgement of when the object is ready.
@@ -861,6 +861,7 @@ spec:
                                     backoffLimit:
                                       description: How often a failed pod is replaced.
                                       format: int32
+                                      maximum: 2147483647.0
                                       minimum: 0.0
                                       type: integer
                                     template:
@@ -937,11 +938,10 @@ spec:
                               - message: metadata.name is required
                                 rule: has(self.metadata) && has(self.metadata.name) && self.metadata.name != ''
                             onFailed:
-                              description: What a failed step means for those after it.
+                              description: Whether a failure stops the later steps. Defaults to StepBreak, which does.
                               enum:
                               - StepBreak
                               - StepContinue
-                              nullable: true
                               type: string
                             readyWhen:
                               description: Replaces the built-in judgement of when the object is ready.
@@ -1088,6 +1088,7 @@ spec:
                                     backoffLimit:
                                       description: How often a failed pod is replaced.
                                       format: int32
+                                      maximum: 2147483647.0
                                       minimum: 0.0
                                       type: integer
                                     template:
@@ -1164,11 +1165,10 @@ spec:
                               - message: metadata.name is required
                                 rule: has(self.metadata) && has(self.metadata.name) && self.metadata.name != ''
                             onFailed:
-                              description: What a failed step means for those after it.
+                              description: Whether a failure stops the later steps. Defaults to StepBreak, which does.
                               enum:
                               - StepBreak
                               - StepContinue
-                              nullable: true
                               type: string
                             readyWhen:
                               description: Replaces the built-in judgement of when the object is ready.
@@ -1315,6 +1315,7 @@ spec:
                                     backoffLimit:
                                       description: How often a failed pod is replaced.
                                       format: int32
+                                      maximum: 2147483647.0
                                       minimum: 0.0
                                       type: integer
                                     template:
@@ -1391,11 +1392,10 @@ spec:
                               - message: metadata.name is required
                                 rule: has(self.metadata) && has(self.metadata.name) && self.metadata.name != ''
                             onFailed:
-                              description: What a failed step means for those after it.
+                              description: Whether a failure stops the later steps. Defaults to StepBreak, which does.
                               enum:
                               - StepBreak
                               - StepContinue
-                              nullable: true
                               type: string
                             readyWhen:
                               description: Replaces the built-in judgement of when the object is ready.

@@ -172,10 +172,11 @@ fn dependencies(metadata: &Value, refuse: &mut impl FnMut(&str, &str)) {
             refuse(&path, "an Event can't be an owner");
         }
     }
-    if items("ownerReferences")
-        .filter(|owner| owner["controller"] == true)
-        .count()
-        > 1
+    // The server drops an exact repetition.
+    let mut controllers = items("ownerReferences").filter(|owner| owner["controller"] == true);
+    if controllers
+        .next()
+        .is_some_and(|first| controllers.any(|other| other != first))
     {
         refuse("metadata.ownerReferences", "only one may be the controller");
     }

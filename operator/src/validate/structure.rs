@@ -164,10 +164,6 @@ fn beyond_limits(schema: &Schema, value: &Value) -> anyhow::Result<Option<String
         format!("must be at least {least}")
     } else if let Some((_, most)) = number.zip(schema.maximum).filter(|(n, most)| n > most) {
         format!("must be at most {most}")
-    } else if schema.format == Some(Format::Int32)
-        && value.as_i64().is_some_and(|n| i32::try_from(n).is_err())
-    {
-        "must fit in 32 bits".into()
     } else if let Some(((size, unit), least)) = size
         .zip(schema.min_size)
         .filter(|((size, _), least)| size < least)

@@ -2,6 +2,7 @@
 
 mod cases;
 pub(crate) mod objects;
+mod outside;
 mod reading;
 mod report;
 

@@ -25,7 +25,9 @@ pub struct Step {
     pub name: String,
 
     /// Whether a failure stops the later steps. Defaults to StepBreak, which does.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    // The server refuses a null in a nullable enum, but drops one in any other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "OnFailed")]
     pub on_failed: Option<OnFailed>,
 
     /// A manifest to apply, server-side.

@@ -308,6 +308,9 @@ async fn an_init_job_needs_the_right_to_create_jobs() -> Result<()> {
         Some("create Jobs"),
     )
     .await?;
+    let mut blank = plain.clone();
+    blank["spec"]["initJob"] = Value::Null;
+    answered(&lab, &author, &blank, None).await?;
     answered(&lab, &author, &plain, None).await?;
     answered(&lab, &author, &filled, Some("create Jobs")).await?;
     lab.put(&filled).await?;

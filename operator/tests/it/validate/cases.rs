@@ -119,6 +119,7 @@ const CHECKOUT: Cases = &[
         "spec: {accessModes: [RWO], ttlSeconds: 0}",
         "spec.accessModes[0] spec.ttlSeconds",
     ),
+    ("spec: {poolRef: {namespace: null}}", ""),
     ("spec: {poolRef: {}}", "spec.poolRef.name"),
     (
         "spec: {poolRef: {namespace: a.b}}",
@@ -134,6 +135,7 @@ const STEPS: Cases = &[
         "{name: a, object: MAP, jobTemplate: {metadata: {creationTimestamp: null}, spec: JOB_SPEC}}",
         "",
     ),
+    ("{name: a, object: MAP, onFailed: null}", ""),
     ("{name: a}", "[0]"),
     ("{name: a, object: null, jobTemplate: null}", "[0]"),
     ("{name: a, object: MAP}, {name: a, object: MAP}", "[1]"),
@@ -181,7 +183,7 @@ const STEPS: Cases = &[
 ];
 
 const PROCEDURE: Cases = &[
-    ("spec: {maxUnavailable: 100%}", ""),
+    ("spec: {maxUnavailable: 100%, afterDrain: null}", ""),
     ("spec: {maxUnavailable: 101%}", "spec.maxUnavailable"),
     ("spec: {maxUnavailable: '2'}", "spec.maxUnavailable"),
     ("spec: {maxUnavailable: true}", "spec.maxUnavailable"),

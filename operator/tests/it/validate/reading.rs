@@ -84,7 +84,10 @@ fn files() -> Vec<(Vec<u8>, Option<usize>)> {
             ),
             Some(1),
         ),
-        (checkout("nodeSelector: {a: yesterday, b: none, c: ~}"), Some(1)),
+        (
+            checkout("nodeSelector: {a: yesterday, b: none, c: ~}"),
+            Some(1),
+        ),
         (checkout("claimName: no"), None),
         (checkout("claimName: y"), None),
         (checkout("nodeSelector: {a: Off}"), None),

@@ -83,17 +83,3 @@ fn a_rendered_chart_is_not_too_large_but_an_explosion_of_aliases_is() -> Result<
     assert_eq!(validate(&["-"], bomb.as_bytes())?.0, 1);
     Ok(())
 }
-
-mod outside {
-    #[test]
-    #[ignore = "reads other projects' files from WINDLASS_OUTSIDE_FIXTURES"]
-    fn the_manifests_of_pvpool_and_navarchos_are_valid() -> anyhow::Result<()> {
-        let root = std::env::var("WINDLASS_OUTSIDE_FIXTURES")?;
-        let (code, text) = super::validate(
-            &[&format!("{root}/pvpool"), &format!("{root}/navarchos")],
-            b"",
-        )?;
-        assert!(code == 0 && text.starts_with("5 valid"), "{text}");
-        Ok(())
-    }
-}
