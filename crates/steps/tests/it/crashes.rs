@@ -1,5 +1,7 @@
 //! Stops the operator before and after its writes, and lets each of its watches lag.
 
+mod namespaces;
+
 use std::{
     collections::{HashMap, HashSet},
     sync::{
@@ -13,18 +15,14 @@ use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{ConfigMap, Secret},
 };
-use kube::{Api, ResourceExt, api::ListParams};
+use kube::{ResourceExt, api::ListParams};
 use serde_json::{Value, json};
-use windlass_api::paralus::Namespace;
 use windlass_testkit::{
     Cluster, Invariant, Launch, Scenario, Sweep, TestNamespace, wait_for, wait_for_list,
 };
 
 use crate::{
-    lab::{
-        Lab, delete, exclusive, held_job, map, operate, operator_config, resource, says, secret,
-        with,
-    },
+    lab::{Lab, delete, exclusive, held_job, map, operate, operator_config, says, secret, with},
     tasks::task,
 };
 
@@ -35,7 +33,6 @@ enum Change {
     Install,
     Upgrade,
     Teardown,
-    Namespace,
 }
 
 struct Story {
@@ -118,7 +115,6 @@ impl Scenario for Story {
                 Change::Install => has("b1"),
                 Change::Upgrade => has("b2") || !has("b1"),
                 Change::Teardown => !has("b1"),
-                Change::Namespace => false,
             };
             if has_gone_on && job_is_held.load(Ordering::SeqCst) {
                 return Err("a step started before the Job ahead of it had ended".into());
@@ -134,10 +130,6 @@ impl Scenario for Story {
             Change::Install => lab.put(&release("1")).await?,
             Change::Upgrade => lab.put(&release("2")).await?,
             Change::Teardown => delete(&lab.tasks, "t").await?,
-            Change::Namespace => {
-                let spec = json!({ "init": [map("a")], "namespaceMeta": { "name": format!("{}-made", lab.name()) }, "postCreate": [map("b")] });
-                return Ok(lab.put(&resource("Namespace", spec)).await?);
-            }
         }
         // Once the operator has recorded the Job, it has had its chance to go on too early.
         let stage = if self.change == Change::Teardown {
@@ -175,11 +167,7 @@ impl Scenario for Story {
         lab.tasks
             .delete_collection(&params, &ListParams::default())
             .await?;
-        lab.api::<Namespace>()
-            .delete_collection(&params, &ListParams::default())
-            .await?;
         wait_for_list(&lab.tasks, <[_]>::is_empty).await?;
-        wait_for_list(&lab.api::<Namespace>(), <[_]>::is_empty).await?;
         Ok(check_nothing_is_left(&lab).await?)
     }
 }
@@ -205,12 +193,6 @@ impl Story {
             Change::Teardown => {
                 wait_for_list(&lab.tasks, <[_]>::is_empty).await?;
                 check_nothing_is_left(lab).await?;
-            }
-            Change::Namespace => {
-                says(&lab.api::<Namespace>(), "t", "Ready", "").await?;
-                Api::<ConfigMap>::namespaced(lab.client(), &format!("{}-made", lab.name()))
-                    .get("b")
-                    .await?;
             }
         }
         Ok(wait_for_list(&lab.jobs, <[_]>::is_empty).await.map(drop)?)
@@ -253,9 +235,4 @@ async fn task_upgrade_with_prune() -> Result<()> {
 #[tokio::test]
 async fn task_teardown() -> Result<()> {
     sweep("task_teardown", Change::Teardown).await
-}
-
-#[tokio::test]
-async fn namespace() -> Result<()> {
-    sweep("namespace", Change::Namespace).await
 }
