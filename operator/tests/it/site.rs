@@ -10,7 +10,6 @@ use kube::{
     core::Request,
 };
 use serde_json::{Value, json};
-use windlass_api::{navarchos, paralus, pvpool};
 use windlass_testkit::{Cluster, ClusterBuilder, Process, eventually};
 
 /// The flow schema makes the server count the requests of the operator and of the steps' accounts.
@@ -18,8 +17,14 @@ const SETUP: &str = "
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: operator}
+roleRef: {kind: ClusterRole, name: operator}
+subjects: [{kind: User, name: operator}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: steps}
 roleRef: {kind: ClusterRole, name: cluster-admin}
-subjects: [{kind: User, name: operator}, {kind: Group, name: 'system:serviceaccounts'}]
+subjects: [{kind: Group, name: 'system:serviceaccounts'}]
 ---
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
@@ -37,12 +42,17 @@ pub(crate) const POOLS: &str = "pvpool.puppet.com/v1alpha1";
 pub(crate) const STEPS: &str = "cluster.paralus.dev/v2";
 pub(crate) const ROLLOUTS: &str = "navarchos.pusher.com/v1alpha1";
 
+/// The operator has only the rights that its controllers declare.
 pub(crate) fn builder() -> ClusterBuilder {
-    let bundles = [pvpool::bundle(), paralus::bundle(), navarchos::bundle()];
-    let builder = Cluster::builder().manifests(SETUP);
-    (bundles.iter()).fold(builder, |builder, bundle| {
-        builder.manifests(bundle.to_yaml())
-    })
+    let rules = [
+        windlass_pvpool::rules(),
+        windlass_steps::rules(),
+        windlass_rollout::rules(),
+    ];
+    let role = json!({ "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": { "name": "operator" }, "rules": rules.concat() });
+    (Cluster::builder().manifests(role.to_string()))
+        .manifests(SETUP)
+        .manifests(windlass_api::bundle().to_yaml())
 }
 
 pub(crate) struct Operator(Process);
@@ -50,7 +60,8 @@ pub(crate) struct Operator(Process);
 impl Operator {
     pub(crate) async fn start(cluster: &Cluster) -> Result<Self> {
         let nodes = Api::<Node>::all(cluster.client_for("operator", &[]));
-        eventually("the operator's rights", || nodes.get_opt("any")).await?;
+        let all = ListParams::default();
+        eventually("the operator's rights", || nodes.list(&all)).await?;
         let mut command = Command::new(env!("CARGO_BIN_EXE_windlass"));
         command
             .env_clear()
