@@ -207,6 +207,8 @@ impl ControlPlane {
         command
             .env_clear()
             .env("HOME", self.dir())
+            // Half as many garbage collections, since tests run short of CPU before memory.
+            .env("GOGC", "200")
             .current_dir(self.dir());
         component.configure(&mut command, self.address.port(), &self.tuning);
         running.insert(
