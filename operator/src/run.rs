@@ -153,3 +153,25 @@ fn shutdown_signal() -> anyhow::Result<impl Future<Output = ()>> {
         tracing::info!("stopping");
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_period_is_the_sum_of_its_parts(hours in 0..99_999u64, minutes in 0..999u64, seconds in 1..999u64) {
+            let (text, sum) = (format!("{hours}h{minutes}m{seconds}s"), (hours * 60 + minutes) * 60 + seconds);
+            prop_assert_eq!(period(&text), Ok(Duration::from_secs(sum)));
+            let negative = format!("-{text}");
+            prop_assert!(period(&negative).is_err());
+        }
+
+        #[test]
+        fn no_text_gives_less_than_a_second(text in r"-?([0-9]{1,20}(\.[0-9]{1,10})?(ns|ms|s|m|h|d)){0,3}|\PC{0,8}") {
+            prop_assert!(period(&text).ok().is_none_or(|period| period >= Duration::from_secs(1)));
+        }
+    }
+}

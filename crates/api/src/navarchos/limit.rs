@@ -74,3 +74,33 @@ impl JsonSchema for MaxUnavailable {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_count_is_any_number_above_zero(count in prop_oneof![-2..3, any::<i32>()]) {
+            let limit = MaxUnavailable::try_from(IntOrString::Int(count)).ok();
+            prop_assert_eq!(limit.map(IntOrString::from), (count > 0).then_some(IntOrString::Int(count)));
+        }
+
+        #[test]
+        fn a_share_is_from_1_to_100_and_is_never_rounded_up(percent in 0..400usize, total in 0..10_000usize) {
+            let limit = MaxUnavailable::try_from(IntOrString::String(format!("{percent}%")));
+            prop_assert_eq!(limit.is_ok(), (1..=100).contains(&percent));
+            if let Ok(nodes) = limit.map(|limit| limit.of(total)) {
+                prop_assert!(nodes == 1 || (nodes > 1 && nodes * 100 <= total * percent));
+                prop_assert!((nodes + 1) * 100 > total * percent);
+            }
+        }
+
+        #[test]
+        fn other_text_is_refused(text in r"\PC{0,4}[^%]|\PC{0,3}[^0-9]%") {
+            prop_assert!(MaxUnavailable::try_from(IntOrString::String(text)).is_err());
+        }
+    }
+}

@@ -128,6 +128,18 @@ proptest! {
     }
 
     #[test]
+    fn every_notation_of_a_path_finds_the_same_field(keys in prop::collection::vec("[a.~/é-]{1,4}", 1..5)) {
+        let mut object = StepObject::default();
+        object.set_raw(&FieldPath::of(keys.clone()), 7.into()).unwrap();
+        let spell = |key: fn(&String) -> String| keys.iter().map(key).collect::<String>();
+        let dotted = spell(|key| format!(".{}", key.replace('.', "\\.")));
+        let pointer = spell(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1")));
+        for text in [format!("{{{dotted}}}"), format!("${dotted}"), dotted, pointer, spell(|key| format!("['{key}']"))] {
+            prop_assert_eq!(object.get_raw(&text.parse()?), Some(&json!(7)), "{}", text);
+        }
+    }
+
+    #[test]
     fn any_stem_gives_a_valid_job_name(stem in "\\PC{0,300}") {
         let name = job::name(&stem, &["run"]);
         prop_assert!(name.len() <= 63 && !name.starts_with('-') && name != job::name(&stem, &["other"]));

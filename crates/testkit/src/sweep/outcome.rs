@@ -165,13 +165,19 @@ impl std::error::Error for SweepFailure {}
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
-    #[test]
-    fn a_trial_is_read_as_it_is_printed() {
-        for text in ["clean", "before-write-1", "after-write-12", "stale-pods"] {
-            assert_eq!(text.parse::<Trial>().unwrap().to_string(), text);
+    proptest! {
+        #[test]
+        fn a_trial_is_read_as_it_is_printed(text in r"clean|(before|after)-write-[1-9][0-9]{0,8}|stale-\PC{1,20}") {
+            prop_assert_eq!(text.parse::<Trial>()?.to_string(), text);
         }
+    }
+
+    #[test]
+    fn other_text_is_no_trial() {
         for text in ["", "after-write-0", "before-write-x", "stale-"] {
             assert!(text.parse::<Trial>().is_err(), "{text}");
         }

@@ -174,7 +174,7 @@ impl PodBehavior {
     }
 
     fn entries(&self) -> [(&'static str, Option<String>); 9] {
-        let time = |time: Duration| format!("{}ms", time.as_millis());
+        let time = |time: Duration| format!("{:#}", time.try_into().unwrap_or(SignedDuration::MAX));
         let flag = |on: bool| on.then(|| "true".to_owned());
         let run_time = self.run_time.map(|run_time| match run_time {
             RunTime::For(duration) => time(duration),
@@ -237,6 +237,8 @@ impl PodBehavior {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -268,6 +270,14 @@ mod tests {
             let error =
                 PodBehavior::parse(&[(key.to_owned(), value.to_owned())].into()).unwrap_err();
             assert!(error.contains(key), "{error}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn any_duration_survives_as_an_annotation(seconds: u32, nanos in 0..1_000_000_000u32) {
+            let behavior = PodBehavior::new().run_time(Duration::new(seconds.into(), nanos));
+            prop_assert_eq!(PodBehavior::parse(&behavior.annotations()), Ok(behavior));
         }
     }
 }
