@@ -134,6 +134,15 @@ pub(crate) fn collection(object: &Value) -> Request {
     ))
 }
 
+/// The objects of the same kind, in all namespaces.
+pub(crate) fn everywhere(cluster: &Cluster, object: &Value) -> Api<DynamicObject> {
+    let text = |field: &str| object[field].as_str().unwrap();
+    Api::all_with(
+        cluster.client(),
+        &resource(text("apiVersion"), text("kind")),
+    )
+}
+
 pub(crate) fn name_of(object: &Value) -> &str {
     object["metadata"]["name"].as_str().unwrap()
 }

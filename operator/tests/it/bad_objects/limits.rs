@@ -3,12 +3,13 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use windlass_testkit::{Cluster, Wait};
 
 use super::{check_harmless, job, sample};
 use crate::{
-    site::{self, Operator, create, says},
+    site::{self, Operator, create, everywhere, name_of},
     work::map,
 };
 
@@ -99,31 +100,33 @@ async fn check_refused(cluster: &Cluster, object: &Value, limit: usize) -> Resul
     Ok(())
 }
 
+/// By a watch, since polling would have the server encode a large object again and again.
+async fn await_verdict(cluster: &Cluster, object: &Value) -> Result<()> {
+    let has_verdict = |stored: &DynamicObject| {
+        let conditions = stored.data["status"]["conditions"].as_array();
+        conditions.into_iter().flatten().any(|condition| {
+            condition["type"] == "Ready"
+                && condition["status"] != "Unknown"
+                && condition["observedGeneration"] == json!(stored.metadata.generation)
+        })
+    };
+    let wait = Wait::new().within(Duration::from_mins(3));
+    wait.for_object(&everywhere(cluster, object), name_of(object), has_verdict)
+        .await?;
+    Ok(())
+}
+
 #[tokio::test]
 async fn at_a_limit_each_gets_a_status_and_past_it_a_refusal_that_names_it() -> Result<()> {
     let cluster = site::builder().start().await?;
-    let mut largest = Vec::new();
+    let mut operator = Operator::start(&cluster).await?;
+    // One at a time: the server spends seconds on each write of the largest.
     for (index, &(kind, limit, of_size)) in LIMITS.iter().enumerate() {
         let name = format!("limit-{index}");
         check_refused(&cluster, &of_size(kind, &name, limit + 1), limit).await?;
         let object = of_size(kind, &name, limit);
         create(&cluster, &object).await?;
-        largest.push(object);
-    }
-    let mut operator = Operator::start(&cluster).await?;
-    for object in &largest {
-        let has_verdict = || async {
-            if says(&cluster, object, "True", "").await.is_ok() {
-                return Ok(());
-            }
-            says(&cluster, object, "False", "").await
-        };
-        let wait = Wait::new().within(Duration::from_mins(3));
-        operator.vouch(
-            wait.eventually("a status", has_verdict)
-                .await
-                .map_err(Into::into),
-        )?;
+        operator.vouch(await_verdict(&cluster, &object).await)?;
     }
     check_harmless(&cluster, &mut operator, 20).await
 }
