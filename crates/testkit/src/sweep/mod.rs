@@ -7,7 +7,7 @@ mod scenario;
 
 use std::{collections::BTreeSet, env, time::Duration};
 
-use rand::{SeedableRng as _, rngs::StdRng, seq::index};
+use rand::{RngExt as _, SeedableRng as _, rngs::StdRng};
 
 pub use self::{
     invariant::Invariant,
@@ -71,8 +71,8 @@ impl Sweep {
         }
     }
 
-    /// After the clean run, makes only `count` of the others, chosen by `seed`.
-    /// `WINDLASS_SWEEP=all` overrides this.
+    /// After the clean run, makes only `count` of the others, spread from the first write to the
+    /// stale watches and chosen by `seed`. `WINDLASS_SWEEP=all` overrides this.
     pub fn sample(self, count: usize, seed: u64) -> Self {
         Self {
             sample: Some((count, seed)),
@@ -204,14 +204,12 @@ fn choose(writes: usize, watched: BTreeSet<String>, sample: Option<(usize, u64)>
     let Some((count, seed)) = sample else {
         return all;
     };
-    let mut chosen = index::sample(
-        &mut StdRng::seed_from_u64(seed),
-        all.len(),
-        count.min(all.len()),
-    )
-    .into_vec();
-    chosen.sort_unstable();
-    chosen.into_iter().map(|index| all[index].clone()).collect()
+    let (count, mut rng) = (count.min(all.len()), StdRng::seed_from_u64(seed));
+    // One from each stretch. Free draws can all land among the last writes and the stale watches.
+    let stretch = |nth: usize| nth * all.len() / count..(nth + 1) * all.len() / count;
+    (0..count)
+        .map(|nth| all[rng.random_range(stretch(nth))].clone())
+        .collect()
 }
 
 #[cfg(test)]
@@ -225,5 +223,14 @@ mod tests {
         assert_eq!(choose(5, 1), choose(5, 1));
         assert_ne!(choose(5, 1), choose(5, 2));
         assert_eq!(choose(100, 1).len(), 41);
+    }
+
+    #[test]
+    fn every_sample_has_an_early_crash() {
+        let is_early = |trial: &Trial| choose(5, BTreeSet::new(), None).contains(trial);
+        for seed in 0..100 {
+            let sample = choose(14, ["jobs".into(), "pods".into()].into(), Some((3, seed)));
+            assert!(is_early(&sample[0]), "{sample:?}");
+        }
     }
 }
