@@ -126,7 +126,7 @@ impl Mirror {
             watcher::Error::InitialListFailed(error)
             | watcher::Error::WatchStartFailed(error)
             | watcher::Error::WatchFailed(error) => (error.code(), error.describe()),
-            other => (None, describe(other)),
+            watcher::Error::NoResourceVersion => (None, describe(error)),
         };
         let plural = resource(topic).plural;
         match code {

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_field_names, reason = "the API names them")]
 pub(super) struct Version {
     pub(super) name: String,
     pub(super) uid: String,

@@ -25,14 +25,14 @@ fn succeeding() -> Vec<Value> {
         step["jobTemplate"] = job(0);
         json!([step])
     };
-    let (node, note) = (longest("n"), json!({ "note": "grüße 🌍" }));
+    let (node, annotations) = (longest("n"), json!({ "note": "grüße 🌍" }));
     vec![
         sample(
             "Pool",
             &longest("p"),
             [
                 ("initJob.template", job(0)),
-                ("template.metadata.annotations", note.clone()),
+                ("template.metadata.annotations", annotations.clone()),
             ],
         ),
         sample(
@@ -52,7 +52,7 @@ fn succeeding() -> Vec<Value> {
             [
                 (
                     "namespaceMeta",
-                    json!({ "name": "s".repeat(63), "annotations": note }),
+                    json!({ "name": "s".repeat(63), "annotations": annotations }),
                 ),
                 ("postCreate", steps("s")),
             ],
