@@ -53,8 +53,8 @@ fn pool_job_with(name: &str, field: &str, value: Value) -> Value {
 
 #[rustfmt::skip]
 const LIMITS: &[Limit] = &[
-    // With a class that is missing, since the server would take minutes to provision them all.
-    ("Pool", 10_000, |kind, name, n| sample(kind, name, [("replicas", json!(n)), ("template.spec.storageClassName", json!("absent"))])),
+    // With a label that no claim may have, since making them all would take minutes.
+    ("Pool", 10_000, |kind, name, n| sample(kind, name, [("replicas", json!(n)), ("template.metadata.labels.ü", json!("ü"))])),
     ("Pool", INT32, |kind, name, n| sample(kind, name, [("maxAgeSeconds", json!(n))])),
     ("Pool", 128, |kind, name, n| sample(kind, name, [("template.metadata.labels", labels(n)), ("selector.matchLabels", labels(n))])),
     ("Pool", 262_144, |kind, name, n| sample(kind, name, [("template.metadata.annotations.note", json!("x".repeat(n)))])),
