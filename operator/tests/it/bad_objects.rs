@@ -17,15 +17,13 @@ use crate::{
 
 /// Two resyncs fall into it.
 const OBSERVATION: Duration = Duration::from_secs(10);
+/// Room for what is tried again with backoff. A loop makes hundreds.
+const MOST_REQUESTS: u64 = 60;
 const MOST_EVENTS_AN_OBJECT: u64 = 10;
 const MOST_MEMORY_MIB: u64 = 400;
 
 /// Checks that ordinary work gets done beside the bad objects, and that they then cost little.
-async fn check_harmless(
-    cluster: &Cluster,
-    operator: &mut Operator,
-    most_requests: u64,
-) -> Result<()> {
+async fn check_harmless(cluster: &Cluster, operator: &mut Operator) -> Result<()> {
     let work = Work::new(cluster);
     operator.vouch(work.go_halfway().await)?;
     operator.vouch(work.finish().await)?;
@@ -44,7 +42,7 @@ async fn check_harmless(
     println!("{cost}");
     operator.vouch(Ok(()))?;
     ensure!(
-        requests <= most_requests
+        requests <= MOST_REQUESTS
             && events <= Some(MOST_EVENTS_AN_OBJECT)
             && memory <= MOST_MEMORY_MIB,
         cost

@@ -178,8 +178,7 @@ async fn the_longest_names_work_and_what_fails_forever_says_why() -> Result<()> 
         let outcome = eventually("a verdict", || says(&cluster, object, status, text)).await;
         operator.vouch(outcome.map_err(Into::into))?;
     }
-    // The pool whose Job fails may try again meanwhile.
-    check_harmless(&cluster, &mut operator, 50).await?;
+    check_harmless(&cluster, &mut operator).await?;
     let events = super::operator_events(&cluster).await?;
     for (object, ..) in cases.iter().filter(|(_, status, _)| *status == "False") {
         let is_about = |event: &Value| {

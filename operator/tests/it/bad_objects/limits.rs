@@ -128,5 +128,5 @@ async fn at_a_limit_each_gets_a_status_and_past_it_a_refusal_that_names_it() -> 
         create(&cluster, &object).await?;
         operator.vouch(await_verdict(&cluster, &object).await)?;
     }
-    check_harmless(&cluster, &mut operator, 20).await
+    check_harmless(&cluster, &mut operator).await
 }

@@ -118,5 +118,5 @@ async fn each_gets_an_event_and_stops_neither_the_start_nor_a_watch() -> Result<
     operator.vouch(reported(&cluster, &listed).await)?;
     let watched = contagious(&cluster, "watched").await?;
     operator.vouch(reported(&cluster, &watched).await)?;
-    check_harmless(&cluster, &mut operator, 20).await
+    check_harmless(&cluster, &mut operator).await
 }
