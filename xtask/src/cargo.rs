@@ -37,6 +37,12 @@ pub(crate) fn build_operator_target(args: &[&str], name: &str) -> anyhow::Result
         .executable)
 }
 
+/// Optimised, because the bare clients that the operator is compared with run in it.
+pub(crate) fn build_benchmarks() -> anyhow::Result<PathBuf> {
+    let mut built = build(&["build", "--release", "--package", "windlass-bench"])?;
+    Ok(built.pop().context("cargo built no benchmark")?.executable)
+}
+
 /// Each crate's integration tests, from the build that `cargo test --workspace` uses.
 pub(crate) fn build_integration_tests() -> anyhow::Result<Vec<PathBuf>> {
     let mut built = build(&["test", "--workspace", "--no-run", "--test", "it"])?;

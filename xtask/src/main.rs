@@ -1,5 +1,6 @@
 //! Development tasks.
 
+mod bench;
 mod cargo;
 mod crdgen;
 mod demo;
@@ -26,6 +27,8 @@ enum Task {
     E2e(e2e::Args),
     /// Crash the controllers at every write of every scenario, and count the runs.
     Sweep(sweep::Args),
+    /// Measure the operator against Helm, kubectl and a bare client.
+    Bench(bench::Args),
 }
 
 fn main() -> ExitCode {
@@ -35,6 +38,7 @@ fn main() -> ExitCode {
         Task::Demo(args) => demo::run(&args),
         Task::E2e(args) => e2e::run(&args),
         Task::Sweep(args) => sweep::run(&args),
+        Task::Bench(args) => bench::run(&args),
     };
     if let Err(error) = &outcome {
         eprintln!("error: {error:#}");

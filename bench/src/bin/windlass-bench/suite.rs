@@ -1,0 +1,169 @@
+//! Which work is compared with what, how often, and to what target.
+
+mod installs;
+mod pools;
+
+use std::{env, fs, io, path::Path};
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use tokio::process::Command;
+use windlass_bench::{Lab, Sample, Tools, drain, memory, settled};
+use windlass_testkit::{Cluster, ClusterBuilder};
+
+use crate::{
+    Args,
+    report::{Figure, Limit, Row, Unit, number},
+};
+
+/// Rows that share a cluster.
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum Group {
+    /// Single checkouts
+    Checkout,
+    /// A checkout against a fresh claim and a Job, on real containers. Needs Linux and root
+    Containers,
+    /// Filling a pool, and emptying it at once
+    Burst,
+    /// The same, and then at ten times the size
+    LargeBurst,
+    /// Checkouts and the burst at the controller manager's default rate limit
+    StockLimit,
+    /// Installs and a change against Helm, and ten installs at once
+    Install,
+    /// Draining, against kubectl
+    Drain,
+    /// Requests when nothing changes
+    Settled,
+    /// Memory in a large cluster
+    Memory,
+    /// A drain plan in memory
+    Ledger,
+}
+
+pub(crate) struct Suite<'a> {
+    args: &'a Args,
+    pub(crate) tools: Tools,
+    pub(crate) rows: Vec<Row>,
+    small_burst: Option<pools::Bursts>,
+}
+
+fn root() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+}
+
+impl<'a> Suite<'a> {
+    pub(crate) async fn new(args: &'a Args) -> Result<Self> {
+        Ok(Self {
+            args,
+            tools: Tools::find(&root().join("target/helm")).await?,
+            rows: Vec::new(),
+            small_burst: None,
+        })
+    }
+
+    pub(crate) async fn run(&mut self, group: Group) -> Result<()> {
+        match group {
+            Group::Checkout => self.checkouts(pools::Binder::Fast).await,
+            Group::Containers => self.containers().await,
+            Group::Burst => self.small_burst().await.map(drop),
+            Group::LargeBurst => self.large_burst().await,
+            Group::StockLimit => self.at_stock_limit().await,
+            Group::Install => self.installs().await,
+            Group::Drain => self.drains().await,
+            Group::Settled => self.settled().await,
+            Group::Memory => self.memory().await,
+            Group::Ledger => self.ledger().await,
+        }
+    }
+
+    fn add(&mut self, row: Row) {
+        eprintln!("{row}");
+        self.rows.push(row);
+    }
+
+    async fn lab(&self, builder: ClusterBuilder) -> Result<Lab> {
+        Lab::start(builder, &self.args.operator).await
+    }
+
+    /// Gives each side its turn in every round. Who goes first changes from round to round.
+    async fn in_turn<S: Copy, T, const N: usize>(
+        &self,
+        lab: &Lab,
+        sides: [S; N],
+        rounds: u8,
+        turn: impl AsyncFn(S) -> Result<T>,
+    ) -> Result<[Vec<T>; N]> {
+        let mut results = [(); N].map(|()| Vec::new());
+        for round in 0..usize::from(self.args.rounds.unwrap_or(rounds)) {
+            for index in (0..N).map(|index| (index + round) % N) {
+                lab.clear().await?;
+                results[index].push(turn(sides[index]).await?);
+            }
+        }
+        Ok(results)
+    }
+
+    /// This program in another role, started by way of `wrapper`.
+    fn child(&self, wrapper: Option<Command>, role: &str) -> Result<Command> {
+        let program = env::current_exe()?;
+        let mut command = match wrapper {
+            Some(mut wrapper) => {
+                wrapper.arg(program);
+                wrapper
+            }
+            None => Command::new(program),
+        };
+        command.args(["--child", role, "--operator"]);
+        command.arg(&self.args.operator);
+        Ok(command)
+    }
+
+    async fn figures_of(mut child: Command) -> Result<[Figure; 2]> {
+        let out = tempfile::NamedTempFile::new()?;
+        child.arg("--out").arg(out.path()).stdout(io::stderr());
+        let status = child.status().await?;
+        ensure!(status.success(), "{:?} failed", child.as_std());
+        let samples: [Vec<Sample>; 2] = serde_json::from_slice(&fs::read(out)?)?;
+        Ok(samples.map(Figure::of))
+    }
+
+    async fn drains(&mut self) -> Result<()> {
+        use drain::Side;
+
+        let lab = self.lab(Cluster::builder()).await?;
+        let sides = [Side::Windlass, Side::Kubectl, Side::Floor];
+        let turn = async |side| drain::drain(&lab, side, 5).await;
+        let [ours, kubectl, floor] = self.in_turn(&lab, sides, 3, turn).await?.map(Figure::of);
+        let row = || Row::new("Drain 5 nodes of 6 pods, under a budget of 1", &ours);
+        self.add(row().against("kubectl", &kubectl).ratio_at_most(0.33));
+        self.add(row().against("floor", &floor).ratio_at_most(1.25));
+        Ok(())
+    }
+
+    async fn settled(&mut self) -> Result<()> {
+        let sent = settled::requests(&self.lab(Cluster::builder()).await?).await?;
+        let figure = Figure::new(Unit::Requests, vec![number(sent.total())]);
+        let row = Row::new("Settled for two resyncs, the leader's Lease aside", &figure);
+        self.add(row.target("writes", number(sent.writes), Limit::AtMost(0.0)));
+        Ok(())
+    }
+
+    async fn memory(&mut self) -> Result<()> {
+        let lab = self.lab(Cluster::builder().nodes(memory::NODES)).await?;
+        let peaks = memory::peaks(&lab, &mut self.child(None, "reflectors")?).await?;
+        let [ours, plain] = [peaks.operator, peaks.reflectors]
+            .map(|bytes| Figure::new(Unit::Mebibytes, vec![number(bytes) / 1024.0 / 1024.0]));
+        let work = "Peak memory with 500 nodes, 10,000 pods, 1,000 checkouts and 200 Tasks";
+        let row = Row::new(work, &ours).against("reflectors", &plain);
+        self.add((row.ratio_at_most(0.25)).target("MiB", ours.median, Limit::AtMost(100.0)));
+        Ok(())
+    }
+
+    async fn ledger(&mut self) -> Result<()> {
+        let [plan, build] = Self::figures_of(self.child(None, "ledger")?).await?;
+        let row = Row::new("Plan one drain among 5,000 nodes and 150,000 pods", &plan);
+        self.add(row.against("building the ledger", &build).ratio_at_most(0.05));
+        Ok(())
+    }
+}

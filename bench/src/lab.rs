@@ -1,0 +1,56 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use kube::Client;
+use serde_json::json;
+use windlass_testkit::{Cluster, ClusterBuilder};
+
+use crate::{
+    Requests,
+    operator::Operator,
+    requests::{self, GROUP},
+};
+
+/// A cluster on which the contenders take turns, under one account.
+pub struct Lab {
+    pub(crate) cluster: Cluster,
+    /// The contenders' client. What prepares and observes uses the administrator's, and isn't counted.
+    pub(crate) client: Client,
+    pub(crate) kubeconfig: PathBuf,
+    binary: PathBuf,
+}
+
+impl Lab {
+    /// Starts the cluster, with the CRDs. `binary` is the operator.
+    pub async fn start(builder: ClusterBuilder, binary: &Path) -> Result<Self> {
+        const USER: &str = "system:serviceaccount:default:contender";
+        let rights = json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": "contenders"},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
+            "subjects": [{"apiGroup": "rbac.authorization.k8s.io", "kind": "Group", "name": GROUP}],
+        });
+        let cluster = builder
+            .manifests(windlass_api::bundle().to_yaml())
+            .manifests(rights.to_string())
+            .start()
+            .await?;
+        requests::start_counting(&cluster).await?;
+        Ok(Self {
+            client: Client::try_from(cluster.config_for(USER, &[GROUP]))?,
+            kubeconfig: cluster.kubeconfig_for(USER, &[GROUP])?,
+            binary: binary.into(),
+            cluster,
+        })
+    }
+
+    /// It runs only during its own turn, so that it takes no time from the others.
+    pub(crate) async fn operator(&self, flags: &[&str]) -> Result<Operator> {
+        Operator::start(&self.binary, &self.kubeconfig, flags).await
+    }
+
+    pub(crate) async fn requests(&self) -> Result<Requests> {
+        Requests::so_far(&self.cluster.client()).await
+    }
+}
