@@ -102,7 +102,9 @@ impl fmt::Display for Selection {
 
 impl ControllerArgs {
     pub(crate) fn mount(&self, manager: &mut Manager) {
-        manager.cache::<Pod>().trim(trim::pod);
+        let pods = manager.cache::<Pod>();
+        pods.trim(trim::pod);
+        pods.pack();
         manager.cache::<Job>().trim(trim::job);
         if self
             .selection

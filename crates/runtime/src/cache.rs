@@ -1,4 +1,5 @@
 mod guard;
+mod held;
 mod store;
 mod watch;
 mod write;
@@ -10,10 +11,10 @@ use kube::{
     core::{Selector, SelectorExt, error_boundary::InvalidObject},
 };
 use parking_lot::{Mutex, RwLock};
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 pub use watch::WatchError;
 
-use self::store::Store;
+use self::{held::Held, store::Store};
 use crate::Key;
 
 /// A kind that can be cached. Every kube resource is one.
@@ -100,17 +101,18 @@ impl<K: Cacheable> Cache<K> {
 
     /// The object under that key.
     pub fn get(&self, key: &Key) -> Option<Arc<K>> {
-        self.shared.store.read().get(key).cloned()
+        self.shared.store.read().get(key)
     }
 
     /// Every object, in no particular order.
     pub fn all(&self) -> Vec<Arc<K>> {
-        self.shared.store.read().all().cloned().collect()
+        let store = self.shared.store.read();
+        store.all().map(|held| held.open()).collect()
     }
 
     /// Whether any object passes `test`, which must not read the cache.
     pub fn any(&self, test: impl Fn(&K) -> bool) -> bool {
-        self.shared.store.read().all().any(|object| test(object))
+        self.shared.store.read().all().any(|held| test(&held.open()))
     }
 
     /// Adds an index. `terms` gives the terms that an object is found under, and must not read the cache.
@@ -131,6 +133,17 @@ impl<K: Cacheable> Cache<K> {
         self.shared.trims.write().push(Box::new(trim));
     }
 
+    /// Keeps the objects that arrive from now on as JSON, and decodes one each time it is read.
+    ///
+    /// That takes about a quarter of the memory. It suits a numerous kind, such as pods, that is
+    /// read a few objects at a time. The type must serialize all that it decodes.
+    pub fn pack(&self)
+    where
+        K: Serialize,
+    {
+        self.shared.store.write().encoder = Some(serde_json::to_vec);
+    }
+
     /// Calls `listener` with the old and new object after each change. It must not block or write.
     pub fn on_change(&self, listener: impl Fn(Option<&K>, Option<&K>) + Send + Sync + 'static) {
         self.shared.listeners.write().push(Box::new(listener));
@@ -143,8 +156,9 @@ impl<K: Cacheable> Cache<K> {
 
     /// Tells the listeners of every object as if it were new. Sends no request.
     pub fn resync(&self) {
-        for object in self.all() {
-            self.notify(None, Some(&object));
+        let all: Vec<_> = self.shared.store.read().all().collect();
+        for held in all {
+            self.notify(None, Some(&held.open()));
         }
     }
 
@@ -195,7 +209,8 @@ impl<K: Cacheable> Cache<K> {
             edit(&mut store);
             store.take_changes()
         };
-        for (before, after) in changes {
+        for change in changes {
+            let [before, after] = <[_; 2]>::from(change).map(|held| held.as_ref().map(Held::open));
             self.notify(before.as_deref(), after.as_deref());
         }
     }
@@ -216,7 +231,7 @@ impl<K: Cacheable> Index<K> {
     /// Whether any object under that term passes `test`, which must not read the cache.
     pub fn any(&self, term: &str, test: impl Fn(&K) -> bool) -> bool {
         let store = self.cache.shared.store.read();
-        store.under(self.position, term).any(|object| test(object))
+        store.under(self.position, term).any(|object| test(&object))
     }
 }
 

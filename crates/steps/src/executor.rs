@@ -1,7 +1,6 @@
 use std::{collections::HashMap, sync::Arc};
 
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod, storage::v1::StorageClass};
-use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::{sync::OnceCell, task::JoinSet};
 use windlass_api::steps::Progress;
@@ -13,6 +12,7 @@ use crate::{
     kinds::Kinds,
     memory::{Memory, Waker},
     pass::Pass,
+    workload::workloads_of,
 };
 
 /// How hard a teardown tries.
@@ -47,7 +47,7 @@ pub(crate) struct Shared {
     pub(crate) waker: Waker,
     pub(crate) jobs: OnDemand<Job>,
     pub(crate) pods: OnDemand<Pod>,
-    pub(crate) pods_by_namespace: Index<Pod>,
+    pub(crate) pods_by_workload: Index<Pod>,
     pub(crate) classes: OnDemand<StorageClass>,
     memories: Mutex<HashMap<(String, Key), Remembered>>,
 }
@@ -86,6 +86,7 @@ impl Executor {
             Cache::new(connection.client()),
         );
         pods.trim(trim::pod);
+        pods.pack();
         Self::assemble(connection, marks, None, pods, classes)
     }
 
@@ -120,7 +121,7 @@ impl Executor {
             kinds,
             waker,
             jobs: OnDemand::new(jobs),
-            pods_by_namespace: pods.index(ResourceExt::namespace),
+            pods_by_workload: pods.index(|pod| workloads_of(pod).map(|key| key.to_string()).collect::<Vec<_>>()),
             pods: OnDemand::new(pods),
             classes: OnDemand::new(classes),
             memories: Mutex::default(),

@@ -52,6 +52,7 @@ mod run;
 mod size;
 mod standing;
 mod wanted;
+mod workload;
 
 pub use accessor::{Accessor, AccessorError};
 #[cfg(feature = "controller")]

@@ -6,15 +6,17 @@ use std::{
     time::Duration,
 };
 
+use k8s_openapi::api::core::v1::Pod;
 use kube::core::GroupVersionKind;
 use parking_lot::{Mutex, RwLock};
 use tokio::{sync::OnceCell, time::Instant};
-use windlass_runtime::{Cache, Cacheable, Delays};
+use windlass_runtime::{Cache, Cacheable, Delays, Key};
 
 use crate::{
     Marks, Owner,
     failure::{Class, Failure},
     kinds::Watch,
+    workload::workloads_of,
 };
 
 const TRANSIENT: Delays = Delays::new(Duration::from_millis(50), Duration::from_secs(30));
@@ -30,8 +32,8 @@ type Listener = Box<dyn Fn(&Owner) + Send + Sync>;
 #[derive(Clone, Default)]
 pub(crate) struct Waker {
     listeners: Arc<RwLock<Vec<Listener>>>,
-    /// The owners that wait on pods, and the namespaces of those pods.
-    pod_watchers: Arc<Mutex<HashMap<Owner, HashSet<String>>>>,
+    /// The owners that wait on pods, and the workloads of those pods.
+    pod_watchers: Arc<Mutex<HashMap<Owner, HashSet<Key>>>>,
 }
 
 impl Waker {
@@ -61,30 +63,25 @@ impl Waker {
         });
     }
 
-    pub(crate) fn follow_pods<K: Cacheable>(&self, pods: &Cache<K>) {
+    pub(crate) fn follow_pods(&self, pods: &Cache<Pod>) {
         let waker = self.clone();
         pods.on_change(move |before, after| {
-            let Some(namespace) = after
-                .or(before)
-                .and_then(|pod| pod.meta().namespace.as_ref())
-            else {
-                return;
-            };
+            let changed: Vec<_> = before.into_iter().chain(after).flat_map(workloads_of).collect();
             let watchers = waker.pod_watchers.lock();
             let concerned = watchers
                 .iter()
-                .filter(|(_, namespaces)| namespaces.contains(namespace));
+                .filter(|(_, awaited)| changed.iter().any(|workload| awaited.contains(workload)));
             concerned.for_each(|(owner, _)| waker.wake(owner));
         });
     }
 
     /// Call it before reading the pods, so that no change falls in between.
-    pub(crate) fn watch_pods(&self, owner: &Owner, namespace: &str) {
+    pub(crate) fn watch_pods(&self, owner: &Owner, workload: Key) {
         self.pod_watchers
             .lock()
             .entry(owner.clone())
             .or_default()
-            .insert(namespace.into());
+            .insert(workload);
     }
 
     pub(crate) fn ignore_pods(&self, owner: &Owner) {

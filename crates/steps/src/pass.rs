@@ -30,6 +30,7 @@ use crate::{
     memory::Memory,
     outcome::NOT_STARTED,
     size, wanted,
+    workload::workload_key,
 };
 
 pub(crate) struct Pass<'a> {
@@ -231,12 +232,12 @@ impl<'a> Pass<'a> {
             .is_some_and(|owner| owner.uid == self.run.owner.uid)
     }
 
-    /// The pods of a namespace. A change of one wakes the owner.
-    async fn pods(&self, namespace: Option<&str>) -> Result<Vec<Arc<Pod>>, Failure> {
-        let namespace = namespace.unwrap_or_default();
-        self.shared.waker.watch_pods(&self.run.owner, namespace);
+    /// The pods of the workload with this name, and of its namesakes. A change of one wakes the owner.
+    async fn pods(&self, namespace: Option<&str>, name: Option<&str>) -> Result<Vec<Arc<Pod>>, Failure> {
+        let workload = workload_key(namespace, name.unwrap_or_default());
+        self.shared.waker.watch_pods(&self.run.owner, workload.clone());
         self.paced("pods", "", self.shared.pods.filled(&self.shared.kinds))
             .await?;
-        Ok(self.shared.pods_by_namespace.get(namespace))
+        Ok(self.shared.pods_by_workload.get(&workload.to_string()))
     }
 }

@@ -6,7 +6,9 @@ use std::{
 };
 
 use kube::Resource;
+use serde::de::DeserializeOwned;
 
+use super::held::{Encoder, Held};
 use crate::Key;
 
 pub(super) type IndexFn<K> = Box<dyn Fn(&K) -> Vec<String> + Send + Sync>;
@@ -14,19 +16,20 @@ pub(super) type IndexFn<K> = Box<dyn Fn(&K) -> Vec<String> + Send + Sync>;
 type KeysByTerm = HashMap<String, BTreeSet<Key>>;
 
 /// An object before and after a change in what readers see.
-pub(super) type Change<K> = (Option<Arc<K>>, Option<Arc<K>>);
+pub(super) type Change<K> = (Option<Held<K>>, Option<Held<K>>);
 
 /// The objects that the watch has delivered, overlaid with answers that it hasn't caught up with.
 pub(super) struct Store<K> {
-    watched: HashMap<Key, Arc<K>>,
+    watched: HashMap<Key, Held<K>>,
     ahead: HashMap<Key, Ahead<K>>,
     /// The newest version that the watch has delivered. Versions of one kind are ordered.
     progress: u64,
     /// Counts lists, to tell whether an answer came before or after the running one began.
     epoch: u64,
-    listing: HashMap<Key, Arc<K>>,
+    listing: HashMap<Key, Held<K>>,
     indexes: Vec<(IndexFn<K>, KeysByTerm)>,
     changes: Vec<Change<K>>,
+    pub(super) encoder: Option<Encoder<K>>,
 }
 
 struct Ahead<K> {
@@ -43,7 +46,7 @@ fn same_object<K: Resource>(a: &K, b: &K) -> bool {
     a.meta().uid == b.meta().uid
 }
 
-impl<K: Resource> Store<K> {
+impl<K: Resource + DeserializeOwned> Store<K> {
     pub(super) fn new() -> Self {
         Self {
             watched: HashMap::new(),
@@ -53,17 +56,22 @@ impl<K: Resource> Store<K> {
             listing: HashMap::new(),
             indexes: Vec::new(),
             changes: Vec::new(),
+            encoder: None,
         }
     }
 
-    pub(super) fn get(&self, key: &Key) -> Option<&Arc<K>> {
+    pub(super) fn get(&self, key: &Key) -> Option<Arc<K>> {
+        Some(self.held(key)?.open())
+    }
+
+    fn held(&self, key: &Key) -> Option<Held<K>> {
         match self.ahead.get(key) {
-            Some(ahead) => (!ahead.is_gone).then_some(&ahead.object),
-            None => self.watched.get(key),
+            Some(ahead) => (!ahead.is_gone).then(|| Held::Whole(ahead.object.clone())),
+            None => self.watched.get(key).cloned(),
         }
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = &Arc<K>> {
+    pub(super) fn all(&self) -> impl Iterator<Item = Held<K>> {
         let only_ahead = self
             .ahead
             .keys()
@@ -71,14 +79,14 @@ impl<K: Resource> Store<K> {
         self.watched
             .keys()
             .chain(only_ahead)
-            .filter_map(|key| self.get(key))
+            .filter_map(|key| self.held(key))
     }
 
     pub(super) fn add_index(&mut self, terms: IndexFn<K>) -> usize {
         let mut index = KeysByTerm::new();
-        for object in self.all() {
-            for term in terms(object) {
-                index.entry(term).or_default().insert(Key::of(&**object));
+        for object in self.all().map(|held| held.open()) {
+            for term in terms(&object) {
+                index.entry(term).or_default().insert(Key::of(&*object));
             }
         }
         self.indexes.push((terms, index));
@@ -86,10 +94,10 @@ impl<K: Resource> Store<K> {
     }
 
     pub(super) fn look_up(&self, index: usize, term: &str) -> Vec<Arc<K>> {
-        self.under(index, term).cloned().collect()
+        self.under(index, term).collect()
     }
 
-    pub(super) fn under(&self, index: usize, term: &str) -> impl Iterator<Item = &Arc<K>> {
+    pub(super) fn under(&self, index: usize, term: &str) -> impl Iterator<Item = Arc<K>> {
         let keys = self.indexes[index].1.get(term).into_iter().flatten();
         keys.filter_map(|key| self.get(key))
     }
@@ -102,7 +110,8 @@ impl<K: Resource> Store<K> {
     pub(super) fn apply(&mut self, object: Arc<K>) {
         let reached = version(&*object);
         self.edit(&Key::of(&*object), |store, key| {
-            store.watched.insert(key.clone(), object);
+            let held = Held::new(object, store.encoder);
+            store.watched.insert(key.clone(), held);
         });
         self.advance(reached);
     }
@@ -133,8 +142,9 @@ impl<K: Resource> Store<K> {
         let known = self
             .watched
             .get(&key)
-            .filter(|known| known.meta().resource_version == object.meta().resource_version);
-        self.listing.insert(key, known.cloned().unwrap_or(object));
+            .filter(|known| known.resource_version() == object.meta().resource_version.as_deref());
+        let held = known.cloned().unwrap_or_else(|| Held::new(object, self.encoder));
+        self.listing.insert(key, held);
     }
 
     /// Replaces the content with what was listed, dropping what was deleted meanwhile.
@@ -143,7 +153,7 @@ impl<K: Resource> Store<K> {
         // Not the larger of old and new: after a restore from backup, versions start again lower.
         self.progress = listed
             .values()
-            .filter_map(|object| version(&**object))
+            .filter_map(|held| held.resource_version()?.parse().ok())
             .max()
             .unwrap_or(0);
         let keys: BTreeSet<_> = listed
@@ -158,8 +168,8 @@ impl<K: Resource> Store<K> {
                 let still_ahead = store.ahead.get(key).is_some_and(|ahead| {
                     let unconfirmed = if ahead.is_gone {
                         listed
-                            .as_deref()
-                            .is_some_and(|listed| same_object(listed, &ahead.object))
+                            .as_ref()
+                            .is_some_and(|listed| same_object(&*listed.open(), &ahead.object))
                     } else {
                         version(&*ahead.object) > Some(store.progress)
                     };
@@ -201,8 +211,7 @@ impl<K: Resource> Store<K> {
         // If we don't show it, its deletion may have been delivered, and nothing would lift the mark.
         if let Some(object) = self
             .get(&key)
-            .filter(|shown| same_object(&***shown, gone))
-            .cloned()
+            .filter(|shown| same_object(&**shown, gone))
         {
             let ahead = Ahead {
                 object,
@@ -228,16 +237,16 @@ impl<K: Resource> Store<K> {
 
     /// Runs an edit of one key, and brings the indexes and the list of changes up to date.
     fn edit(&mut self, key: &Key, edit: impl FnOnce(&mut Self, &Key)) {
-        let before = self.get(key).cloned();
+        let before = self.held(key);
         edit(self, key);
-        let after = self.get(key).cloned();
-        let stamp =
-            |object: &Option<Arc<K>>| object.as_ref().map(|o| o.meta().resource_version.clone());
-        if stamp(&before) == stamp(&after) {
+        let after = self.held(key);
+        let [old_stamp, new_stamp] = [&before, &after].map(|held| held.as_ref().map(Held::resource_version));
+        if old_stamp == new_stamp {
             return;
         }
+        let [old, new] = [&before, &after].map(|held| held.as_ref().map(Held::open));
         for (terms, index) in &mut self.indexes {
-            for term in before.as_deref().map(&*terms).unwrap_or_default() {
+            for term in old.as_deref().map(&*terms).unwrap_or_default() {
                 if index
                     .get_mut(&term)
                     .is_some_and(|keys| keys.remove(key) && keys.is_empty())
@@ -245,7 +254,7 @@ impl<K: Resource> Store<K> {
                     index.remove(&term);
                 }
             }
-            for term in after.as_deref().map(&*terms).unwrap_or_default() {
+            for term in new.as_deref().map(&*terms).unwrap_or_default() {
                 index.entry(term).or_default().insert(key.clone());
             }
         }

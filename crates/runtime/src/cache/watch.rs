@@ -15,6 +15,9 @@ use crate::{Delays, ErrorExt, Key, errors};
 /// Short, so that work resumes soon after the server does.
 const RECONNECT: Delays = Delays::new(Duration::from_millis(100), Duration::from_secs(5));
 
+/// A page is decoded whole before it is trimmed, so its size sets the peak of memory in a relist.
+const PAGE_SIZE: u32 = 100;
+
 /// Why a cache couldn't be filled for the first time.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -118,7 +121,7 @@ impl<K: Cacheable> Cache<K> {
     }
 
     fn events(&self) -> BoxStream<'static, watcher::Result<Event<DeserializeGuard<K>>>> {
-        let mut config = watcher::Config::default();
+        let mut config = watcher::Config::default().page_size(PAGE_SIZE);
         if !self.shared.selector.selects_all() {
             config = config.labels_from(&self.shared.selector);
         }

@@ -111,7 +111,7 @@ impl Pass<'_> {
         let progress = match &job {
             Some(job) => job::progress(
                 job,
-                self.pods(job.metadata.namespace.as_deref())
+                self.pods(job.metadata.namespace.as_deref(), job.metadata.name.as_deref())
                     .await?
                     .iter()
                     .map(|pod| &**pod),
@@ -170,7 +170,7 @@ impl Pass<'_> {
             return Ok(false);
         }
         // Deleted in the background, by someone else, its pods outlive it.
-        let pods = self.pods(reference.namespace.as_deref()).await?;
+        let pods = self.pods(reference.namespace.as_deref(), reference.name.as_deref()).await?;
         Ok(!pods
             .iter()
             .any(|pod| is_of(pod, reference) && !["Succeeded", "Failed"].contains(&phase(pod))))
@@ -206,7 +206,7 @@ impl Pass<'_> {
                 return Ok(Verdict::Done);
             };
             // One whose pods can't start has done nothing, and would never end.
-            let pods = self.pods(reference.namespace.as_deref()).await?;
+            let pods = self.pods(reference.namespace.as_deref(), reference.name.as_deref()).await?;
             let pods: Vec<_> = pods
                 .iter()
                 .map(|pod| &**pod)

@@ -20,7 +20,7 @@ fn object(name: &str, uid: u64, version: u64) -> Arc<ConfigMap> {
 fn shown(store: &Store<ConfigMap>, name: &str) -> Option<u64> {
     store
         .get(&Key::cluster(name))
-        .and_then(|object| version(&**object))
+        .and_then(|object| version(&*object))
 }
 
 #[test]
@@ -68,6 +68,23 @@ fn a_relist_drops_what_vanished_and_keeps_what_was_written_during_it() {
     );
 }
 
+#[test]
+fn a_packed_store_lets_go_of_the_decoded_object_and_gives_an_equal_one() {
+    let (mut store, original) = (Store::new(), object("a", 1, 5));
+    store.encoder = Some(serde_json::to_vec);
+    store.apply(original.clone());
+    assert_eq!(Arc::strong_count(&original), 1);
+    assert_eq!(store.get(&Key::cluster("a")), Some(original));
+}
+
+#[test]
+fn an_object_that_would_not_decode_again_is_kept_whole() {
+    let (mut store, original) = (Store::new(), object("a", 1, 5));
+    store.encoder = Some(|_| Ok(b"[".into()));
+    store.apply(original.clone());
+    assert_eq!(store.get(&Key::cluster("a")), Some(original));
+}
+
 #[derive(Clone, Copy, Debug)]
 enum Step {
     Write { name: usize, ours: bool },
@@ -87,9 +104,12 @@ fn step() -> impl Strategy<Value = Step> {
 
 proptest! {
     #[test]
-    fn readers_never_go_back_and_end_at_the_truth(steps in prop::collection::vec(step(), 0..60)) {
+    fn readers_never_go_back_and_end_at_the_truth(steps in prop::collection::vec(step(), 0..60), is_packed: bool) {
         const NAMES: [&str; 3] = ["a", "b", "c"];
         let mut store = Store::new();
+        if is_packed {
+            store.encoder = Some(serde_json::to_vec);
+        }
         let index = store.add_index(Box::new(|_| vec!["all".into()]));
         let mut server: [Option<(u64, u64)>; 3] = [None; 3];
         let mut undelivered = std::collections::VecDeque::new();

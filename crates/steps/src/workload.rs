@@ -1,0 +1,21 @@
+//! Which pods are whose, so that a step neither reads nor is woken by a whole namespace's.
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use windlass_runtime::Key;
+
+/// The keys of the workloads that the pod may be of. They lack the kind and the UID, so check those.
+pub(crate) fn workloads_of(pod: &Pod) -> impl Iterator<Item = Key> {
+    let hash = pod.labels().get("pod-template-hash");
+    let names = pod.owner_references().iter().flat_map(move |owner| {
+        // A Deployment names its ReplicaSets so, cutting its own name short if it must.
+        let deployment = hash.and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-'));
+        std::iter::once(owner.name.as_str()).chain(deployment)
+    });
+    names.map(|name| workload_key(pod.metadata.namespace.as_deref(), name))
+}
+
+/// Names are cut to what is left of any of them in a pod's owner.
+pub(crate) fn workload_key(namespace: Option<&str>, name: &str) -> Key {
+    Key::namespaced(namespace.unwrap_or_default(), name.get(..200).unwrap_or(name))
+}
