@@ -42,7 +42,9 @@ pub fn plan_and_build() -> Result<[Sample; 2]> {
     let median = |name| {
         let estimates = fs::read(folder.path().join(name).join("new/estimates.json"))?;
         let Estimates { median } = serde_json::from_slice(&estimates)?;
-        anyhow::Ok(Sample::timed(Duration::from_secs_f64(median.point_estimate / 1e9)))
+        anyhow::Ok(Sample::timed(Duration::from_secs_f64(
+            median.point_estimate / 1e9,
+        )))
     };
     Ok([median("plan")?, median("build")?])
 }

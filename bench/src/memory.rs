@@ -69,7 +69,8 @@ pub async fn peaks(lab: &Lab, reflectors: &mut Command) -> Result<Peaks> {
     let mut await_lists = async || {
         for _ in 0..KINDS {
             let line = tokio::time::timeout(Duration::from_mins(5), lists.next_line()).await;
-            line.context("a reflector didn't list")??.context("the reflectors ended")?;
+            line.context("a reflector didn't list")??
+                .context("the reflectors ended")?;
         }
         anyhow::Ok(())
     };
@@ -87,7 +88,10 @@ pub async fn peaks(lab: &Lab, reflectors: &mut Command) -> Result<Peaks> {
     let has_relisted = || async {
         let label = "resource=\"pods\",state=\"requested\"";
         let pods = operator.metric("windlass_cluster_resources", label).await?;
-        ensure!(pods > (TASKS * PODS_PER_TASK) as u64, "it knows {pods} pods");
+        ensure!(
+            pods > (TASKS * PODS_PER_TASK) as u64,
+            "it knows {pods} pods"
+        );
         Ok(())
     };
     patient.eventually("the relist", has_relisted).await?;

@@ -36,7 +36,9 @@ impl Operator {
         let Serving { address } = eventually("the operator's caches", || async {
             let log = fs::read_to_string(&log)?;
             ensure!(log.contains("caches are filled"), "its log says: {log}");
-            Ok(serde_json::from_str(log.lines().next().unwrap_or_default())?)
+            Ok(serde_json::from_str(
+                log.lines().next().unwrap_or_default(),
+            )?)
         })
         .await?;
         let endpoints = Config::new(format!("http://{address}").parse()?).try_into()?;

@@ -42,7 +42,10 @@ const SMALL_POOL: usize = 5;
 const PAUSE: Duration = Duration::from_millis(100);
 
 enum Keeper {
-    Windlass(Resources, #[expect(dead_code, reason = "it runs")] Box<Operator>),
+    Windlass(
+        Resources,
+        #[expect(dead_code, reason = "it runs")] Box<Operator>,
+    ),
     Floor(Floor),
 }
 

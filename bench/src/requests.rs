@@ -102,6 +102,12 @@ pub(crate) fn sum(metrics: &str, name: &str, label: &str) -> u64 {
         .lines()
         .filter(|line| line.starts_with(name) && line.contains(label));
     series
-        .filter_map(|line| line.rsplit(' ').next()?.trim_end_matches(".0").parse::<u64>().ok())
+        .filter_map(|line| {
+            line.rsplit(' ')
+                .next()?
+                .trim_end_matches(".0")
+                .parse::<u64>()
+                .ok()
+        })
         .sum()
 }

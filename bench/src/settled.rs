@@ -32,13 +32,20 @@ pub async fn requests(lab: &Lab) -> Result<Requests> {
     lab.cluster.add_node(NodeOptions::new("drained")).await?;
     let rollouts = Api::<NodeRollout>::all(client.clone());
     let spec = json!({"nodeNames": [{"name": "drained"}]});
-    create(&rollouts, json!({"metadata": {"name": "done"}, "spec": spec})).await?;
+    create(
+        &rollouts,
+        json!({"metadata": {"name": "done"}, "spec": spec}),
+    )
+    .await?;
     wait_for(&rollouts, "done", |r| is_true(r.conditions(), READY)).await?;
     let pool = Resources::new(&client, namespace.name());
     pool.create_pool(5, None).await?;
     (pool.check_out((0..5).map(|index| format!("taken-{index}")))).await?;
     let app = App::of(10).with_deployments(2, 1).between_jobs();
-    Tasks::new(&client, &namespace).await?.install(app, 2).await?;
+    Tasks::new(&client, &namespace)
+        .await?
+        .install(app, 2)
+        .await?;
     pool.settle(Wait::new(), 5, 5).await?;
 
     // The first lets finalizers and Events, which trail the statuses, go out.

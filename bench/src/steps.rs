@@ -45,9 +45,19 @@ pub async fn by_helm(lab: &Lab, tools: &Tools, app: App) -> Result<Release> {
     fs::create_dir(chart.join("templates"))?;
     let helm = async |verb, value| {
         let documents = app.chart(value).map(|object| format!("---\n{object}\n"));
-        fs::write(chart.join("templates/all.yaml"), documents.collect::<String>())?;
+        fs::write(
+            chart.join("templates/all.yaml"),
+            documents.collect::<String>(),
+        )?;
         let chart = chart.to_string_lossy();
-        let args = [verb, "app", &chart, "--wait", "--namespace", namespace.name()];
+        let args = [
+            verb,
+            "app",
+            &chart,
+            "--wait",
+            "--namespace",
+            namespace.name(),
+        ];
         measure(lab, tools.helm(lab, &args)).await
     };
     let install = helm("install", app::FIRST).await?;
@@ -82,7 +92,9 @@ type Versions = HashMap<String, Option<String>>;
 async fn versions(namespace: &TestNamespace) -> Result<Versions> {
     let ours = ListParams::default().labels(app::LABEL);
     let maps = namespace.api::<ConfigMap>().list_metadata(&ours).await?;
-    let versions = maps.iter().map(|map| (map.name_any(), map.resource_version()));
+    let versions = maps
+        .iter()
+        .map(|map| (map.name_any(), map.resource_version()));
     Ok(versions.collect())
 }
 

@@ -48,7 +48,10 @@ impl Tools {
 }
 
 pub(crate) async fn kubectl(lab: &Lab, args: &[&str]) -> Result<()> {
-    let kubectl = lab.cluster.kubectl_path().context("kubectl isn't on PATH")?;
+    let kubectl = lab
+        .cluster
+        .kubectl_path()
+        .context("kubectl isn't on PATH")?;
     run(lab, kubectl, args).await
 }
 
@@ -67,7 +70,11 @@ async fn run(lab: &Lab, program: impl AsRef<OsStr>, args: &[&str]) -> Result<()>
 async fn output(command: &mut Command) -> Result<String> {
     let output = command.kill_on_drop(true).output().await?;
     let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{:?}: {complaint}", command.as_std());
+    ensure!(
+        output.status.success(),
+        "{:?}: {complaint}",
+        command.as_std()
+    );
     Ok(String::from_utf8(output.stdout)?)
 }
 

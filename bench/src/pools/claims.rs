@@ -35,8 +35,8 @@ impl Claims {
     pub(super) fn take_in(&mut self, claim: PersistentVolumeClaim, exists: bool) {
         let (name, uid) = (claim.name_any(), claim.uid().unwrap_or_default());
         let is_spare = claim.labels().contains_key(SPARE);
-        let is_bound = exists
-            && claim.status.and_then(|status| status.phase).as_deref() == Some("Bound");
+        let is_bound =
+            exists && claim.status.and_then(|status| status.phase).as_deref() == Some("Bound");
         let volume = (claim.spec.and_then(|spec| spec.volume_name)).filter(|_| is_bound);
         if !is_spare {
             self.taken_claims.extend(is_bound.then_some(name));

@@ -75,7 +75,9 @@ pub async fn on_containers(
         let named = |spec| json!({"metadata": {"name": name}, "spec": spec});
         create(&claims, named(claims::spec())).await?;
         create(&jobs, named(spec)).await?;
-        succeeded.until(&name, |names| names.contains(&name)).await?;
+        succeeded
+            .until(&name, |names| names.contains(&name))
+            .await?;
         fresh.push(Sample::timed(start.elapsed()));
     }
     Ok([pooled, fresh])

@@ -86,7 +86,9 @@ impl App {
     }
 
     pub(super) fn chart(self, value: &str) -> impl Iterator<Item = Value> {
-        let hooks = ["pre-install", "post-install"].into_iter().take(self.jobs());
+        let hooks = ["pre-install", "post-install"]
+            .into_iter()
+            .take(self.jobs());
         self.objects(0, value).chain(hooks.map(|hook| {
             json!({
                 "apiVersion": "batch/v1",

@@ -24,7 +24,10 @@ pub(crate) struct Tasks {
 impl Tasks {
     pub(crate) async fn new(client: &Client, namespace: &TestNamespace) -> Result<Self> {
         let take_in = |ready: &mut HashMap<_, _>, task: Task, _| {
-            let generation = task.status.as_ref().map(|status| status.observed_generation);
+            let generation = task
+                .status
+                .as_ref()
+                .map(|status| status.observed_generation);
             let generation = generation.filter(|_| is_true(task.conditions(), READY));
             ready.extend(generation.map(|generation| (task.name_any(), generation)));
         };
@@ -45,7 +48,8 @@ impl Tasks {
         let edit = json!([{"op": "replace", "path": path, "value": app::CHANGED}]);
         let edit = Patch::Json::<()>(serde_json::from_value(edit)?);
         let changed = self.api.patch(name, &PatchParams::default(), &edit).await?;
-        let is_ready = |ready: &HashMap<_, i64>| ready.get(name).copied() == changed.metadata.generation;
+        let is_ready =
+            |ready: &HashMap<_, i64>| ready.get(name).copied() == changed.metadata.generation;
         self.ready.until("the changed Task", is_ready).await
     }
 }

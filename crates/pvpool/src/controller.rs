@@ -1,5 +1,6 @@
 //! The reconcilers, and the changes that wake each of them.
 
+mod binder;
 mod checkouts;
 mod dispatch;
 mod metrics;

@@ -183,6 +183,11 @@ pub(crate) fn prompt(claim: &mut PersistentVolumeClaim, now: Timestamp) {
     marks::set(claim, marks::PROMPTED, format!("{count}@{now}"));
 }
 
+#[cfg(feature = "controller")]
+pub(crate) fn last_prompt(claim: &PersistentVolumeClaim) -> Option<Timestamp> {
+    Some(prompts(claim)?.1)
+}
+
 fn prompts(claim: &PersistentVolumeClaim) -> Option<(u32, Timestamp)> {
     let (count, time) = marks::get(claim, marks::PROMPTED)?.split_once('@')?;
     Some((count.parse().ok()?, time.parse().ok()?))

@@ -112,7 +112,11 @@ impl<K: Cacheable> Cache<K> {
 
     /// Whether any object passes `test`, which must not read the cache.
     pub fn any(&self, test: impl Fn(&K) -> bool) -> bool {
-        self.shared.store.read().all().any(|held| test(&held.open()))
+        self.shared
+            .store
+            .read()
+            .all()
+            .any(|held| test(&held.open()))
     }
 
     /// Adds an index. `terms` gives the terms that an object is found under, and must not read the cache.

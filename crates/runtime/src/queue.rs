@@ -48,6 +48,7 @@ impl From<Option<Duration>> for Next {
 pub struct Queue<T> {
     sender: mpsc::UnboundedSender<ScheduleRequest<T>>,
     receiver: Arc<Mutex<Option<mpsc::UnboundedReceiver<ScheduleRequest<T>>>>>,
+    delay: Duration,
 }
 
 impl<T: Clone + Display + Eq + Hash + Send + Sync + 'static> Queue<T> {
@@ -57,12 +58,23 @@ impl<T: Clone + Display + Eq + Hash + Send + Sync + 'static> Queue<T> {
         Self {
             sender,
             receiver: Arc::new(Mutex::new(Some(receiver))),
+            delay: Duration::ZERO,
+        }
+    }
+
+    /// The same queue, but what is pushed through this handle waits that long, so that one reconcile
+    /// takes in a flurry of changes. Later pushes don't put it off.
+    #[must_use]
+    pub fn delayed(&self, delay: Duration) -> Self {
+        Self {
+            delay,
+            ..self.clone()
         }
     }
 
     /// Asks for a reconcile of `key`.
     pub fn push(&self, key: T) {
-        self.push_after(key, Duration::ZERO);
+        self.push_after(key, self.delay);
     }
 
     /// Pushes the keys that an object of `cache` concerns, before and after each change of it.
@@ -158,6 +170,7 @@ impl<T> Clone for Queue<T> {
         Self {
             sender: self.sender.clone(),
             receiver: self.receiver.clone(),
+            delay: self.delay,
         }
     }
 }
@@ -216,6 +229,21 @@ mod tests {
             log.iter().map(|(_, at)| at.as_secs()).collect::<Vec<_>>(),
             [0, 10]
         );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn delayed_pushes_merge_and_are_not_put_off_by_later_ones() {
+        let queue = Queue::new();
+        let delayed = queue.delayed(Duration::from_secs(10));
+        tokio::spawn(async move {
+            for _ in 0..5 {
+                delayed.push("a");
+                sleep(Duration::from_secs(3)).await;
+            }
+        });
+        let log = starts(queue, |_, _| async { Ok(Next::OnChange) }).await;
+        let seconds: Vec<_> = log.iter().map(|(_, at)| at.as_secs()).collect();
+        assert_eq!(seconds, [10, 22]);
     }
 
     #[tokio::test(start_paused = true)]

@@ -121,7 +121,11 @@ impl Executor {
             kinds,
             waker,
             jobs: OnDemand::new(jobs),
-            pods_by_workload: pods.index(|pod| workloads_of(pod).map(|key| key.to_string()).collect::<Vec<_>>()),
+            pods_by_workload: pods.index(|pod| {
+                workloads_of(pod)
+                    .map(|key| key.to_string())
+                    .collect::<Vec<_>>()
+            }),
             pods: OnDemand::new(pods),
             classes: OnDemand::new(classes),
             memories: Mutex::default(),

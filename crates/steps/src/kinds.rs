@@ -25,6 +25,8 @@ use crate::{
 /// Exists only in our caches, which drop the managed fields that it sums up.
 const FIELDS_HASH: &str = "fields hash";
 
+type Gate = tokio::sync::Mutex<()>;
+
 /// A kind that the server knows.
 #[derive(Clone)]
 pub(crate) struct Served {
@@ -39,6 +41,8 @@ pub(crate) struct Kinds {
     marks: Marks,
     waker: Waker,
     served: Mutex<HashMap<GroupVersionKind, Served>>,
+    /// Of the group versions that are being discovered.
+    gates: Mutex<HashMap<String, Arc<Gate>>>,
     /// Owners hold the watches, so one ends with the last owner that uses its kind.
     watches: Mutex<HashMap<GroupVersionKind, Weak<OnceCell<Watch>>>>,
 }
@@ -61,14 +65,22 @@ impl Kinds {
             marks,
             waker,
             served: Mutex::default(),
+            gates: Mutex::default(),
             watches: Mutex::default(),
         }
     }
 
     /// Asks the server whenever the kind isn't known, so a new CRD is found at once.
     pub(crate) async fn discover(&self, gvk: &GroupVersionKind) -> Result<Option<Served>, Failure> {
-        if let Some(served) = self.served.lock().get(gvk) {
-            return Ok(Some(served.clone()));
+        let known = || self.served.lock().get(gvk).cloned();
+        if let Some(served) = known() {
+            return Ok(Some(served));
+        }
+        // Steps that go out together would each ask. One group that hangs must hold up no other.
+        let gate = self.gate(gvk);
+        let _turn = gate.lock().await;
+        if let Some(served) = known() {
+            return Ok(Some(served));
         }
         let is_plain = |text: &str| {
             text.chars()
@@ -107,6 +119,12 @@ impl Kinds {
             known.insert(gvk, served);
         }
         Ok(known.get(gvk).cloned())
+    }
+
+    fn gate(&self, gvk: &GroupVersionKind) -> Arc<Gate> {
+        let mut gates = self.gates.lock();
+        gates.retain(|_, gate| Arc::strong_count(gate) > 1);
+        gates.entry(gvk.api_version()).or_default().clone()
     }
 
     /// The kind in that version, or else in any other: an object outlives the version it was made in.

@@ -66,7 +66,11 @@ impl Waker {
     pub(crate) fn follow_pods(&self, pods: &Cache<Pod>) {
         let waker = self.clone();
         pods.on_change(move |before, after| {
-            let changed: Vec<_> = before.into_iter().chain(after).flat_map(workloads_of).collect();
+            let changed: Vec<_> = before
+                .into_iter()
+                .chain(after)
+                .flat_map(workloads_of)
+                .collect();
             let watchers = waker.pod_watchers.lock();
             let concerned = watchers
                 .iter()

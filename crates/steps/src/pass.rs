@@ -233,9 +233,15 @@ impl<'a> Pass<'a> {
     }
 
     /// The pods of the workload with this name, and of its namesakes. A change of one wakes the owner.
-    async fn pods(&self, namespace: Option<&str>, name: Option<&str>) -> Result<Vec<Arc<Pod>>, Failure> {
+    async fn pods(
+        &self,
+        namespace: Option<&str>,
+        name: Option<&str>,
+    ) -> Result<Vec<Arc<Pod>>, Failure> {
         let workload = workload_key(namespace, name.unwrap_or_default());
-        self.shared.waker.watch_pods(&self.run.owner, workload.clone());
+        self.shared
+            .waker
+            .watch_pods(&self.run.owner, workload.clone());
         self.paced("pods", "", self.shared.pods.filled(&self.shared.kinds))
             .await?;
         Ok(self.shared.pods_by_workload.get(&workload.to_string()))

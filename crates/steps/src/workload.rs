@@ -17,5 +17,8 @@ pub(crate) fn workloads_of(pod: &Pod) -> impl Iterator<Item = Key> {
 
 /// Names are cut to what is left of any of them in a pod's owner.
 pub(crate) fn workload_key(namespace: Option<&str>, name: &str) -> Key {
-    Key::namespaced(namespace.unwrap_or_default(), name.get(..200).unwrap_or(name))
+    Key::namespaced(
+        namespace.unwrap_or_default(),
+        name.get(..200).unwrap_or(name),
+    )
 }

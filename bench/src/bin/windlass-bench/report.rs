@@ -137,7 +137,9 @@ impl Row {
 impl Report {
     pub(crate) fn new(helm: String, rows: Vec<Row>) -> Self {
         let processors = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-        let model = processors.lines().find(|line| line.starts_with("model name"));
+        let model = processors
+            .lines()
+            .find(|line| line.starts_with("model name"));
         let model = model.and_then(|line| line.split(": ").nth(1));
         Self {
             processor: model.unwrap_or("an unknown processor").into(),
@@ -152,7 +154,10 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (cores, processor, helm) = (self.cores, &self.processor, &self.helm);
         writeln!(f, "{cores} cores of {processor}; Helm {helm}\n")?;
-        writeln!(f, "| Work | Samples | Windlass | Compared with | Result (target) |")?;
+        writeln!(
+            f,
+            "| Work | Samples | Windlass | Compared with | Result (target) |"
+        )?;
         writeln!(f, "|---|---|---|---|---|")?;
         self.rows.iter().try_for_each(|row| writeln!(f, "{row}"))
     }
@@ -198,7 +203,9 @@ impl fmt::Display for Target {
 
 /// About three significant digits.
 fn brief(value: f64) -> String {
-    let decimals = [100.0, 10.0, 0.1].into_iter().take_while(|&step| value < step);
+    let decimals = [100.0, 10.0, 0.1]
+        .into_iter()
+        .take_while(|&step| value < step);
     let text = format!("{value:.*}", decimals.count());
     if text.contains('.') {
         text.trim_end_matches('0').trim_end_matches('.').into()

@@ -163,7 +163,10 @@ impl<'a> Suite<'a> {
     async fn ledger(&mut self) -> Result<()> {
         let [plan, build] = Self::figures_of(self.child(None, "ledger")?).await?;
         let row = Row::new("Plan one drain among 5,000 nodes and 150,000 pods", &plan);
-        self.add(row.against("building the ledger", &build).ratio_at_most(0.05));
+        self.add(
+            row.against("building the ledger", &build)
+                .ratio_at_most(0.05),
+        );
         Ok(())
     }
 }

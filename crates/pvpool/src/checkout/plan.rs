@@ -67,6 +67,16 @@ impl CheckoutPlan {
     pub fn recheck_after(&self) -> Option<Duration> {
         self.recheck_after
     }
+
+    /// The same plan, with its action left for a later one.
+    #[cfg(feature = "controller")]
+    pub(crate) fn put_off(self, delay: Duration) -> Self {
+        Self {
+            action: None,
+            recheck_after: Some(delay),
+            ..self
+        }
+    }
 }
 
 impl CheckoutState {

@@ -6,6 +6,7 @@ use windlass_runtime::{Events, Key, Manager, Next, Queue};
 
 use super::{
     announce,
+    binder::{self, Binder},
     dispatch::{Dispatcher, awaited_pool},
     nodes,
     pools::follow_spares,
@@ -20,6 +21,7 @@ struct Checkouts {
     inventory: Inventory,
     refusals: Refusals,
     events: Events,
+    binder: Binder,
     dispatcher: Arc<Dispatcher>,
     pools_to_dispatch: Queue<Key>,
 }
@@ -38,7 +40,7 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Inventory) {
     manager.add_controller("dispatch", &pools_to_dispatch, move |pool| {
         let dispatcher = shared.clone();
         async move {
-            dispatcher.dispatch(&pool);
+            dispatcher.dispatch_soon(&pool).await;
             Ok::<_, Infallible>(Next::OnChange)
         }
     });
@@ -48,6 +50,7 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Inventory) {
         inventory: inventory.clone(),
         refusals,
         events,
+        binder: Binder::follow(&inventory.claims),
         dispatcher,
         pools_to_dispatch,
     });
@@ -140,9 +143,14 @@ impl Checkouts {
         let mut state = CheckoutState::observe(&checkout, inventory);
         state.refusal.clone_from(&recalled.0);
         if state.needs_spare() {
-            state.spare = self.dispatcher.offer_for(&checkout);
+            state.spare = self.dispatcher.offer_for(&checkout).await;
         }
-        let plan = state.plan(Timestamp::now());
+        let mut plan = state.plan(Timestamp::now());
+        if let Some(CheckoutAction::PromptBinder(claim)) = plan.action()
+            && self.binder.has_yet_to_reach(claim)
+        {
+            plan = plan.put_off(binder::IDLE);
+        }
         let outcome = plan.apply(inventory).await;
 
         let after = inventory.checkouts.get(&key);

@@ -3,11 +3,12 @@
 //! Offers live in memory, and only keep Checkouts from competing. What makes it impossible to give
 //! a volume twice is the guarded swap.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, ops::Range, sync::Arc, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until};
 use windlass_api::pvpool::Checkout;
 use windlass_runtime::{Index, Key, Queue};
 
@@ -15,6 +16,10 @@ use super::refusals::Refusals;
 use crate::{
     CheckoutState, Inventory, PoolReplica, PoolState, checkout::recorded_volume, inventory, marks,
 };
+
+/// How many times as long as a round took the next one waits.
+const REST: u32 = 9;
+const LONGEST_REST: Duration = Duration::from_millis(500);
 
 /// The spare on offer to each Checkout, by the Checkout's UID.
 type Offers = HashMap<String, Key>;
@@ -25,6 +30,8 @@ pub(super) struct Dispatcher {
     checkouts: Queue<Key>,
     unserved: Index<Checkout>,
     offers: Mutex<HashMap<Key, Offers>>,
+    /// When each pool's last round ran.
+    rounds: Mutex<HashMap<Key, Range<Instant>>>,
     arrivals: Arc<Mutex<Arrivals>>,
 }
 
@@ -67,12 +74,13 @@ impl Dispatcher {
                 .checkouts
                 .index(|checkout| awaited_pool(checkout).map(|pool| pool.to_string())),
             offers: Mutex::default(),
+            rounds: Mutex::default(),
             arrivals,
         }
     }
 
     /// The spare that this Checkout may take, if it is its turn.
-    pub(super) fn offer_for(&self, checkout: &Checkout) -> Option<PoolReplica> {
+    pub(super) async fn offer_for(&self, checkout: &Checkout) -> Option<PoolReplica> {
         let key = inventory::pool_key(checkout);
         let standing = || {
             let spare = self
@@ -87,14 +95,40 @@ impl Dispatcher {
             );
             Some(self.inventory.replica(&pool, claim)).filter(PoolReplica::is_available)
         };
-        standing().or_else(|| {
-            self.dispatch(&key);
-            standing()
-        })
+        if let Some(spare) = standing() {
+            return Some(spare);
+        }
+        self.dispatch_soon(&key).await;
+        standing()
+    }
+
+    /// Returns after a round that began after the call. Callers share rounds.
+    ///
+    /// A round reads the whole pool. Resting after each keeps a burst in a large one from taking a core.
+    pub(super) async fn dispatch_soon(&self, key: &Key) {
+        let called = Instant::now();
+        let rested = self
+            .rounds
+            .lock()
+            .get(key)
+            .map(|last| last.end + ((last.end - last.start) * REST).min(LONGEST_REST));
+        // A timer takes a millisecond or two, which a small pool's checkout would notice.
+        if let Some(rested) = rested.filter(|&rested| rested > called + Duration::from_millis(5)) {
+            sleep_until(rested).await;
+        }
+        let mut rounds = self.rounds.lock();
+        if rounds.get(key).is_none_or(|last| last.start <= called) {
+            let start = Instant::now();
+            self.dispatch(key);
+            rounds.insert(key.clone(), start..Instant::now());
+        }
+        if self.inventory.pools.get(key).is_none() {
+            rounds.remove(key);
+        }
     }
 
     /// Offers the pool's free spares, and wakes the Checkouts that get one.
-    pub(super) fn dispatch(&self, key: &Key) {
+    fn dispatch(&self, key: &Key) {
         let mut all_offers = self.offers.lock();
         let mut offers = all_offers.remove(key).unwrap_or_default();
         let Some(pool) = self.inventory.pools.get(key) else {

@@ -1,11 +1,16 @@
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
+use kube::ResourceExt;
 use windlass_api::pvpool::Pool;
 use windlass_runtime::{Events, Key, Manager, Next, Queue};
 
 use super::{Options, announce, nodes, refusals::Refusals};
 use crate::{Error, Inventory, PoolState, handover, inventory, marks};
+
+/// How long a pool gathers changes of its spares. A status for each would double the writes of a
+/// fill, and a refill that starts at once would slow the hand-over that caused it.
+const GATHER: Duration = Duration::from_millis(100);
 
 struct Pools {
     inventory: Inventory,
@@ -16,7 +21,20 @@ struct Pools {
 
 pub(super) fn mount(manager: &mut Manager, inventory: &Inventory, options: Options) {
     let queue = Queue::new();
-    follow_spares(&queue, manager, inventory);
+    follow_spares(&queue.delayed(GATHER), manager, inventory);
+    let at_once = queue.clone();
+    inventory.pools.on_change(move |before, after| {
+        let intent = |pool: &Pool| {
+            (
+                pool.uid(),
+                pool.metadata.generation,
+                pool.finalizers().len(),
+            )
+        };
+        if let Some(pool) = after.filter(|after| before.map(intent) != Some(intent(after))) {
+            at_once.push(Key::of(pool));
+        }
+    });
     let pools = inventory.pools.clone();
     queue.follow(&inventory.classes, move |_| {
         pools.all().into_iter().map(|pool| Key::of(&*pool))

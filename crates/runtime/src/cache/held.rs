@@ -34,9 +34,9 @@ impl<K: Resource + DeserializeOwned> Held<K> {
     pub(super) fn open(&self) -> Arc<K> {
         match self {
             Self::Whole(object) => object.clone(),
-            Self::Packed(packed) => {
-                Arc::new(serde_json::from_slice(&packed.json).expect("it decoded when it was packed"))
-            }
+            Self::Packed(packed) => Arc::new(
+                serde_json::from_slice(&packed.json).expect("it decoded when it was packed"),
+            ),
         }
     }
 

@@ -143,7 +143,9 @@ impl<K: Resource + DeserializeOwned> Store<K> {
             .watched
             .get(&key)
             .filter(|known| known.resource_version() == object.meta().resource_version.as_deref());
-        let held = known.cloned().unwrap_or_else(|| Held::new(object, self.encoder));
+        let held = known
+            .cloned()
+            .unwrap_or_else(|| Held::new(object, self.encoder));
         self.listing.insert(key, held);
     }
 
@@ -209,10 +211,7 @@ impl<K: Resource + DeserializeOwned> Store<K> {
     pub(super) fn record_gone(&mut self, gone: &K) {
         let key = Key::of(gone);
         // If we don't show it, its deletion may have been delivered, and nothing would lift the mark.
-        if let Some(object) = self
-            .get(&key)
-            .filter(|shown| same_object(&**shown, gone))
-        {
+        if let Some(object) = self.get(&key).filter(|shown| same_object(&**shown, gone)) {
             let ahead = Ahead {
                 object,
                 is_gone: true,
@@ -240,7 +239,8 @@ impl<K: Resource + DeserializeOwned> Store<K> {
         let before = self.held(key);
         edit(self, key);
         let after = self.held(key);
-        let [old_stamp, new_stamp] = [&before, &after].map(|held| held.as_ref().map(Held::resource_version));
+        let [old_stamp, new_stamp] =
+            [&before, &after].map(|held| held.as_ref().map(Held::resource_version));
         if old_stamp == new_stamp {
             return;
         }

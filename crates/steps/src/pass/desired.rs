@@ -2,10 +2,10 @@
 
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
-use windlass_api::steps::StepObject;
+use windlass_api::{paralus::FINALIZER, steps::StepObject};
 
 use super::{Pass, target::Target};
-use crate::{Accessor, wanted::WantedObject};
+use crate::{Accessor, run::Purpose, wanted::WantedObject};
 
 impl Pass<'_> {
     pub(super) fn manifest(
@@ -34,6 +34,10 @@ impl Pass<'_> {
         metadata["labels"][&marks.owner_label] = json!(owner.uid);
         metadata["annotations"][&marks.owner_annotation] = json!(owner).to_string().into();
         metadata["annotations"][&marks.content_annotation] = json!(wanted.content_hash);
+        if wanted.purpose == Purpose::Delegate {
+            // It would add this first thing, and a write of all its steps is slow.
+            metadata["finalizers"] = json!([FINALIZER]);
+        }
         if let Some(namespace) = &target.key.namespace {
             metadata["namespace"] = json!(namespace);
         }

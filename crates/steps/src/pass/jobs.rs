@@ -111,10 +111,13 @@ impl Pass<'_> {
         let progress = match &job {
             Some(job) => job::progress(
                 job,
-                self.pods(job.metadata.namespace.as_deref(), job.metadata.name.as_deref())
-                    .await?
-                    .iter()
-                    .map(|pod| &**pod),
+                self.pods(
+                    job.metadata.namespace.as_deref(),
+                    job.metadata.name.as_deref(),
+                )
+                .await?
+                .iter()
+                .map(|pod| &**pod),
             ),
             None if is_created(status) => {
                 JobProgress::Failed("it was deleted before its result was read".into())
@@ -170,7 +173,9 @@ impl Pass<'_> {
             return Ok(false);
         }
         // Deleted in the background, by someone else, its pods outlive it.
-        let pods = self.pods(reference.namespace.as_deref(), reference.name.as_deref()).await?;
+        let pods = self
+            .pods(reference.namespace.as_deref(), reference.name.as_deref())
+            .await?;
         Ok(!pods
             .iter()
             .any(|pod| is_of(pod, reference) && !["Succeeded", "Failed"].contains(&phase(pod))))
@@ -206,7 +211,9 @@ impl Pass<'_> {
                 return Ok(Verdict::Done);
             };
             // One whose pods can't start has done nothing, and would never end.
-            let pods = self.pods(reference.namespace.as_deref(), reference.name.as_deref()).await?;
+            let pods = self
+                .pods(reference.namespace.as_deref(), reference.name.as_deref())
+                .await?;
             let pods: Vec<_> = pods
                 .iter()
                 .map(|pod| &**pod)

@@ -123,7 +123,12 @@ impl Pass<'_> {
         let Some(selector) = selector.and_then(|selector| Selector::try_from(selector).ok()) else {
             return Ok(None);
         };
-        let all = self.pods(object.metadata.namespace.as_deref(), object.metadata.name.as_deref()).await?;
+        let all = self
+            .pods(
+                object.metadata.namespace.as_deref(),
+                object.metadata.name.as_deref(),
+            )
+            .await?;
         let pods: Vec<&Pod> = all
             .iter()
             .map(|pod| &**pod)

@@ -60,13 +60,18 @@ impl Suite<'_> {
             let release = match side {
                 Side::Windlass { copies } => steps::by_windlass(lab, app, copies).await?,
                 Side::Helm => steps::by_helm(lab, &self.tools, app).await?,
-                Side::Floor { copies } => return Ok((steps::by_floor(lab, app, copies).await?, None)),
+                Side::Floor { copies } => {
+                    return Ok((steps::by_floor(lab, app, copies).await?, None));
+                }
             };
             Ok((release.install, Some(release.change)))
         };
         Ok(self.in_turn(lab, sides, 5, turn).await?.map(|turns| {
             let (installs, changes): (Vec<_>, Vec<_>) = turns.into_iter().unzip();
-            (Figure::of(installs), Figure::of(changes.into_iter().flatten()))
+            (
+                Figure::of(installs),
+                Figure::of(changes.into_iter().flatten()),
+            )
         }))
     }
 }
