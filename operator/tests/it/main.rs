@@ -10,6 +10,7 @@ mod idle_cluster;
 mod install;
 mod outage;
 mod plan;
+mod requests;
 mod site;
 mod status;
 mod stored;
