@@ -186,14 +186,16 @@ impl Drain {
         let record = self
             .record
             .get_or_insert_with(|| Record::new(now, Vec::new()));
-        let mut progress = record.take_in(pods, &self.options, is_first_look);
+        let mut progress = record.take_in(pods, &self.options, is_first_look, now);
         let deadline = record
             .started_at
             .checked_add(self.options.timeout)
             .unwrap_or(Timestamp::MAX);
 
         self.due.clear();
-        let mut wake = deadline;
+        let end_of_stay =
+            (progress.recheck_after.take()).and_then(|left| now.checked_add(left).ok());
+        let mut wake = deadline.min(end_of_stay.unwrap_or(deadline));
         for (pod, wait) in progress
             .waiting
             .iter_mut()

@@ -29,7 +29,10 @@ async fn a_checkout_takes_at_most_ten_writes_and_a_drain_does_not_poll() -> Resu
     let burst = pools::burst(&lab, Side::Windlass, 40).await?;
     let refill = 2 * 40;
     let most = 10 * 40 + refill + allowance(burst.refilled);
-    assert!((8 * 40..=most).contains(&writes(burst.refilled)), "{burst:?}");
+    assert!(
+        (8 * 40..=most).contains(&writes(burst.refilled)),
+        "{burst:?}"
+    );
     let most = refill + allowance(burst.fill);
     assert!((refill..=most).contains(&writes(burst.fill)), "{burst:?}");
     assert!(burst.refilled.requests.unwrap().reads < 40, "{burst:?}");

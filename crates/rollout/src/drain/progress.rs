@@ -83,7 +83,7 @@ pub enum Wait {
     NamespaceTerminating,
     /// The API server is too busy.
     Throttled,
-    /// Its controller bypasses the scheduler, and has put one pod after another on the node.
+    /// Its controller has put one pod after another on the node, so it is evicted only after a pause.
     KeepsComingBack,
     /// The eviction failed with this message.
     Failed(String),

@@ -1,13 +1,28 @@
 //! What a drain must remember, since the pods that it evicted can't tell it.
 
+use std::time::Duration;
+
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Exemption, Options, PodRef, Progress, Treatment, Wait, filter::tolerates_cordon};
 use crate::objects::{controller, has_finished, is_deleting, uid};
 
-/// After this many late pods of one controller, evicting more would only churn them.
+/// After this many late pods of one controller, evicting more at once would only churn them.
 const MOST_RETURNS: usize = 10;
+
+/// How long the next one may stay. It doubles for each after that.
+const FIRST_STAY: Duration = Duration::from_secs(10);
+
+/// How much longer a pod is left alone, after so many late ones of its controller.
+///
+/// Never for good: a scheduler that lags, as after an outage, stops once it learns of the cordon.
+fn stay_left(pod: &Pod, returns: usize, now: Timestamp) -> Option<Duration> {
+    let doublings = returns.checked_sub(MOST_RETURNS)?.min(16);
+    let age = now.duration_since(pod.metadata.creation_timestamp.as_ref()?.0);
+    let stay = FIRST_STAY * (1 << doublings);
+    Some(stay.saturating_sub(age.try_into().unwrap_or_default())).filter(|left| !left.is_zero())
+}
 
 /// What a drain must remember across a restart.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +82,7 @@ impl Record {
         pods: &[&Pod],
         options: &Options,
         is_first_look: bool,
+        now: Timestamp,
     ) -> Progress {
         let mut pods = pods.to_vec();
         pods.sort_by_key(|pod| (&pod.metadata.namespace, &pod.metadata.name));
@@ -80,6 +96,7 @@ impl Record {
                     .iter()
                     .filter(|known| !is_known && known.is_akin(&target))
             };
+            let stay = stay_left(pod, kin().filter(|known| known.late).count(), now);
             let wait = match options.treatment(pod) {
                 Treatment::Ignore(why) => {
                     progress.ignored.push((target.pod, why));
@@ -93,7 +110,8 @@ impl Record {
                     progress.refused.push((target.pod, why));
                     continue;
                 }
-                _ if kin().filter(|known| known.late).count() >= MOST_RETURNS => {
+                _ if stay.is_some() => {
+                    progress.recheck_after = progress.recheck_after.into_iter().chain(stay).min();
                     progress.waiting.push((target.pod, Wait::KeepsComingBack));
                     continue;
                 }
