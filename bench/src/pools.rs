@@ -71,15 +71,15 @@ pub async fn one_by_one(lab: &Lab, side: Side, count: usize) -> Result<Vec<Sampl
     Ok(samples)
 }
 
-/// Fills a pool of `size`, and checks all of it out at once.
-pub async fn burst(lab: &Lab, side: Side, size: usize) -> Result<Burst> {
-    let turn = Turn::prepare(lab, side, size).await?;
+/// Fills a pool with so many spares, and checks all of it out at once.
+pub async fn burst(lab: &Lab, side: Side, spares: usize) -> Result<Burst> {
+    let turn = Turn::prepare(lab, side, spares).await?;
     let at_start = lab.requests().await?;
     let fill = turn.fill().await?;
     turn.settle(0).await?;
     let when_full = lab.requests().await?;
-    let (bound, refilled) = turn.check_out(0..size).await?;
-    turn.settle(size).await?;
+    let (bound, refilled) = turn.check_out(0..spares).await?;
+    turn.settle(spares).await?;
     Ok(Burst {
         fill: Sample::counted(fill, when_full - at_start),
         bound: Sample::timed(bound),
@@ -88,7 +88,7 @@ pub async fn burst(lab: &Lab, side: Side, size: usize) -> Result<Burst> {
 }
 
 impl Turn {
-    async fn prepare(lab: &Lab, side: Side, size: usize) -> Result<Self> {
+    async fn prepare(lab: &Lab, side: Side, spares: usize) -> Result<Self> {
         let namespace = lab.cluster.namespace("pool").await;
         let keeper = match side {
             Side::Windlass => Keeper::Windlass(
@@ -101,7 +101,7 @@ impl Turn {
             keeper,
             claims: Observer::start(namespace.api(), Claims::take_in).await?,
             namespace: namespace.name().into(),
-            size,
+            size: spares,
         })
     }
 

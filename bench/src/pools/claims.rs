@@ -27,7 +27,7 @@ pub(super) struct Spare {
 pub(super) struct Claims {
     spares: HashSet<String>,
     bound_spares: BTreeMap<String, Spare>,
-    taken_claims: HashSet<String>,
+    taken_names: HashSet<String>,
     taken_volumes: HashSet<String>,
 }
 
@@ -39,7 +39,7 @@ impl Claims {
             exists && claim.status.and_then(|status| status.phase).as_deref() == Some("Bound");
         let volume = (claim.spec.and_then(|spec| spec.volume_name)).filter(|_| is_bound);
         if !is_spare {
-            self.taken_claims.extend(is_bound.then_some(name));
+            self.taken_names.extend(is_bound.then_some(name));
             self.taken_volumes.extend(volume);
             return;
         }
@@ -57,7 +57,7 @@ impl Claims {
     }
 
     pub(super) fn is_bound(&self, claim: &str) -> bool {
-        self.taken_claims.contains(claim)
+        self.taken_names.contains(claim)
     }
 
     /// Whether there are exactly so many spares, each bound to a volume that nobody took.

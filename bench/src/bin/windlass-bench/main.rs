@@ -48,7 +48,7 @@ async fn main() -> Result<()> {
     let args = Args::parse();
     let samples = match args.child {
         None => return report(&args).await,
-        Some(Child::Reflectors) => return windlass_bench::memory::reflect().await,
+        Some(Child::Reflectors) => return Box::pin(windlass_bench::memory::reflect()).await,
         Some(Child::Containers) => {
             let kubeconfig = PathBuf::from(std::env::var("KUBECONFIG")?);
             windlass_bench::pools::on_containers(&args.operator, &kubeconfig, 20).await?

@@ -69,7 +69,7 @@ impl<'a> Suite<'a> {
             Group::Burst => self.small_burst().await.map(drop),
             Group::LargeBurst => self.large_burst().await,
             Group::StockLimit => self.at_stock_limit().await,
-            Group::Install => self.installs().await,
+            Group::Install => Box::pin(self.installs()).await,
             Group::Drain => self.drains().await,
             Group::Settled => self.settled().await,
             Group::Memory => self.memory().await,
