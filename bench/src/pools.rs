@@ -52,6 +52,8 @@ enum Keeper {
 struct Turn {
     keeper: Keeper,
     claims: Observer<Claims>,
+    /// On another client: a watch that ends takes its connection along, which the next checkout would pay for.
+    statuses: Resources,
     namespace: String,
     size: usize,
 }
@@ -100,6 +102,7 @@ impl Turn {
         Ok(Self {
             keeper,
             claims: Observer::start(namespace.api(), Claims::take_in).await?,
+            statuses: Resources::new(&lab.cluster.client(), namespace.name()),
             namespace: namespace.name().into(),
             size: spares,
         })
@@ -143,9 +146,9 @@ impl Turn {
 
     /// Waits for the operator's last statuses, which take no part in the times but do in the counts.
     async fn settle(&self, taken: usize) -> Result<()> {
-        if let Keeper::Windlass(resources, _) = &self.keeper {
+        if let Keeper::Windlass(..) = &self.keeper {
             let patient = Wait::new().within(Duration::from_mins(5));
-            resources.settle(patient, self.size, taken).await?;
+            self.statuses.settle(patient, self.size, taken).await?;
         }
         Ok(())
     }

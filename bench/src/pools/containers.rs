@@ -33,6 +33,8 @@ pub async fn on_containers(
     let file = Kubeconfig::read_from(kubeconfig)?;
     let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
     config.proxy_url = None;
+    // Waiting has a client of its own, so that the timed one keeps its connection.
+    let statuses = Resources::new(&Client::try_from(config.clone())?, NAMESPACE);
     let client = Client::try_from(config)?;
     crate::tools::install_crds(kubeconfig).await?;
 
@@ -46,7 +48,7 @@ pub async fn on_containers(
         let is_full = |claims: &Claims| claims.has_spares(SMALL_POOL);
         seen.until("a full pool", is_full).await?;
         let patient = Wait::new().within(Duration::from_mins(5));
-        resources.settle(patient, SMALL_POOL, taken).await
+        statuses.settle(patient, SMALL_POOL, taken).await
     };
     for index in 0..count {
         settle(index).await?;

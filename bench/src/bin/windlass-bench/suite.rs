@@ -3,7 +3,7 @@
 mod installs;
 mod pools;
 
-use std::{env, fs, io, path::Path};
+use std::{env, fs, io, path::Path, time::Duration};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -83,7 +83,10 @@ impl<'a> Suite<'a> {
     }
 
     async fn lab(&self, builder: ClusterBuilder) -> Result<Lab> {
-        Lab::start(builder, &self.args.operator).await
+        let lab = Lab::start(builder, &self.args.operator).await?;
+        // For the first 5 s of a CRD, the API server holds each creation of its kind for 2 s.
+        tokio::time::sleep(Duration::from_secs(6)).await;
+        Ok(lab)
     }
 
     /// Gives each side its turn in every round. Who goes first changes from round to round.
