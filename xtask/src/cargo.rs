@@ -62,9 +62,12 @@ fn build(args: &[&str]) -> anyhow::Result<Vec<Artifact>> {
             cargo.env_remove(key);
         }
     }
+    // What follows a `--` is for the compiler.
+    let (command, flags) = args.split_at(1);
     let output = cargo
-        .args(args)
+        .args(command)
         .arg("--message-format=json-render-diagnostics")
+        .args(flags)
         .current_dir(crate::root())
         .stderr(Stdio::inherit())
         .output()

@@ -145,7 +145,7 @@ impl<K: Cacheable> Cache<K> {
     where
         K: Serialize,
     {
-        self.shared.store.write().encoder = Some(serde_json::to_vec);
+        self.shared.store.write().encoder = Some(serde_json::to_string);
     }
 
     /// Calls `listener` with the old and new object after each change. It must not block or write.

@@ -2,6 +2,7 @@
 
 mod kind;
 mod metrics;
+mod pace;
 mod reconcile;
 mod report;
 mod tasklet;
@@ -12,7 +13,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use windlass_api::paralus::{self, Namespace, Task, Tasklet};
 use windlass_runtime::{Manager, rule};
 
-use self::{kind::Kind, reconcile::Reconciler};
+use self::{kind::Kind, pace::Pace, reconcile::Reconciler};
 use crate::{Executor, Marks, Owners};
 
 /// Settings of the reconcilers.
@@ -59,6 +60,8 @@ fn mount_kind<K: Kind>(
     options: &Options,
 ) {
     let owners = Owners::<K>::sharing(manager, executor.clone(), paralus::FINALIZER.into());
+    // Manifests are loose JSON, which takes ten times its size once decoded.
+    owners.cache.pack();
     let queue = owners.queue().clone();
     let own_namespace = || manager.connection().client().default_namespace().to_owned();
     let reconciler = Arc::new(Reconciler {
@@ -68,6 +71,7 @@ fn mount_kind<K: Kind>(
         own_namespace: options.namespace.clone().unwrap_or_else(own_namespace),
         resources: owners.cache,
         namespaces: owners.namespaces,
+        pace: Pace::default(),
     });
     manager.add_controller(name, &queue, move |key| reconciler.clone().reconcile(key));
 }

@@ -174,6 +174,7 @@ impl Kinds {
     pub(crate) async fn start_watch(&self, resource: &ApiResource) -> Result<Watch, Failure> {
         if windlass_health::needs_more_than_metadata(&resource.group, &resource.kind) {
             let cache = self.labelled(resource.clone());
+            cache.pack();
             Ok(Watch {
                 _task: self.start(&cache).await?,
                 objects: Objects::Whole(cache),

@@ -3,7 +3,7 @@
 //! kube's `DeserializeGuard` still fails on two things that any user can store: nesting beyond
 //! `serde_json`'s 128 levels, and metadata that doesn't decode, such as a time late in the year 9999.
 
-use std::{borrow::Cow, cell::Cell, fmt};
+use std::{borrow::Cow, cell::Cell, fmt, marker::PhantomData};
 
 use kube::{
     Resource,
@@ -12,17 +12,23 @@ use kube::{
 };
 use serde::{
     Deserialize, Deserializer,
-    de::{DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
+    de::{DeserializeOwned, DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
 use serde_json::{Map, Value};
 
 /// Leaves room below `serde_json`'s limit for the list, and for the managed fields of what we apply.
 const MAX_DEPTH: usize = 100;
 
+/// An object that is still text. A page of them takes a tenth of the memory of decoded ones.
 #[derive(Clone, Debug)]
-pub(super) struct Guard<K>(pub(super) DeserializeGuard<K>);
+pub(super) struct Guard<K> {
+    identity: ObjectMeta,
+    json: String,
+    is_cut: bool,
+    kind: PhantomData<K>,
+}
 
-impl<'de, K: DeserializeOwned> Deserialize<'de> for Guard<K> {
+impl<'de, K> Deserialize<'de> for Guard<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let is_cut = &Cell::new(false);
         let value = Shallow {
@@ -30,30 +36,46 @@ impl<'de, K: DeserializeOwned> Deserialize<'de> for Guard<K> {
             is_cut,
         }
         .deserialize(deserializer)?;
-        let decoded = if is_cut.get() {
+        Ok(Self {
+            identity: identity(&value["metadata"]),
+            json: serde_json::to_string(&value).map_err(D::Error::custom)?,
+            is_cut: is_cut.get(),
+            kind: PhantomData,
+        })
+    }
+}
+
+impl<K: DeserializeOwned> Guard<K> {
+    pub(super) fn decode(self) -> DeserializeGuard<K> {
+        let decoded = if self.is_cut {
             Err(format!("it is nested more than {MAX_DEPTH} levels deep"))
         } else {
-            K::deserialize(&value).map_err(|error| error.to_string())
+            serde_json::from_str(&self.json).map_err(|error| without_position(&error))
         };
-        Ok(Self(DeserializeGuard(decoded.map_err(|error| {
-            InvalidObject {
-                error,
-                metadata: identity(&value["metadata"]),
-            }
-        }))))
+        DeserializeGuard(decoded.map_err(|error| {
+            let value: Value = self.json.parse().unwrap_or_default();
+            let metadata = ObjectMeta::deserialize(&value["metadata"]).unwrap_or(self.identity);
+            InvalidObject { error, metadata }
+        }))
     }
+}
+
+/// The position is in a text that no user has seen.
+fn without_position(error: &serde_json::Error) -> String {
+    let position = format!(" at line {} column {}", error.line(), error.column());
+    error.to_string().trim_end_matches(&position).into()
 }
 
 fn identity(metadata: &Value) -> ObjectMeta {
     let text = |field: &str| metadata[field].as_str().map(String::from);
-    ObjectMeta::deserialize(metadata).unwrap_or_else(|_| ObjectMeta {
+    ObjectMeta {
         name: text("name"),
         namespace: text("namespace"),
         uid: text("uid"),
         resource_version: text("resourceVersion"),
         generation: metadata["generation"].as_i64(),
         ..ObjectMeta::default()
-    })
+    }
 }
 
 /// Reads JSON down to a depth. What is deeper is skipped, which takes no recursion.
@@ -138,10 +160,26 @@ impl<K: Resource> Resource for Guard<K> {
     }
 
     fn meta(&self) -> &ObjectMeta {
-        self.0.meta()
+        &self.identity
     }
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
-        self.0.meta_mut()
+        &mut self.identity
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::api::DynamicObject;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn fractions_keep_every_digit() {
+        let fractions: Vec<_> = (1..1000).map(|count| 1e-9 / f64::from(count)).collect();
+        let text = json!({ "metadata": {}, "spec": fractions }).to_string();
+        let guard: Guard<DynamicObject> = serde_json::from_str(&text).unwrap();
+        assert_eq!(guard.decode().0.unwrap().data["spec"], json!(fractions));
     }
 }

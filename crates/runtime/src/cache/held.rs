@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kube::Resource;
 use serde::de::DeserializeOwned;
 
-pub(super) type Encoder<K> = fn(&K) -> serde_json::Result<Vec<u8>>;
+pub(super) type Encoder<K> = fn(&K) -> serde_json::Result<String>;
 
 pub(super) enum Held<K> {
     Whole(Arc<K>),
@@ -14,18 +14,18 @@ pub(super) enum Held<K> {
 
 pub(super) struct Packed {
     resource_version: Option<String>,
-    json: Box<[u8]>,
+    json: Box<str>,
 }
 
 impl<K: Resource + DeserializeOwned> Held<K> {
     /// An object that wouldn't come back out of its JSON stays whole.
     pub(super) fn new(object: Arc<K>, encoder: Option<Encoder<K>>) -> Self {
         let json = encoder.and_then(|encode| encode(&object).ok());
-        match json.filter(|json| serde_json::from_slice::<K>(json).is_ok()) {
+        match json.filter(|json| serde_json::from_str::<K>(json).is_ok()) {
             Some(json) => Self::Packed(Arc::new(Packed {
                 resource_version: object.meta().resource_version.clone(),
                 // A copy: shrinking the buffer in place would leave a hole beside every object.
-                json: json.as_slice().into(),
+                json: json.as_str().into(),
             })),
             None => Self::Whole(object),
         }
@@ -34,9 +34,9 @@ impl<K: Resource + DeserializeOwned> Held<K> {
     pub(super) fn open(&self) -> Arc<K> {
         match self {
             Self::Whole(object) => object.clone(),
-            Self::Packed(packed) => Arc::new(
-                serde_json::from_slice(&packed.json).expect("it decoded when it was packed"),
-            ),
+            Self::Packed(packed) => {
+                Arc::new(serde_json::from_str(&packed.json).expect("it decoded when it was packed"))
+            }
         }
     }
 

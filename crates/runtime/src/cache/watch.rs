@@ -15,7 +15,7 @@ use crate::{Delays, ErrorExt, Key, errors};
 /// Short, so that work resumes soon after the server does.
 const RECONNECT: Delays = Delays::new(Duration::from_millis(100), Duration::from_secs(5));
 
-/// A page is decoded whole before it is trimmed, so its size sets the peak of memory in a relist.
+/// A page is read whole before it is trimmed, so its size sets the peak of memory in a relist.
 const PAGE_SIZE: u32 = 100;
 
 /// Why a cache couldn't be filled for the first time.
@@ -127,7 +127,7 @@ impl<K: Cacheable> Cache<K> {
         }
         let client = self.shared.watch_client.clone();
         let api = Api::<Guard<K>>::all_with(client, &self.shared.kind);
-        let guard = |object: Guard<K>| object.0;
+        let guard = Guard::decode;
         watcher::watcher(api, config)
             .map_ok(move |event| match event {
                 Event::Apply(object) => Event::Apply(guard(object)),

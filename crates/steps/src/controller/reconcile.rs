@@ -12,6 +12,7 @@ use windlass_runtime::{Cache, Events, Identity, Key, Next, StatusWriter, Written
 
 use super::{
     kind::{Kind, Parts},
+    pace::Pace,
     report::Report,
     tasklet::{self, Word},
 };
@@ -32,6 +33,7 @@ pub(super) struct Reconciler<K: Kind> {
     pub(super) own_namespace: String,
     pub(super) resources: Cache<K>,
     pub(super) namespaces: Cache<PartialObjectMeta<v1::Namespace>>,
+    pub(super) pace: Pace,
 }
 
 impl<K: Kind> Reconciler<K> {
@@ -104,6 +106,16 @@ impl<K: Kind> Reconciler<K> {
             let report = Report::of_advance(&outcome, word.as_ref());
             (outcome, report)
         };
+        let is_relaying = run.delegate.is_some() && report.is_under_way();
+        let delay = is_relaying.then(|| {
+            self.pace
+                .delay(&Key::of(resource), &stored, &outcome.progress)
+        });
+        if let Some(delay) = delay.flatten() {
+            return Ok(Next::After(
+                outcome.recheck_after.unwrap_or(delay).min(delay),
+            ));
+        }
         let Some(written) = self.write(resource, &outcome, &report).await? else {
             return Ok(Next::OnChange);
         };
@@ -284,6 +296,8 @@ impl<K: Kind> Reconciler<K> {
             Written::Unchanged => return Ok(Some(Arc::new(resource.clone()))),
             _ => return Ok(None),
         };
+        self.pace
+            .note_write(Key::of(resource), report.is_under_way());
         let (before, after, said) = (
             resource.stage_conditions(),
             written.stage_conditions(),

@@ -13,6 +13,7 @@ use crate::{
     outcome::{ALL_COMPLETE, NOT_STARTED},
 };
 
+const PROGRESSING: &str = "Progressing";
 const TEARING_DOWN: &str = "TearingDown";
 const TEARDOWN_FAILED: &str = "TeardownFailed";
 
@@ -43,6 +44,10 @@ impl<S: Stage> Report<S> {
         Self::new(false, "Suspended", "spec.suspend is true", false)
     }
 
+    pub(super) fn is_under_way(&self) -> bool {
+        self.ready.fields().reason == PROGRESSING
+    }
+
     pub(super) fn of_advance(outcome: &Outcome, tasklet: Option<&Word>) -> Self {
         let mut phases: Vec<_> = outcome
             .stages
@@ -52,7 +57,7 @@ impl<S: Stage> Report<S> {
         let is_refused = outcome.stages.is_empty();
         let mut report = match &outcome.verdict {
             Verdict::Done => Self::new(true, "Ready", &summary(outcome, ALL_COMPLETE), false),
-            Verdict::Waiting(why) => Self::new(false, "Progressing", why, false),
+            Verdict::Waiting(why) => Self::new(false, PROGRESSING, why, false),
             Verdict::Failed(why) => Self::new(
                 false,
                 if is_refused { "Invalid" } else { "StepFailed" },
@@ -87,7 +92,7 @@ impl<S: Stage> Report<S> {
                     report = Self::new(true, "Ready", &summary(outcome, &message(word)), false);
                 }
                 Some(_) => {}
-                None => report = Self::new(false, "Progressing", "waiting for the Tasklet", false),
+                None => report = Self::new(false, PROGRESSING, "waiting for the Tasklet", false),
             }
         }
 

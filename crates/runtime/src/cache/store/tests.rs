@@ -71,7 +71,7 @@ fn a_relist_drops_what_vanished_and_keeps_what_was_written_during_it() {
 #[test]
 fn a_packed_store_lets_go_of_the_decoded_object_and_gives_an_equal_one() {
     let (mut store, original) = (Store::new(), object("a", 1, 5));
-    store.encoder = Some(serde_json::to_vec);
+    store.encoder = Some(serde_json::to_string);
     store.apply(original.clone());
     assert_eq!(Arc::strong_count(&original), 1);
     assert_eq!(store.get(&Key::cluster("a")), Some(original));
@@ -80,7 +80,7 @@ fn a_packed_store_lets_go_of_the_decoded_object_and_gives_an_equal_one() {
 #[test]
 fn an_object_that_would_not_decode_again_is_kept_whole() {
     let (mut store, original) = (Store::new(), object("a", 1, 5));
-    store.encoder = Some(|_| Ok(b"[".into()));
+    store.encoder = Some(|_| Ok("[".into()));
     store.apply(original.clone());
     assert_eq!(store.get(&Key::cluster("a")), Some(original));
 }
@@ -108,7 +108,7 @@ proptest! {
         const NAMES: [&str; 3] = ["a", "b", "c"];
         let mut store = Store::new();
         if is_packed {
-            store.encoder = Some(serde_json::to_vec);
+            store.encoder = Some(serde_json::to_string);
         }
         let index = store.add_index(Box::new(|_| vec!["all".into()]));
         let mut server: [Option<(u64, u64)>; 3] = [None; 3];
