@@ -13,20 +13,22 @@ use crate::Key;
 
 pub(super) type IndexFn<K> = Box<dyn Fn(&K) -> Vec<String> + Send + Sync>;
 
-type KeysByTerm = HashMap<String, BTreeSet<Key>>;
+/// An object's key is kept once. Copies of it in each index add up, with many pods.
+type SharedKey = Arc<Key>;
+type KeysByTerm = HashMap<String, BTreeSet<SharedKey>>;
 
 /// An object before and after a change in what readers see.
 pub(super) type Change<K> = (Option<Held<K>>, Option<Held<K>>);
 
 /// The objects that the watch has delivered, overlaid with answers that it hasn't caught up with.
 pub(super) struct Store<K> {
-    watched: HashMap<Key, Held<K>>,
-    ahead: HashMap<Key, Ahead<K>>,
+    watched: HashMap<SharedKey, Held<K>>,
+    ahead: HashMap<SharedKey, Ahead<K>>,
     /// The newest version that the watch has delivered. Versions of one kind are ordered.
     progress: u64,
     /// Counts lists, to tell whether an answer came before or after the running one began.
     epoch: u64,
-    listing: HashMap<Key, Held<K>>,
+    listing: HashMap<SharedKey, Held<K>>,
     indexes: Vec<(IndexFn<K>, KeysByTerm)>,
     changes: Vec<Change<K>>,
     pub(super) encoder: Option<Encoder<K>>,
@@ -71,11 +73,17 @@ impl<K: Resource + DeserializeOwned> Store<K> {
         }
     }
 
+    fn share(&self, key: &Key) -> SharedKey {
+        let watched = self.watched.get_key_value(key).map(|(key, _)| key);
+        let known = watched.or_else(|| Some(self.ahead.get_key_value(key)?.0));
+        known.map_or_else(|| Arc::new(key.clone()), Arc::clone)
+    }
+
     pub(super) fn all(&self) -> impl Iterator<Item = Held<K>> {
         let only_ahead = self
             .ahead
             .keys()
-            .filter(|key| !self.watched.contains_key(key));
+            .filter(|&key| !self.watched.contains_key(key));
         self.watched
             .keys()
             .chain(only_ahead)
@@ -85,8 +93,9 @@ impl<K: Resource + DeserializeOwned> Store<K> {
     pub(super) fn add_index(&mut self, terms: IndexFn<K>) -> usize {
         let mut index = KeysByTerm::new();
         for object in self.all().map(|held| held.open()) {
+            let key = self.share(&Key::of(&*object));
             for term in terms(&object) {
-                index.entry(term).or_default().insert(Key::of(&*object));
+                index.entry(term).or_default().insert(key.clone());
             }
         }
         self.indexes.push((terms, index));
@@ -137,7 +146,7 @@ impl<K: Resource + DeserializeOwned> Store<K> {
     }
 
     pub(super) fn list(&mut self, object: Arc<K>) {
-        let key = Key::of(&*object);
+        let key = self.share(&Key::of(&*object));
         // Sharing unchanged objects keeps a relist from doubling the memory.
         let known = self
             .watched
@@ -235,7 +244,8 @@ impl<K: Resource + DeserializeOwned> Store<K> {
     }
 
     /// Runs an edit of one key, and brings the indexes and the list of changes up to date.
-    fn edit(&mut self, key: &Key, edit: impl FnOnce(&mut Self, &Key)) {
+    fn edit(&mut self, key: &Key, edit: impl FnOnce(&mut Self, &SharedKey)) {
+        let key = &self.share(key);
         let before = self.held(key);
         edit(self, key);
         let after = self.held(key);
