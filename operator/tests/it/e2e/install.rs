@@ -83,7 +83,8 @@ fn a_pool_a_task_and_a_rollout_of_its_own_nodes_outlive_their_leaders() -> Resul
             "noderollout patch",
             "task shop",
             "pvc shop-data",
-            "-f examples/pool",
+            "checkout build-1",
+            "pool build-cache",
         ],
     )
 }
