@@ -1,6 +1,8 @@
 //! The binary, as its users run it.
 #![cfg(test)]
 
+// Tests start in the order of their names, and this one takes the longest.
+mod api_outage;
 mod bad_objects;
 mod command_line;
 mod docs;
@@ -8,7 +10,6 @@ mod e2e;
 mod endpoints;
 mod idle_cluster;
 mod install;
-mod outage;
 mod plan;
 mod requests;
 mod site;

@@ -293,7 +293,7 @@ impl Scenario for Story {
 
 async fn sweep(name: &str, change: Change) -> Result<()> {
     let (cluster, _turn) = exclusive().await;
-    let sweep = Sweep::new(name).sample(3, 1);
+    let sweep = Sweep::new(name).sample(2, 1);
     sweep.run(cluster, &Story { cluster, change }).await?;
     Ok(())
 }

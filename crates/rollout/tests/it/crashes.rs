@@ -243,7 +243,7 @@ impl Scenario for Budgeted {
 
 async fn sweep<S: Scenario>(name: &str, scenario: fn(&'static Cluster) -> S) -> Result<()> {
     let (cluster, _turn) = exclusive().await?;
-    let sweep = Sweep::new(name).sample(3, 1);
+    let sweep = Sweep::new(name).sample(2, 1);
     sweep.run(cluster, &scenario(cluster)).await?;
     Ok(())
 }

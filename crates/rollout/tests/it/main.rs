@@ -3,11 +3,12 @@
 
 mod admission;
 mod after_drain;
+// Tests start in the order of their names, and this one takes the longest.
+mod big_fleet;
 mod capacity;
 mod crashes;
 mod drain;
 mod endings;
-mod fleet;
 mod lab;
 mod limits;
 mod merge;

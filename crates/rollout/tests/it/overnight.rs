@@ -10,7 +10,7 @@ use windlass_api::navarchos::Phase;
 use windlass_testkit::{Faults, SharedCluster, Wait};
 
 use crate::{
-    fleet::{fleet, watch},
+    big_fleet::{fleet, watch},
     lab::{Lab, await_rights, builder, condition, merge, message, operate},
     preview::{self, preview, waves},
     workloads::{bare, is_ready, overlaid, sim},

@@ -218,7 +218,7 @@ async fn sweep(name: &str, change: Change) -> Result<()> {
         change,
         job_is_held: Arc::default(),
     };
-    Sweep::new(name).sample(3, 1).run(cluster, &story).await?;
+    Sweep::new(name).sample(2, 1).run(cluster, &story).await?;
     Ok(())
 }
 

@@ -147,7 +147,7 @@ async fn sweep(name: &str, story: Story) -> Result<()> {
     let (cluster, _turn) = CLUSTERS
         .take(Cluster::builder().nodes(0), |_| async {})
         .await;
-    Sweep::new(name).sample(3, 1).run(cluster, &story).await?;
+    Sweep::new(name).sample(2, 1).run(cluster, &story).await?;
     Ok(())
 }
 

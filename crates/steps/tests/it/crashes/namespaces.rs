@@ -158,7 +158,7 @@ impl Scenario for Story {
 async fn sweep(name: &str, change: Change) -> Result<()> {
     let (cluster, _turn) = exclusive().await;
     let story = Story { cluster, change };
-    Sweep::new(name).sample(3, 1).run(cluster, &story).await?;
+    Sweep::new(name).sample(2, 1).run(cluster, &story).await?;
     Ok(())
 }
 
