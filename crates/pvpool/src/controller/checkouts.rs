@@ -6,7 +6,7 @@ use windlass_runtime::{Events, Key, Manager, Next, Queue};
 
 use super::{
     announce,
-    binder::{self, Binder},
+    binder::Binder,
     dispatch::{Dispatcher, awaited_pool},
     nodes,
     pools::follow_spares,
@@ -147,9 +147,9 @@ impl Checkouts {
         }
         let mut plan = state.plan(Timestamp::now());
         if let Some(CheckoutAction::PromptBinder(claim)) = plan.action()
-            && self.binder.has_yet_to_reach(claim)
+            && let Some(delay) = self.binder.hold_back(claim)
         {
-            plan = plan.put_off(binder::IDLE);
+            plan = plan.put_off(delay);
         }
         let outcome = plan.apply(inventory).await;
 
