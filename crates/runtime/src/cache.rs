@@ -39,7 +39,8 @@ type Complaint = Box<dyn Fn(&InvalidObject) + Send + Sync>;
 ///
 /// Objects lack their managed fields and kubectl's last-applied annotation, and whatever
 /// [`trim`](Self::trim) drops: patch them, never replace them. An object that doesn't decode is
-/// left out, and doesn't disturb the others.
+/// left out, and doesn't disturb the others. If a write of an object that is or holds a Secret is
+/// refused, the error names the fields at fault, and quotes no value.
 pub struct Cache<K: Resource> {
     shared: Arc<Shared<K>>,
     /// Makes the requests other than the list and the watch.

@@ -1,11 +1,15 @@
 use std::error::Error;
 
+use kube::core::Status;
+
+use crate::redact;
+
 /// The questions that reconcilers ask of a [`kube::Error`].
 pub trait ErrorExt: sealed::Sealed {
     /// The HTTP status, if the server answered.
     fn code(&self) -> Option<u16>;
 
-    /// The server's message, or the chain of causes, on one line and without kube's debug dump.
+    /// The server's message, or the chain of causes, as [`describe`] gives it.
     fn describe(&self) -> String;
 
     /// The object isn't there.
@@ -48,28 +52,71 @@ pub(crate) fn chain<'a>(
     std::iter::successors(Some(error), |&error| error.source())
 }
 
-/// An error and its causes on one line, each said once, and without kube's debug dump.
+/// An error and its causes on one line, each said once.
+///
+/// It leaves out kube's debug dump, the object that the server echoes when it refuses a patch, and
+/// the value that failed to decode.
 pub fn describe(error: &(dyn Error + 'static)) -> String {
+    let root = chain(error).find_map(redacted);
     let mut parts: Vec<String> = Vec::new();
-    for cause in chain(error) {
-        match cause.downcast_ref() {
-            Some(kube::Error::Api(status)) => {
-                parts.push(status.message.clone());
-                break;
-            }
-            // These only repeat their source, after a prefix that means nothing to a reader.
-            Some(kube::Error::Service(_) | kube::Error::HyperError(_)) => continue,
-            _ => {}
+    let mut add = |text: &str| {
+        if !text.is_empty() && !parts.last().is_some_and(|last| last.contains(text)) {
+            parts.push(text.into());
+        }
+    };
+    for cause in chain(error).take_while(|&cause| redacted(cause).is_none()) {
+        // These only repeat their source, after a prefix that means nothing to a reader.
+        if let Some(kube::Error::Api(_) | kube::Error::Service(_) | kube::Error::HyperError(_)) =
+            cause.downcast_ref()
+        {
+            continue;
         }
         let text = cause.to_string();
-        if !parts.last().is_some_and(|last| last.contains(&text)) {
-            parts.push(text);
-        }
+        // An error may quote its source.
+        let quote = root.as_ref().and_then(|(whole, _)| text.split_once(whole));
+        add(quote.map_or(&text, |(own, _)| {
+            own.trim_end_matches("ApiError: ").trim_end_matches(": ")
+        }));
+    }
+    if let Some((_, safe)) = &root {
+        add(safe);
     }
     parts.join(": ")
+}
+
+/// For an error that may hold values: its whole text, and what is safe to say.
+fn redacted(error: &(dyn Error + 'static)) -> Option<(String, String)> {
+    let safe = match error.downcast_ref::<Box<Status>>() {
+        Some(status) => redact::without_echo(&status.message),
+        None => redact::decoding(error.downcast_ref()?),
+    };
+    Some((error.to_string(), safe))
 }
 
 mod sealed {
     pub trait Sealed {}
     impl Sealed for kube::Error {}
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::runtime::watcher;
+
+    use super::*;
+
+    #[test]
+    fn an_error_that_quotes_its_source_gives_no_value_away() {
+        let message = r#" "" is invalid: patch: Invalid value: "{\"a\":\"tangerine\"}": no"#;
+        let refusal = kube::Error::Api(Status::failure(message, "Invalid").boxed());
+        assert_eq!(refusal.describe(), "the patched object is invalid: no");
+        assert_eq!(
+            describe(&watcher::Error::WatchFailed(refusal)),
+            "watch stream failed: the patched object is invalid: no"
+        );
+        let undecodable = serde_json::from_str::<u8>(r#""tangerine""#).unwrap_err();
+        assert_eq!(
+            kube::Error::SerdeError(undecodable).describe(),
+            "Error deserializing response: invalid type: string, expected u8"
+        );
+    }
 }

@@ -1,14 +1,17 @@
+use std::{collections::HashMap, time::Duration};
+
 use k8s_openapi::{
-    api::{core::v1::ObjectReference, events::v1 as stored},
+    api::{core::v1::ObjectReference, events::v1::Event},
     apimachinery::pkg::apis::meta::v1::MicroTime,
     jiff::Timestamp,
 };
 use kube::{
     Api, Client, Resource,
-    api::{ObjectMeta, PostParams},
-    runtime::events::{Event, EventType, Recorder, Reporter},
+    api::{ObjectMeta, Patch, PatchParams, PostParams},
+    runtime::events::Reporter,
 };
-use tokio::sync::mpsc;
+use serde_json::json;
+use tokio::{sync::mpsc, time::Instant};
 use windlass_conditions::shorten;
 
 use crate::ErrorExt;
@@ -16,42 +19,68 @@ use crate::ErrorExt;
 /// The server refuses an Event with a longer note.
 const MAX_NOTE_BYTES: usize = 1024;
 
-/// kube names an Event after its object, with a dot and 16 digits added, and a name has at most 253.
-const MAX_NAME_FOR_RECORDER: usize = 253 - 17;
+/// An Event is named after its object, with a dot and 16 digits added, and a name has at most 253.
+const MAX_NAME_PREFIX: usize = 253 - 17;
 
 /// Events beyond this many unsent ones are dropped: they must never hold up or outgrow the work.
 const BACKLOG: usize = 1024;
 
+/// A repeat within this time counts up the earlier Event, as with Kubernetes' own recorder.
+const SERIES_GAP: Duration = Duration::from_mins(6);
+
 /// Records Kubernetes Events in the background, with no guarantee of delivery.
 ///
-/// Record on a change, not on every reconcile: each call is a request.
+/// Record on a change, not on every reconcile: each call is a request. A call that repeats an
+/// earlier one word for word counts that Event up, and any other makes a new one.
 #[derive(Clone, Debug)]
-pub struct Events(mpsc::Sender<(Event, ObjectReference)>);
+pub struct Events(mpsc::Sender<(News, ObjectReference)>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum EventType {
+    Normal,
+    Warning,
+}
+
+/// What two Events must share to be one series. The server lets no update change a note.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct News {
+    /// The object's kind, namespace, name and UID.
+    subject: [Option<String>; 4],
+    type_: EventType,
+    reason: String,
+    note: String,
+}
+
+struct Series {
+    name: String,
+    count: i32,
+    last_seen: Instant,
+}
+
+struct Publisher {
+    client: Client,
+    reporter: Reporter,
+    recent: HashMap<News, Series>,
+}
 
 impl Events {
     /// The handle, and the future that sends what it is given.
     pub(crate) fn new(client: Client, reporter: &str) -> (Self, impl Future<Output = ()> + use<>) {
-        let (sender, mut receiver) = mpsc::channel::<(Event, ObjectReference)>(BACKLOG);
-        let reporter = Reporter::from(reporter);
-        let recorder = Recorder::new(client.clone(), reporter.clone());
-        let publisher = async move {
-            while let Some((event, about)) = receiver.recv().await {
-                let outcome = if about.name.as_ref().map_or(0, String::len) <= MAX_NAME_FOR_RECORDER
-                {
-                    recorder.publish(&event, &about).await
-                } else {
-                    publish_unnamed(&client, &reporter, &event, about).await
-                };
-                if let Err(error) = outcome {
-                    tracing::debug!(
-                        cause = error.describe(),
-                        reason = event.reason,
-                        "can't record an Event"
-                    );
+        let (sender, mut receiver) = mpsc::channel::<(News, ObjectReference)>(BACKLOG);
+        let mut publisher = Publisher {
+            client,
+            reporter: reporter.into(),
+            recent: HashMap::new(),
+        };
+        let publishing = async move {
+            while let Some((news, about)) = receiver.recv().await {
+                let reason = news.reason.clone();
+                if let Err(error) = publisher.publish(news, about).await {
+                    tracing::debug!(cause = error.describe(), reason, "can't record an Event");
                 }
             }
         };
-        (Self(sender), publisher)
+        (Self(sender), publishing)
     }
 
     /// Records that something went as intended.
@@ -73,57 +102,80 @@ impl Events {
         reason: &str,
         note: &str,
     ) {
-        let event = Event {
+        let news = News {
+            subject: [&about.kind, &about.namespace, &about.name, &about.uid].map(Clone::clone),
             type_,
             reason: reason.into(),
-            note: Some(shorten(note, MAX_NOTE_BYTES).into()),
-            action: "Reconcile".into(),
-            secondary: None,
+            note: shorten(note, MAX_NOTE_BYTES).into(),
         };
-        if self.0.try_send((event, about)).is_err() {
+        if self.0.try_send((news, about)).is_err() {
             tracing::debug!(reason, "dropping an Event");
         }
     }
 }
 
-/// Leaves the Event's name to the server, which shortens the prefix. Repeats aren't merged.
-async fn publish_unnamed(
-    client: &Client,
-    reporter: &Reporter,
-    event: &Event,
-    about: ObjectReference,
-) -> kube::Result<()> {
-    let events = Api::namespaced(
-        client.clone(),
-        about.namespace.as_deref().unwrap_or("default"),
-    );
-    let type_ = match event.type_ {
-        EventType::Normal => "Normal",
-        EventType::Warning => "Warning",
-    };
-    let event = stored::Event {
-        metadata: ObjectMeta {
-            generate_name: about.name.clone(),
-            ..ObjectMeta::default()
-        },
-        type_: Some(type_.into()),
-        reason: Some(event.reason.clone()),
-        note: event.note.clone(),
-        action: Some(event.action.clone()),
-        event_time: Some(MicroTime(Timestamp::now())),
-        regarding: Some(about),
-        reporting_controller: Some(reporter.controller.clone()),
-        reporting_instance: Some(
-            reporter
-                .instance
-                .as_ref()
-                .unwrap_or(&reporter.controller)
-                .clone(),
-        ),
-        ..stored::Event::default()
-    };
-    events
-        .create(&PostParams::default(), &event)
-        .await
-        .map(drop)
+impl Publisher {
+    async fn publish(&mut self, news: News, about: ObjectReference) -> kube::Result<()> {
+        let namespace = about.namespace.as_deref().unwrap_or("default");
+        let events = Api::<Event>::namespaced(self.client.clone(), namespace);
+        let now = Timestamp::now();
+        self.recent
+            .retain(|_, series| series.last_seen.elapsed() < SERIES_GAP);
+        if let Some(series) = self.recent.get_mut(&news) {
+            series.count = series.count.saturating_add(1);
+            series.last_seen = Instant::now();
+            let repeat = json!({ "count": series.count, "lastObservedTime": MicroTime(now) });
+            let patch = Patch::Merge(json!({ "series": repeat }));
+            match events
+                .patch(&series.name, &PatchParams::default(), &patch)
+                .await
+            {
+                // Someone deleted it, so a new series begins.
+                Err(error) if error.is_not_found() => {}
+                outcome => return outcome.map(drop),
+            }
+        }
+        let name = event_name(about.name.as_deref().unwrap_or_default(), now);
+        let event = self.event(&name, &news, about, now);
+        events.create(&PostParams::default(), &event).await?;
+        let series = Series {
+            name,
+            count: 1,
+            last_seen: Instant::now(),
+        };
+        self.recent.insert(news, series);
+        Ok(())
+    }
+
+    fn event(&self, name: &str, news: &News, about: ObjectReference, now: Timestamp) -> Event {
+        let Reporter {
+            controller,
+            instance,
+        } = &self.reporter;
+        let type_ = match news.type_ {
+            EventType::Normal => "Normal",
+            EventType::Warning => "Warning",
+        };
+        Event {
+            metadata: ObjectMeta {
+                name: Some(name.into()),
+                ..ObjectMeta::default()
+            },
+            type_: Some(type_.into()),
+            reason: Some(news.reason.clone()),
+            note: Some(news.note.clone()),
+            action: Some("Reconcile".into()),
+            event_time: Some(MicroTime(now)),
+            regarding: Some(about),
+            reporting_controller: Some(controller.clone()),
+            reporting_instance: Some(instance.as_ref().unwrap_or(controller).clone()),
+            ..Event::default()
+        }
+    }
+}
+
+fn event_name(object: &str, now: Timestamp) -> String {
+    let prefix: String = object.chars().take(MAX_NAME_PREFIX).collect();
+    let prefix = prefix.trim_end_matches(['-', '.']);
+    format!("{prefix}.{:x}", now.as_nanosecond())
 }

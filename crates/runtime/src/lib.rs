@@ -43,6 +43,7 @@ mod leader;
 mod manager;
 pub mod metrics;
 mod queue;
+mod redact;
 mod request;
 mod status;
 pub mod trim;

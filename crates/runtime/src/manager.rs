@@ -9,13 +9,14 @@ use std::{
 };
 
 use futures::{FutureExt, future::BoxFuture};
-use kube::{Resource, core::PartialObjectMetaExt, runtime::events::EventType};
+use kube::{Resource, core::PartialObjectMetaExt};
 use tokio::{sync::watch, task::JoinSet};
 use windlass_conditions::{Condition, READY, STALLED, is_true};
 
 use crate::{
     Cache, Cacheable, Connection, Events, Next, Queue, WatchError,
     attempt::Attempts,
+    events::EventType,
     metrics::{Gauge, Metrics},
 };
 
@@ -163,8 +164,19 @@ impl Manager {
     /// # Errors
     /// If a kind can't be listed at the start. Later outages are waited out.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), WatchError> {
-        let mut shutdown = pin!(shutdown);
         let mut watches: JoinSet<_> = self.caches.values().map(|cache| cache.0.watch()).collect();
+        let outcome = self.run_on(&mut watches, shutdown).await;
+        // An aborted task runs on until it next yields, and could log after the caller's last line.
+        watches.shutdown().await;
+        outcome
+    }
+
+    async fn run_on(
+        self,
+        watches: &mut JoinSet<WatchError>,
+        shutdown: impl Future<Output = ()>,
+    ) -> Result<(), WatchError> {
+        let mut shutdown = pin!(shutdown);
         let synced = futures::future::join_all(self.caches.values().map(|cache| cache.0.synced()));
         tokio::select! {
             () = &mut shutdown => return Ok(()),
@@ -173,7 +185,7 @@ impl Manager {
         }
 
         self.started.send_replace(true);
-        let _publisher: JoinSet<_> = [self.publisher].into_iter().collect();
+        let mut publisher: JoinSet<_> = [self.publisher].into_iter().collect();
         let controllers: JoinSet<_> = self.controllers.into_iter().collect();
         loop {
             tokio::select! {
@@ -192,6 +204,7 @@ impl Manager {
         {
             tracing::warn!("stopping with reconciles still running; the next start resumes them");
         }
+        publisher.shutdown().await;
         Ok(())
     }
 }

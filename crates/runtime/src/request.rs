@@ -1,12 +1,14 @@
 //! Requests for an object of any scope. kube's `Api` needs the scope at compile time.
 
 use kube::{
-    Resource,
+    Client, Resource,
     api::{Patch, PatchParams},
-    core::{Request, request},
+    core::{Request, Status, request},
 };
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
+
+use crate::redact;
 
 pub(crate) type Built = Result<http::Request<Vec<u8>>, request::Error>;
 
@@ -14,13 +16,70 @@ pub(crate) fn collection<K: Resource>(kind: &K::DynamicType, namespace: Option<&
     Request::new(K::url_path(kind, namespace))
 }
 
-/// The merge patch from `before` to `after`, or `None` if they are the same.
-pub(crate) fn difference<T: Serialize>(before: &T, after: &T) -> kube::Result<Option<Value>> {
-    let json = |value| serde_json::to_value(value).map_err(kube::Error::SerdeError);
-    Ok(merge_patch(&json(before)?, json(after)?))
+/// How much of a refusal its error may repeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Secrecy {
+    /// The object holds no Secret, so the server's words are kept.
+    Open,
+    /// Only who refused, and which fields are at fault.
+    Secret,
 }
 
-fn merge_patch(before: &Value, after: Value) -> Option<Value> {
+impl Secrecy {
+    pub(crate) fn of(object: &Value) -> Self {
+        if redact::holds_secret(object) {
+            Self::Secret
+        } else {
+            Self::Open
+        }
+    }
+}
+
+/// Like [`Client::request`], which logs every refusal whole, and every answer that doesn't decode.
+pub(crate) async fn send<T: DeserializeOwned>(
+    client: &Client,
+    request: Built,
+    secrecy: Secrecy,
+) -> kube::Result<T> {
+    decode(&exchange(client, request, secrecy).await?)
+}
+
+/// The body of a successful answer.
+pub(crate) async fn exchange(
+    client: &Client,
+    request: Built,
+    secrecy: Secrecy,
+) -> kube::Result<Vec<u8>> {
+    let request = request.map_err(kube::Error::BuildRequest)?;
+    let (head, body) = client.send(request.map(Into::into)).await?.into_parts();
+    let body = body.collect_bytes().await?;
+    if head.status.is_success() {
+        return Ok(body.into());
+    }
+    // A proxy may answer in the server's place, and not with a Status.
+    let mut status = serde_json::from_slice(&body)
+        .unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&body).trim(), ""))
+        .with_code(head.status.as_u16());
+    if secrecy == Secrecy::Secret {
+        redact::refusal(&mut status);
+    }
+    Err(kube::Error::Api(status.boxed()))
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(body: &[u8]) -> kube::Result<T> {
+    serde_json::from_slice(body).map_err(kube::Error::SerdeError)
+}
+
+pub(crate) fn to_json(value: &impl Serialize) -> kube::Result<Value> {
+    serde_json::to_value(value).map_err(kube::Error::SerdeError)
+}
+
+/// The merge patch from `before` to `after`, or `None` if they are the same.
+pub(crate) fn difference<T: Serialize>(before: &T, after: &T) -> kube::Result<Option<Value>> {
+    Ok(merge_patch(&to_json(before)?, to_json(after)?))
+}
+
+pub(crate) fn merge_patch(before: &Value, after: Value) -> Option<Value> {
     match (before, after) {
         (Value::Object(before), Value::Object(after)) => {
             let removed = before

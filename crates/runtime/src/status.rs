@@ -4,7 +4,10 @@ use kube::{Client, Resource, api::GetParams, core::object::HasStatus};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{Cache, Cacheable, ErrorExt, request};
+use crate::{
+    Cache, Cacheable, ErrorExt,
+    request::{self, Secrecy},
+};
 
 /// How often [`StatusWriter::update`] reads again and retries before it reports the conflict.
 const CONFLICT_RETRIES: usize = 4;
@@ -14,6 +17,9 @@ const CONFLICT_RETRIES: usize = 4;
 /// You edit the status in a closure. Only the difference is sent, and only to the very version of
 /// the object that the closure saw. So nothing is sent when nothing changed, other writers' fields
 /// and conditions survive, and a namesake is never written to.
+///
+/// The error of a refused write names the fields at fault, and quotes no value: the server may echo
+/// the whole object, and with it a Secret that is inline.
 pub struct StatusWriter<K: Resource> {
     client: Client,
     cache: Option<Cache<K>>,
@@ -93,11 +99,7 @@ where
         };
         let request =
             request::guarded_patch(&(), object, Some("status"), json!({ "status": change }));
-        match self
-            .client
-            .request::<K>(request.map_err(kube::Error::BuildRequest)?)
-            .await
-        {
+        match request::send::<K>(&self.client, request, Secrecy::Secret).await {
             Ok(updated) => Ok(Written::Updated(match &self.cache {
                 Some(cache) => cache.record(updated),
                 None => Arc::new(updated),
@@ -117,11 +119,7 @@ where
             meta.name.as_deref().unwrap_or_default(),
             &GetParams::default(),
         );
-        match self
-            .client
-            .request::<K>(request.map_err(kube::Error::BuildRequest)?)
-            .await
-        {
+        match request::send::<K>(&self.client, request, Secrecy::Secret).await {
             Ok(live) => Ok((live.meta().uid == meta.uid).then_some(live)),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),

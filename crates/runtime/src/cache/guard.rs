@@ -16,6 +16,8 @@ use serde::{
 };
 use serde_json::{Map, Value};
 
+use crate::redact;
+
 /// Leaves room below `serde_json`'s limit for the list, and for the managed fields of what we apply.
 const MAX_DEPTH: usize = 100;
 
@@ -50,7 +52,7 @@ impl<K: DeserializeOwned> Guard<K> {
         let decoded = if self.is_cut {
             Err(format!("it is nested more than {MAX_DEPTH} levels deep"))
         } else {
-            serde_json::from_str(&self.json).map_err(|error| without_position(&error))
+            serde_json::from_str(&self.json).map_err(|error| explain(&error, &self.json))
         };
         DeserializeGuard(decoded.map_err(|error| {
             let value: Value = self.json.parse().unwrap_or_default();
@@ -60,10 +62,39 @@ impl<K: DeserializeOwned> Guard<K> {
     }
 }
 
-/// The position is in a text that no user has seen.
-fn without_position(error: &serde_json::Error) -> String {
-    let position = format!(" at line {} column {}", error.line(), error.column());
-    error.to_string().trim_end_matches(&position).into()
+/// Names the field and not its value, which may be a Secret's.
+fn explain(error: &serde_json::Error, json: &str) -> String {
+    let path = path_at(&json.parse().unwrap_or_default(), error.column());
+    match path.strip_prefix('.') {
+        Some(path) => format!("{path}: {}", redact::decoding(error)),
+        None => redact::decoding(error),
+    }
+}
+
+/// The path of the innermost value that takes in the byte at `column`, in compact JSON.
+fn path_at(value: &Value, column: usize) -> String {
+    let children: Vec<_> = match value {
+        Value::Object(fields) => (fields.iter())
+            .map(|(key, field)| {
+                let key_and_colon = Value::from(&**key).to_string().len() + 1;
+                (format!(".{key}"), key_and_colon, field)
+            })
+            .collect(),
+        Value::Array(items) => (items.iter().enumerate())
+            .map(|(index, item)| (format!("[{index}]"), 0, item))
+            .collect(),
+        _ => Vec::new(),
+    };
+    let mut end = 0;
+    for (step, lead, child) in children {
+        // After the opening bracket, or the comma.
+        let start = end + 1 + lead;
+        end = start + child.to_string().len();
+        if (start..=end).contains(&column) {
+            return step + &path_at(child, column - start);
+        }
+    }
+    String::new()
 }
 
 fn identity(metadata: &Value) -> ObjectMeta {
@@ -170,10 +201,31 @@ impl<K: Resource> Resource for Guard<K> {
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::api::core::v1::Pod;
     use kube::api::DynamicObject;
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_complaint_names_the_field_and_not_its_value() {
+        let port =
+            |port| json!({ "containers": [{ "name": "é" }, { "name": "b", "ports": [port] }] });
+        for (spec, expected) in [
+            (
+                port(json!({ "containerPort": "tangerine" })),
+                "spec.containers[1].ports[0].containerPort: invalid type: string, expected i32",
+            ),
+            (
+                json!({ "hostname": { "a": "tangerine" } }),
+                "spec.hostname: invalid type: map, expected a string",
+            ),
+        ] {
+            let text = json!({ "metadata": {}, "spec": spec }).to_string();
+            let guard: Guard<Pod> = serde_json::from_str(&text).unwrap();
+            assert_eq!(guard.decode().0.unwrap_err().error, expected);
+        }
+    }
 
     #[test]
     fn fractions_keep_every_digit() {

@@ -52,12 +52,17 @@ impl<K: Cacheable> Cache<K> {
         let mut events = self.events();
         let mut reported = Reported::new();
         let mut failures = 0;
+        // Lists that succeed between watches that don't must not end the backoff.
+        let mut fresh_starts: u32 = 0;
         loop {
             match events.next().await {
                 Some(Ok(event)) => {
                     // `Init` comes before each attempt to list, so it proves nothing.
                     if !matches!(event, Event::Init) {
                         failures = 0;
+                    }
+                    if matches!(event, Event::Apply(_) | Event::Delete(_)) {
+                        fresh_starts = 0;
                     }
                     self.take_in(event, &mut reported);
                 }
@@ -87,8 +92,15 @@ impl<K: Cacheable> Cache<K> {
                         cause,
                         "the watch failed; retrying"
                     );
-                    let delay = RECONNECT.after(failures, &mut rand::rng());
+                    let delay = RECONNECT.after(failures.max(fresh_starts), &mut rand::rng());
                     tokio::time::sleep(delay).await;
+                    // The server was away, and its etcd may have been restored. A watch from a
+                    // version that it has yet to reach again would stay silent, and not fail.
+                    if matches!(&error, watcher::Error::WatchStartFailed(why) if why.is_ambiguous())
+                    {
+                        events = self.events();
+                        fresh_starts = fresh_starts.saturating_add(1);
+                    }
                 }
                 None => events = self.events(),
             }

@@ -7,9 +7,13 @@ use kube::{
     core::Request,
 };
 use serde::Serialize;
+use serde_json::Value;
 
 use super::{Cache, Cacheable};
-use crate::{ErrorExt, Key, request};
+use crate::{
+    ErrorExt, Key,
+    request::{self, Secrecy},
+};
 
 impl<K: Cacheable> Cache<K> {
     /// Creates the object under `key` from `manifest`, which may be typed or raw JSON.
@@ -20,15 +24,16 @@ impl<K: Cacheable> Cache<K> {
     /// If the request fails. Where the object may exist all the same, [`settle`](Self::settle)
     /// finds out.
     pub async fn create(&self, key: &Key, manifest: &impl Serialize) -> kube::Result<Arc<K>> {
+        let manifest = request::to_json(manifest)?;
         // kube's `PostParams` has no field validation.
         let request = http::Request::post(format!(
             "{}?fieldValidation=Strict",
             self.collection(key).url_path
         ))
         .header(http::header::CONTENT_TYPE, "application/json")
-        .body(serde_json::to_vec(manifest).map_err(kube::Error::SerdeError)?)
+        .body(manifest.to_string().into_bytes())
         .map_err(kube::Error::HttpError)?;
-        let result = self.client.request(request).await;
+        let result = request::send(&self.client, Ok(request), Secrecy::of(&manifest)).await;
         if result
             .as_ref()
             .is_err_and(|error| error.is_ambiguous() || error.is_conflict())
@@ -79,7 +84,7 @@ impl<K: Cacheable> Cache<K> {
         if matches!(request, Err(kube::core::request::Error::Validation(_))) {
             return Ok(None);
         }
-        self.send(request, known.as_deref()).await
+        self.send(request, known.as_deref(), Secrecy::Open).await
     }
 
     /// Edits exactly this version of the object, sending only the difference, if there is one.
@@ -95,13 +100,12 @@ impl<K: Cacheable> Cache<K> {
     {
         let mut edited = object.clone();
         edit(&mut edited);
-        match request::difference(object, &edited)? {
+        let (before, after) = (request::to_json(object)?, request::to_json(&edited)?);
+        let secrecy = Secrecy::of(&before).max(Secrecy::of(&after));
+        match request::merge_patch(&before, after) {
             Some(patch) => {
-                self.send(
-                    request::guarded_patch(&self.shared.kind, object, None, patch),
-                    Some(object),
-                )
-                .await
+                let request = request::guarded_patch(&self.shared.kind, object, None, patch);
+                self.send(request, Some(object), secrecy).await
             }
             None => Ok(Some(Arc::new(edited))),
         }
@@ -121,12 +125,14 @@ impl<K: Cacheable> Cache<K> {
             }),
             ..DeleteParams::default()
         };
-        let request = self
-            .collection(&key)
-            .delete(&key.name, &params)
-            .map_err(kube::Error::BuildRequest)?;
-        let returned = match self.client.request_status::<K>(request).await {
-            Ok(answer) => answer.left(),
+        let request = self.collection(&key).delete(&key.name, &params);
+        let secrecy = match &*K::kind(&self.shared.kind) {
+            "Secret" => Secrecy::Secret,
+            _ => Secrecy::Open,
+        };
+        let returned = match request::exchange(&self.client, request, secrecy).await {
+            Ok(body) if request::decode::<Value>(&body)?["kind"] == "Status" => None,
+            Ok(body) => Some(request::decode::<K>(&body)?),
             Err(error) if error.is_not_found() => None,
             Err(error) => return Err(error),
         };
@@ -141,12 +147,9 @@ impl<K: Cacheable> Cache<K> {
         &self,
         request: request::Built,
         known: Option<&K>,
+        secrecy: Secrecy,
     ) -> kube::Result<Option<Arc<K>>> {
-        match self
-            .client
-            .request(request.map_err(kube::Error::BuildRequest)?)
-            .await
-        {
+        match request::send(&self.client, request, secrecy).await {
             Ok(object) => Ok(Some(self.record(object))),
             Err(error) if error.is_not_found() => {
                 if let Some(known) = known {

@@ -197,3 +197,22 @@ async fn a_name_that_no_object_can_have_is_absent() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_cache_lists_again_once_the_server_was_away() -> Result<()> {
+    let bench = Bench::new().await;
+    let watches = Match::any().verb(Verb::Watch).once();
+    let _away = bench.faults.inject(watches, Fault::Status(502));
+    let _running = bench.cache::<Widget>().await;
+    let expected = [Verb::List, Verb::Watch, Verb::List, Verb::Watch];
+    Ok(eventually("a second list", || async {
+        let reads = bench
+            .faults
+            .requests()
+            .into_iter()
+            .filter(|r| !r.is_write());
+        let verbs: Vec<_> = reads.map(|read| read.verb).collect();
+        verbs.starts_with(&expected).then_some(()).ok_or(verbs)
+    })
+    .await?)
+}

@@ -3,7 +3,9 @@
 
 mod cache;
 mod connection;
+mod events;
 mod leader;
+mod secrets;
 mod status;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
@@ -60,7 +62,13 @@ impl Bench {
     async fn new() -> Self {
         static CLUSTER: SharedCluster = SharedCluster::new();
         let cluster = CLUSTER
-            .get(Cluster::builder().nodes(0).manifests(CRD), |_| async {})
+            .get(
+                Cluster::builder()
+                    .nodes(0)
+                    .manifests(CRD)
+                    .manifests(secrets::CRD),
+                |_| async {},
+            )
             .await;
         let (namespace, faults) = (cluster.namespace("runtime").await, Faults::new());
         let connection = Connection::with_layer(cluster.config(), &faults).unwrap();
