@@ -1,6 +1,8 @@
 //! Reads manifests from files, folders and standard input, as `kubectl apply -f` does.
 
+mod scalar;
 mod syntax;
+mod yaml;
 
 use std::{
     fmt, fs,
@@ -8,8 +10,25 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use serde_json::Value;
+
+/// The size limit of a file. The server takes no object of more than 3 MiB.
+pub(crate) const MAX_BYTES: u64 = 64 << 20;
+
+/// A file is past [`MAX_BYTES`].
+#[derive(Debug)]
+pub(crate) struct TooLarge;
+
+impl fmt::Display for TooLarge {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "the input is larger than the limit of {} MiB",
+            MAX_BYTES >> 20
+        )
+    }
+}
 
 /// One object of a file.
 pub(crate) struct Manifest {
@@ -65,12 +84,14 @@ pub(crate) fn files(path: &Path, is_recursive: bool) -> anyhow::Result<Vec<PathB
 
 /// The objects of a file, or of standard input for `-`, with Lists unpacked.
 pub(crate) fn read(path: &Path) -> anyhow::Result<Vec<Manifest>> {
-    let mut bytes = Vec::new();
-    if path == "-" {
-        io::stdin().read_to_end(&mut bytes)?;
+    let source: Box<dyn Read> = if path == "-" {
+        Box::new(io::stdin())
     } else {
-        bytes = fs::read(path)?;
-    }
+        Box::new(fs::File::open(path)?)
+    };
+    let mut bytes = Vec::new();
+    source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_BYTES, TooLarge);
     // Like kubectl, this follows a byte-order mark, and replaces bytes that are no text.
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let mut manifests = Vec::new();

@@ -1,15 +1,15 @@
-//! From text to JSON values, by kubectl's dialect of YAML: that of version 1.1, where `yes` is a
-//! boolean and `010` is 8.
+//! From text to JSON values, as kubectl reads it.
 
 use serde_json::Value;
-use serde_saphyr::{Spanned, options::DuplicateKeyPolicy};
+
+use super::yaml;
 
 /// The documents that aren't empty, each with its first line.
 pub(super) fn documents(text: &str) -> anyhow::Result<Vec<(u64, Value)>> {
     // JSON objects may follow each other without `---`. What only starts like JSON is YAML.
     let mut documents = match json(text) {
         Some(documents) => documents,
-        None => yaml(text)?,
+        None => yaml::documents(text)?,
     };
     documents.retain(|(_, document)| !document.is_null());
     for (_, document) in &mut documents {
@@ -33,26 +33,6 @@ fn json(text: &str) -> Option<Vec<(u64, Value)>> {
             None => return Some(documents),
         }
     }
-}
-
-fn yaml(text: &str) -> anyhow::Result<Vec<(u64, Value)>> {
-    let options = serde_saphyr::options! {
-        duplicate_keys: DuplicateKeyPolicy::LastWins,
-        legacy_octal_numbers: true,
-        emit_comments: false,
-        // An excerpt could put a Secret's value into a CI log.
-        with_snippet: false,
-        // A rendered chart passes the default sizes. Depth and the expansion of aliases stay limited.
-        budget: serde_saphyr::budget! {
-            max_documents: usize::MAX,
-            max_events: usize::MAX,
-            max_nodes: usize::MAX,
-            enforce_alias_anchor_ratio: false,
-        },
-    };
-    let documents: Vec<Spanned<Value>> = serde_saphyr::from_multiple_with_options(text, options)?;
-    let located = |document: Spanned<Value>| (document.referenced.line(), document.value);
-    Ok(documents.into_iter().map(located).collect())
 }
 
 /// kubectl sends `3.0` and `1e3` as integers.

@@ -77,27 +77,6 @@ fn files() -> Vec<(Vec<u8>, Option<usize>)> {
             format!("{HEAD}  namespace: Upper\nspec: {{poolRef: {{name: a}}}}"),
             None,
         ),
-        (checkout("ttlSeconds: 0\n  ttlSeconds: 5"), Some(1)),
-        (
-            checkout(
-                "nodeSelector: {1: a, on: b, c: 'no', d: !!str 5, e: 22:00, f: 2030-01-01, g: 1.2.3, h: nan, i: inf}",
-            ),
-            Some(1),
-        ),
-        (
-            checkout("nodeSelector: {a: yesterday, b: none, c: ~}"),
-            Some(1),
-        ),
-        (checkout("claimName: no"), None),
-        (checkout("claimName: y"), None),
-        (checkout("nodeSelector: {a: Off}"), None),
-        (checkout("nodeSelector: {a: 1e3}"), None),
-        (checkout("nodeSelector: {a: 089}"), None),
-        (checkout("nodeSelector: {a: 1_000}"), None),
-        (checkout("nodeSelector: {a: .inf}"), None),
-        (checkout("ttlSeconds: 017777777777"), Some(1)),
-        (checkout("ttlSeconds: 0x10"), Some(1)),
-        (checkout("ttlSeconds: 6.0e1"), Some(1)),
         (checkout("claimName: *nothing"), None),
         (checkout("\tclaimName: [a"), None),
         (plain.replace("v1alpha1", "v1"), None),
@@ -114,8 +93,65 @@ fn files() -> Vec<(Vec<u8>, Option<usize>)> {
     texts
         .map(|(text, count)| (text.into(), count))
         .into_iter()
+        .chain(
+            dialect()
+                .into_iter()
+                .map(|(text, count)| (text.into(), count)),
+        )
         .chain(bytes)
         .collect()
+}
+
+/// Scalars, tags and merges, on which versions of YAML differ.
+fn dialect() -> Vec<(String, Option<usize>)> {
+    vec![
+        (checkout("ttlSeconds: 0\n  ttlSeconds: 5"), Some(1)),
+        (
+            checkout(
+                "nodeSelector: {1: a, on: b, c: 'no', d: !!str 5, e: 22:00, f: 2030-01-01, g: 1.2.3, h: nan, i: inf}",
+            ),
+            Some(1),
+        ),
+        (
+            checkout("nodeSelector: {a: yesterday, b: none, c: ~}"),
+            Some(1),
+        ),
+        (
+            checkout("nodeSelector: {a: nO, b: tRUE, c: nULL, d: oN, e: 1e999, f: 0x, g: 1e}"),
+            Some(1),
+        ),
+        (checkout("nodeSelector: {a: 0X1F}"), None),
+        (checkout("nodeSelector: {~: a}"), None),
+        (
+            checkout("claimName: !!binary YQ==\n  ttlSeconds: !!int '5'"),
+            Some(1),
+        ),
+        (checkout("ttlSeconds: !!int five"), None),
+        (
+            checkout("ttlSeconds: 0\n  <<: [{ttlSeconds: 5}, {ttlSeconds: 0}]"),
+            Some(1),
+        ),
+        (checkout("<<: {ttlSeconds: 5}\n  ttlSeconds: 0"), None),
+        (checkout("nodeSelector: &a {b: *a}"), None),
+        (
+            format!(
+                "{}---\n{}",
+                checkout("claimName: &a a"),
+                checkout("claimName: *a")
+            ),
+            None,
+        ),
+        (checkout("claimName: no"), None),
+        (checkout("claimName: y"), None),
+        (checkout("nodeSelector: {a: Off}"), None),
+        (checkout("nodeSelector: {a: 1e3}"), None),
+        (checkout("nodeSelector: {a: 089}"), None),
+        (checkout("nodeSelector: {a: 1_000}"), None),
+        (checkout("nodeSelector: {a: .inf}"), None),
+        (checkout("ttlSeconds: 017777777777"), Some(1)),
+        (checkout("ttlSeconds: 0x10"), Some(1)),
+        (checkout("ttlSeconds: 6.0e1"), Some(1)),
+    ]
 }
 
 #[tokio::test]

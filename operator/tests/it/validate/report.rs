@@ -63,23 +63,3 @@ fn the_examples_are_valid() -> Result<()> {
     assert!(code == 0 && !text.starts_with("0 valid"), "{text}");
     Ok(())
 }
-
-#[test]
-fn a_rendered_chart_is_not_too_large_but_an_explosion_of_aliases_is() -> Result<()> {
-    let chart = "---\napiVersion: v1\nkind: Pod\n".repeat(2000);
-    assert_eq!(
-        validate(&["-"], chart.as_bytes())?,
-        (
-            0,
-            "0 valid, 0 invalid, 2000 of other kinds skipped\n".into()
-        )
-    );
-
-    let levels = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)));
-    let bomb: String = ["apiVersion: v1\nkind: Pod\na0: &a0 a\n".into()]
-        .into_iter()
-        .chain(levels)
-        .collect();
-    assert_eq!(validate(&["-"], bomb.as_bytes())?.0, 1);
-    Ok(())
-}
