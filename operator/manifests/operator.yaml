@@ -254,6 +254,32 @@ rules:
   - get
   - create
   - patch
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - pools.pvpool.puppet.com
+  - checkouts.pvpool.puppet.com
+  - tasks.cluster.paralus.dev
+  - tasklets.cluster.paralus.dev
+  - namespaces.cluster.paralus.dev
+  - noderollouts.navarchos.pusher.com
+  - nodereplacements.navarchos.pusher.com
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - list
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - init-job-needs-create-jobs.windlass.dev
+  - checkout-needs-use-of-pool.windlass.dev
+  - rollout-needs-create-jobs.windlass.dev
+  - replacement-needs-create-jobs.windlass.dev
+  resources:
+  - validatingadmissionpolicies
+  - validatingadmissionpolicybindings
+  verbs:
+  - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

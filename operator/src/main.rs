@@ -4,6 +4,7 @@ mod cluster_args;
 mod controllers;
 mod election;
 mod endpoints;
+mod fit;
 mod input;
 mod install;
 mod kind;
@@ -39,14 +40,13 @@ enum Command {
     Validate(validate::Args),
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Crds => print(&windlass_api::bundle().to_yaml()).map(|()| ExitCode::SUCCESS),
-        Command::Plan(args) => plan::run(args).await,
+        Command::Plan(args) => block_on(plan::run(args)),
         Command::Manifests(args) => print(&install::to_yaml(&args)).map(|()| ExitCode::SUCCESS),
-        Command::Run(args) => run::run(args).await,
-        Command::Status(args) => status::run(args).await.map(|()| ExitCode::SUCCESS),
+        Command::Run(args) => run::run(&args),
+        Command::Status(args) => block_on(status::run(args)).map(|()| ExitCode::SUCCESS),
         Command::Validate(args) => validate::run(&args),
     };
     match outcome {
@@ -56,6 +56,11 @@ async fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// Returns once every task has ended, so that none can log after the last line.
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::runtime::Runtime::new()?.block_on(work)
 }
 
 fn print(text: &str) -> anyhow::Result<()> {

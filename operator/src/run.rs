@@ -7,13 +7,14 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     sync::watch,
 };
-use windlass_runtime::{Connection, Manager, WatchError, check_access, describe};
+use windlass_runtime::{AccessError, Connection, Manager, WatchError, check_access, describe};
 
 use crate::{
     cluster_args::ClusterArgs,
-    controllers::ControllerArgs,
+    controllers::{ControllerArgs, Selection},
     election::ElectionArgs,
     endpoints::{self, ListenAddress, Phase},
+    fit,
     logging::LogFormat,
 };
 
@@ -54,14 +55,18 @@ fn period(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "expected at least a second, such as 30s, 5m or 1h30m".into())
 }
 
-pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     args.log_format.start();
-    match operate(&args).await {
+    match crate::block_on(operate(args)) {
+        Ok(()) => {
+            tracing::info!("stopped");
+            Ok(ExitCode::SUCCESS)
+        }
         Err(error) if args.log_format == LogFormat::Json => {
             tracing::error!("{}", describe(&*error));
             Ok(ExitCode::FAILURE)
         }
-        outcome => outcome.map(|()| ExitCode::SUCCESS),
+        Err(error) => Err(error),
     }
 }
 
@@ -79,9 +84,14 @@ async fn operate(args: &Args) -> anyhow::Result<()> {
         tokio::spawn(endpoints::serve(listener, metrics, phase.subscribe()));
     }
     let start = async {
-        check_access(&connection, &args.controllers.selection.rules()).await?;
+        let saw_all = check_install(&connection, &args.controllers.selection).await?;
         if let Some(address) = address {
             tracing::info!(%address, "serving metrics and probes");
+        }
+        if !saw_all {
+            tracing::warn!(
+                "this account may not list the CRDs and admission policies, so they aren't checked"
+            );
         }
         let Some(election) = args.election.election(&connection) else {
             return Ok(None);
@@ -105,12 +115,21 @@ async fn operate(args: &Args) -> anyhow::Result<()> {
             () = leadership.lost() => bail!("no longer the leader: the lease couldn't be renewed in time"),
         };
         leadership.resign().await;
-        outcome?;
+        outcome
     } else {
-        reconcile(args, connection, &phase, shutdown).await?;
+        reconcile(args, connection, &phase, shutdown).await
     }
-    tracing::info!("stopped");
-    Ok(())
+}
+
+/// Fails if a right, a CRD or a policy is missing. Returns whether it could see the last two.
+async fn check_install(connection: &Connection, selection: &Selection) -> anyhow::Result<bool> {
+    match check_access(connection, &selection.rules()).await {
+        Err(error @ AccessError::Denied { .. }) => {
+            bail!("{error}. Apply this version's roles, which `windlass manifests` prints")
+        }
+        outcome => outcome?,
+    }
+    fit::check(&connection.client(), &selection.bundle()).await
 }
 
 async fn reconcile(
@@ -133,7 +152,7 @@ async fn reconcile(
     };
     match outcome {
         Err(error @ WatchError::NotServed { .. }) => {
-            bail!("{error}. Run: windlass crds | kubectl apply -f -")
+            bail!("{error}. {}", fit::REMEDY)
         }
         outcome => Ok(outcome?),
     }

@@ -8,7 +8,7 @@ use windlass_api::{Document, pvpool::Pool};
 use windlass_runtime::rule;
 
 use super::{NAME, NAMESPACE, named, namespaced};
-use crate::controllers::Selection;
+use crate::{controllers::Selection, fit};
 
 /// One role for all controllers, so that applying a smaller selection takes rights away.
 pub(super) fn of_operator(controllers: &Selection) -> [Document; 4] {
@@ -26,8 +26,10 @@ pub(super) fn of_operator(controllers: &Selection) -> [Document; 4] {
             ..leases(&["get", "list", "watch", "update"])
         },
     ];
+    let mut rules = controllers.rules();
+    rules.extend(fit::rules(&controllers.bundle()));
     [
-        cluster_role(NAME, &[], controllers.rules()),
+        cluster_role(NAME, &[], rules),
         Document::of(&ClusterRoleBinding {
             metadata: named(NAME),
             role_ref: own_role("ClusterRole"),

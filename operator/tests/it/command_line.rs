@@ -5,8 +5,11 @@ use k8s_openapi::api::{
     batch::v1::Job,
     coordination::v1::{Lease, LeaseSpec},
 };
+use kube::api::PostParams;
 use serde_json::json;
 use windlass_testkit::{Cluster, Process, eventually, wait_for, wait_for_list};
+
+use crate::{install::kubectl, site};
 
 fn windlass(args: &[&str], kubeconfig: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_windlass"));
@@ -30,11 +33,26 @@ fn complaint(kubeconfig: &Path) -> String {
     text
 }
 
+async fn logs(process: &Process, text: &str) -> Result<()> {
+    let has_it = || async {
+        let log = process.output();
+        if log.contains(text) { Ok(()) } else { Err(log) }
+    };
+    Ok(eventually(text, has_it).await?)
+}
+
 #[test]
-fn a_missing_kubeconfig_or_server_gives_one_clear_line() -> Result<()> {
+fn a_missing_or_broken_kubeconfig_or_server_gives_one_clear_line() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let path = dir.path().join("kubeconfig");
     assert!(complaint(&path).contains("no usable kubeconfig"));
+
+    std::fs::write(&path, "users:\n- name: u\n  user: {token: tangerine\n")?;
+    let text = complaint(&path);
+    assert!(
+        text.contains("malformed at line") && !text.contains("tangerine"),
+        "{text}"
+    );
 
     let server = format!("http://{}", TcpListener::bind("127.0.0.1:0")?.local_addr()?);
     let kubeconfig = json!({
@@ -80,6 +98,24 @@ async fn from_an_empty_cluster_to_a_clean_stop() -> Result<()> {
             String::from_utf8_lossy(&output.stderr)
         );
     };
+    kubectl(&["apply", "-f", crds.to_str().unwrap()]);
+    let older = r#"[{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/initBackoff"}]"#;
+    kubectl(&[
+        "patch",
+        "crd/pools.pvpool.puppet.com",
+        "--type=json",
+        "-p",
+        older,
+    ]);
+    kubectl(&[
+        "delete",
+        "validatingadmissionpolicybinding/checkout-needs-use-of-pool.windlass.dev",
+    ]);
+    assert_eq!(
+        complaint(admin),
+        "windlass: the CustomResourceDefinition pools.pvpool.puppet.com is outdated: it lacks the field \
+         status.initBackoff, and 1 more must be applied too. Run: windlass crds | kubectl apply -f -\n"
+    );
     kubectl(&["apply", "-f", crds.to_str().unwrap()]);
     kubectl(&["wait", "--for=condition=Established", "crd", "--all"]);
 
@@ -182,14 +218,6 @@ async fn only_the_leader_works_and_sigterm_hands_over_with_only_the_enabled_cont
             windlass(&args, &kubeconfig).env("WINDLASS_LEADER_ELECTION_NAMESPACE", "kube-public"),
         )
     };
-    let logs = async |process: &Process, text: &str| {
-        eventually(text, || async {
-            Some(process.output())
-                .filter(|log| !log.contains(text))
-                .map_or(Ok(()), Err)
-        })
-        .await
-    };
     let mut first = start("--leader-election")?;
     logs(&first, "reconciling").await?;
     let mut second = start("--leader-election=true")?;
@@ -212,5 +240,50 @@ async fn only_the_leader_works_and_sigterm_hands_over_with_only_the_enabled_cont
         .delete("lock", &kube::api::DeleteParams::default())
         .await?;
     assert!(!second.wait().await?.success() && second.output().contains("no longer the leader"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_log_level_shows_a_secret_that_the_server_quotes() -> Result<()> {
+    let cluster = site::builder().nodes(0).start().await?;
+    let mut command = windlass(&["run", "--controllers=steps"], cluster.kubeconfig_path());
+    let operator = cluster.spawn_process(command.env("RUST_LOG", "trace"))?;
+    logs(&operator, "reconciling").await?;
+
+    // The start would have refused this CRD, so it becomes older than the binary only now.
+    let older = r#"[{"op":"remove","path":"/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/conditions"}]"#;
+    kubectl(
+        &cluster,
+        &format!("patch crd/tasklets.cluster.paralus.dev --type=json -p {older}"),
+    )?;
+    let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "s" }, "stringData": { "password": "tangerine" } });
+    let tasklet = |name: &str| {
+        site::object(
+            site::STEPS,
+            "Tasklet",
+            name,
+            json!({ "install": [{ "name": "s", "object": secret }] }),
+        )
+    };
+    let mut probe = tasklet("probe");
+    probe["status"] = json!({ "conditions": [] });
+    let mut strict =
+        site::collection(&probe).create(&PostParams::default(), probe.to_string().into())?;
+    *strict.uri_mut() =
+        format!("{}?dryRun=All&fieldValidation=Strict", strict.uri().path()).parse()?;
+    eventually("the older schema", || async {
+        let answer = cluster.client().request_text(strict.clone()).await;
+        answer.err().ok_or("it still has the field")
+    })
+    .await?;
+
+    site::create(&cluster, &tasklet("t")).await?;
+    logs(&operator, "status.conditions").await?;
+    let log = operator.output();
+    // The second is the first in base64.
+    assert!(
+        !log.contains("tangerine") && !log.contains("dGFuZ2VyaW5l"),
+        "{log}"
+    );
     Ok(())
 }
