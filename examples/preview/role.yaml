@@ -6,6 +6,7 @@ metadata:
 rules:
 - {apiGroups: [example.com], resources: [previews, previews/status], verbs: [get, list, watch, patch]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, patch]}
+- {apiGroups: [apps], resources: [controllerrevisions], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [serviceaccounts], resourceNames: [previews], verbs: [impersonate]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
 - apiGroups: ["", storage.k8s.io, apps, pvpool.puppet.com]

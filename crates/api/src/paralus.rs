@@ -2,6 +2,7 @@
 
 mod condition;
 mod namespace;
+mod policies;
 mod task;
 mod tasklet;
 
@@ -27,16 +28,16 @@ pub const PRUNED: &str = "paralus.dev/pruned";
 pub const ORIGINAL: &str = "paralus.dev/original";
 /// On a resource: each new value retries its failed steps.
 pub const RETRY: &str = "windlass.dev/retry";
+/// On a resource: what it resumes from when it is restored from a backup, which has no status.
+pub const RESUME: &str = "windlass.dev/resume";
 /// On a resource: `skip-pre-delete` or `orphan`, the ways out of a teardown that is stuck.
 pub const TEARDOWN: &str = "windlass.dev/teardown";
 
-/// The definitions of [`Task`], [`Tasklet`] and [`Namespace`].
-///
-/// They need no policy: steps act as a service account, and never with the operator's rights.
+/// The definitions and policies of [`Task`], [`Tasklet`] and [`Namespace`].
 pub fn bundle() -> Bundle {
     Bundle {
         crds: vec![Task::crd(), Tasklet::crd(), Namespace::crd()],
-        policies: Vec::new(),
+        policies: policies::all(),
     }
 }
 

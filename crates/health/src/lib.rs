@@ -38,7 +38,7 @@ pub use explain::{Explanation, explain_job, explain_pods};
 pub use job::{JobFailure, JobFailureCause, JobOutcome};
 pub use problem::{Exit, Problem};
 pub use readiness::{
-    Error, Options, PodCount, Readiness, Reason, Reported, Status, needs_more_than_metadata,
-    readiness,
+    Error, Options, PodCount, Readiness, Reason, Reported, Status, is_outdated,
+    needs_more_than_metadata, readiness,
 };
 pub use stuck_pod::{StuckPod, stuck_pod};

@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use k8s_openapi::api::core::v1::ObjectReference;
 use windlass_api::steps::{JobState, ObjectState, Progress, StepState, StepStatus};
 
-use crate::wanted::{WantedStage, WantedStep};
+use crate::{
+    job_status,
+    wanted::{WantedStage, WantedStep},
+};
 
 /// Whether both name one object. The version is no part of that, and a cluster-scoped object's
 /// reference has a namespace only until discovery has answered.
@@ -186,6 +189,10 @@ fn move_object(from: &mut StepStatus, to: &mut StepStatus) {
     to.object_reason = std::mem::take(&mut from.object_reason);
     to.object_spec_hash = std::mem::take(&mut from.object_spec_hash);
     to.object_fields_hash = std::mem::take(&mut from.object_fields_hash);
+    to.object_secret_hash = std::mem::take(&mut from.object_secret_hash);
+    to.object_run = from.object_run.take();
+    to.recreating = from.recreating.take();
+    to.awaits_restore = std::mem::take(&mut from.awaits_restore);
 }
 
 fn move_job(from: &mut StepStatus, to: &mut StepStatus) {
@@ -209,8 +216,11 @@ pub(crate) fn restart(progress: &mut Progress) {
             };
             status.object_reason.clear();
         }
-        if status.job_state == JobState::Failed {
+        if job_status::is_unsuccessful(status) {
             status.job_spec_hash.clear();
+        }
+        if job_status::of_object(status).is_some_and(|job| job_status::is_unsuccessful(&job)) {
+            status.object_spec_hash.clear();
         }
     }
 }

@@ -44,7 +44,7 @@ fn marks() -> Marks {
 ///
 /// The cluster needs [`windlass_api::paralus::bundle`], and the connection the rights of [`rules`].
 pub fn mount(manager: &mut Manager, options: &Options) {
-    let executor = Executor::managed(manager, marks());
+    let executor = Executor::for_owners(manager, marks());
     mount_kind::<Task>(manager, "task", &executor, options);
     mount_kind::<Tasklet>(manager, "tasklet", &executor, options);
     mount_kind::<Namespace>(manager, "namespace", &executor, options);
@@ -61,16 +61,14 @@ fn mount_kind<K: Kind>(
 ) {
     let owners = Owners::<K>::sharing(manager, executor.clone(), paralus::FINALIZER.into());
     // Manifests are loose JSON, which takes ten times its size once decoded.
-    owners.cache.pack();
+    owners.cache().pack();
     let queue = owners.queue().clone();
     let own_namespace = || manager.connection().client().default_namespace().to_owned();
     let reconciler = Arc::new(Reconciler {
-        executor: executor.clone(),
         events: manager.events(),
         default_account: options.default_service_account.clone(),
         own_namespace: options.namespace.clone().unwrap_or_else(own_namespace),
-        resources: owners.cache,
-        namespaces: owners.namespaces,
+        owners,
         pace: Pace::default(),
     });
     manager.add_controller(name, &queue, move |key| reconciler.clone().reconcile(key));
@@ -90,6 +88,11 @@ pub fn rules() -> Vec<PolicyRule> {
             GROUP,
             &["tasks/status", "tasklets/status", "namespaces/status"],
             &["patch"],
+        ),
+        rule(
+            "apps",
+            &["controllerrevisions"],
+            &["get", "create", "patch", "delete"],
         ),
         rule("batch", &["jobs"], &["get", "patch"]),
         rule("events.k8s.io", &["events"], &["create", "patch"]),

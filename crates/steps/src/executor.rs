@@ -1,6 +1,8 @@
 use std::{collections::HashMap, sync::Arc};
 
-use k8s_openapi::api::{batch::v1::Job, core::v1::Pod, storage::v1::StorageClass};
+use k8s_openapi::api::{
+    apps::v1::ControllerRevision, batch::v1::Job, core::v1::Pod, storage::v1::StorageClass,
+};
 use parking_lot::Mutex;
 use tokio::{sync::OnceCell, task::JoinSet};
 use windlass_api::steps::Progress;
@@ -12,6 +14,7 @@ use crate::{
     kinds::Kinds,
     memory::{Memory, Waker},
     pass::Pass,
+    resume::Lineage,
     workload::workloads_of,
 };
 
@@ -49,6 +52,8 @@ pub(crate) struct Shared {
     pub(crate) pods: OnDemand<Pod>,
     pub(crate) pods_by_workload: Index<Pod>,
     pub(crate) classes: OnDemand<StorageClass>,
+    /// Only for [`Owners`](crate::Owners), which decide how an owner is torn down.
+    pub(crate) witnesses: Option<OnDemand<ControllerRevision>>,
     memories: Mutex<HashMap<(String, Key), Remembered>>,
 }
 
@@ -68,6 +73,11 @@ impl<K: Cacheable> OnDemand<K> {
         }
     }
 
+    /// The cache as it is, for requests that don't rest on its content.
+    pub(crate) fn unfilled(&self) -> &Cache<K> {
+        &self.cache
+    }
+
     pub(crate) async fn filled(&self, kinds: &Kinds) -> Result<&Cache<K>, Failure> {
         if !self.cache.is_synced() {
             self.task
@@ -78,22 +88,9 @@ impl<K: Cacheable> OnDemand<K> {
     }
 }
 
-impl Executor {
-    /// An executor with watches of its own, which start when they are first needed.
-    pub fn new(connection: Connection, marks: Marks) -> Self {
-        let (pods, classes) = (
-            Cache::new(connection.client()),
-            Cache::new(connection.client()),
-        );
-        pods.trim(trim::pod);
-        pods.pack();
-        Self::assemble(connection, marks, None, pods, classes)
-    }
-
-    /// An executor that shares the manager's watches of Jobs, pods and storage classes. Call it
-    /// only from that manager's reconcilers.
-    pub fn managed(manager: &mut Manager, marks: Marks) -> Self {
-        Self::assemble(
+impl Shared {
+    fn managed(manager: &mut Manager, marks: Marks) -> Self {
+        Self::new(
             manager.connection().clone(),
             marks,
             Some(manager.cache()),
@@ -102,7 +99,7 @@ impl Executor {
         )
     }
 
-    fn assemble(
+    fn new(
         connection: Connection,
         marks: Marks,
         jobs: Option<Cache<Job>>,
@@ -115,7 +112,7 @@ impl Executor {
         let jobs = jobs
             .inspect(|jobs| waker.follow_owners(jobs, &marks))
             .unwrap_or_else(|| kinds.labelled(()));
-        Self(Arc::new(Shared {
+        Self {
             connection,
             marks,
             kinds,
@@ -128,8 +125,37 @@ impl Executor {
             }),
             pods: OnDemand::new(pods),
             classes: OnDemand::new(classes),
+            witnesses: None,
             memories: Mutex::default(),
-        }))
+        }
+    }
+}
+
+impl Executor {
+    /// An executor with watches of its own, which start when they are first needed.
+    pub fn new(connection: Connection, marks: Marks) -> Self {
+        let (pods, classes) = (
+            Cache::new(connection.client()),
+            Cache::new(connection.client()),
+        );
+        pods.trim(trim::pod);
+        pods.pack();
+        Self(Arc::new(Shared::new(
+            connection, marks, None, pods, classes,
+        )))
+    }
+
+    /// An executor that shares the manager's watches of Jobs, pods and storage classes. Call it
+    /// only from that manager's reconcilers.
+    pub fn managed(manager: &mut Manager, marks: Marks) -> Self {
+        Self(Arc::new(Shared::managed(manager, marks)))
+    }
+
+    /// A managed executor that also notices `--cascade=orphan` after the fact.
+    pub(crate) fn for_owners(manager: &mut Manager, marks: Marks) -> Self {
+        let mut shared = Shared::managed(manager, marks);
+        shared.witnesses = Some(OnDemand::new(shared.kinds.labelled(())));
+        Self(Arc::new(shared))
     }
 
     /// Calls `listener` when something changes that an owner made or waits for. It must not block.
@@ -152,6 +178,20 @@ impl Executor {
     /// Takes a teardown as far as it can without waiting. Remove your finalizer once it is done.
     pub async fn tear_down(&self, run: &Run<'_>, stored: &Progress, mode: Teardown) -> Outcome {
         Box::pin(Pass::new(self, run).tear_down(stored.clone(), mode)).await
+    }
+
+    /// The key and value of the annotation that lets the owner resume from this progress after a
+    /// restore from backup, which has no status. `None` if the owner has it already.
+    ///
+    /// Set it before you call [`advance`](Self::advance) with that progress. [`Owners`](crate::Owners) does.
+    pub fn resume_annotation(
+        &self,
+        run: &Run<'_>,
+        progress: &Progress,
+    ) -> Option<(String, String)> {
+        let marks = &self.0.marks;
+        let value = Lineage::of(run, marks).annotation(run, marks, progress)?;
+        Some((marks.resume_annotation.clone(), value))
     }
 
     /// Drops what is remembered of a deleted owner, and the watches that only it used.

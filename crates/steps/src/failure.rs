@@ -3,16 +3,6 @@ use windlass_runtime::ErrorExt;
 
 use crate::Verdict;
 
-/// The server's words for a field that can't be changed. It has no code for that.
-const IMMUTABLE: [&str; 6] = [
-    "immutable",
-    "may not change",
-    "cannot change roleRef",
-    "updates to statefulset spec",
-    "may not be changed",
-    "are forbidden",
-];
-
 /// A manifest that doesn't fit its kind's schema is answered with HTTP 500 and this.
 const UNTYPED: &str = "failed to create typed patch object";
 
@@ -116,8 +106,11 @@ fn reason_and_fields(status: &Status) -> String {
     )
 }
 
-/// Whether immutable fields are the only complaint, so that creating the object anew would work.
-pub(crate) fn is_only_immutable(error: &kube::Error) -> bool {
+/// Whether the validation of the object's fields refused the request.
+///
+/// Only then can a new object succeed where an update failed. A policy's denial has the same code,
+/// but its cause has no type, and deleting the object must be no way round it.
+pub(crate) fn is_about_fields(error: &kube::Error) -> bool {
     let kube::Error::Api(status) = error else {
         return false;
     };
@@ -125,9 +118,5 @@ pub(crate) fn is_only_immutable(error: &kube::Error) -> bool {
         .details
         .as_ref()
         .map_or(&[][..], |details| &details.causes);
-    status.code == 422
-        && !causes.is_empty()
-        && causes
-            .iter()
-            .all(|cause| IMMUTABLE.iter().any(|words| cause.message.contains(words)))
+    status.code == 422 && !causes.is_empty() && causes.iter().all(|cause| !cause.reason.is_empty())
 }

@@ -11,19 +11,21 @@ use kube::{
     core::{Expression, GroupVersionKind, PartialObjectMeta, PartialObjectMetaExt},
 };
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::{sync::OnceCell, task::JoinSet};
-use windlass_api::fingerprint;
+use windlass_api::steps::StepObject;
 use windlass_runtime::{Cache, Cacheable, ErrorExt, Key, describe};
 
 use crate::{
     Marks,
     failure::{Class, Failure},
+    managers,
     memory::Waker,
 };
 
-/// Exists only in our caches, which drop the managed fields that it sums up.
+/// These annotations exist only in our caches, which drop the managed fields that they sum up.
 const FIELDS_HASH: &str = "fields hash";
+const HAS_RIVALS: &str = "has rivals";
 
 type Gate = tokio::sync::Mutex<()>;
 
@@ -192,8 +194,8 @@ impl Kinds {
     pub(crate) fn labelled<K: Cacheable>(&self, kind: K::DynamicType) -> Cache<K> {
         let selector = Expression::Exists(self.marks.owner_label.clone()).into();
         let cache = Cache::selecting(self.client.clone(), kind, selector);
-        let manager = self.marks.field_manager.clone();
-        cache.trim(move |object: &mut K| note_fields(object.meta_mut(), &manager));
+        let marks = self.marks.clone();
+        cache.trim(move |object: &mut K| note_fields(object.meta_mut(), &marks));
         self.waker.follow_owners(&cache, &self.marks);
         cache
     }
@@ -265,27 +267,31 @@ fn from_metadata(metadata: ObjectMeta) -> Arc<DynamicObject> {
     })
 }
 
-/// Whoever edits or removes a field that we applied takes it out of our managed fields. So their
-/// fingerprint shows drift, from metadata alone and whatever the server defaults or normalises.
-fn note_fields(metadata: &mut ObjectMeta, manager: &str) {
-    let mut entries = metadata.managed_fields.iter().flatten();
-    let ours = entries.find(|entry| {
-        entry.manager.as_deref() == Some(manager) && entry.operation.as_deref() == Some("Apply")
-    });
-    let fields = ours
-        .and_then(|entry| entry.fields_v1.as_ref())
-        .map_or(Value::Null, |fields| fields.0.clone());
-    metadata
-        .annotations
-        .get_or_insert_default()
-        .insert(FIELDS_HASH.into(), fingerprint(fields)[..16].into());
+fn note_fields(metadata: &mut ObjectMeta, marks: &Marks) {
+    let hash = managers::hash_of_ours(metadata, marks).map(|hash| (FIELDS_HASH.into(), hash));
+    let rivals = managers::without_rival_claims(metadata, marks);
+    let rivals = rivals.map(|_| (HAS_RIVALS.into(), String::new()));
+    let annotations = metadata.annotations.get_or_insert_default();
+    annotations.extend(hash.into_iter().chain(rivals));
 }
 
-pub(crate) fn fields_hash(cached: &impl Resource) -> &str {
-    cached
-        .annotations()
-        .get(FIELDS_HASH)
-        .map_or("", String::as_str)
+/// The fingerprint of the fields that we manage, unless we have never applied the object.
+pub(crate) fn fields_hash(cached: &impl Resource) -> Option<&str> {
+    cached.annotations().get(FIELDS_HASH).map(String::as_str)
+}
+
+/// Whether an installer still claims fields that we applied.
+pub(crate) fn has_rivals(cached: &impl Resource) -> bool {
+    cached.annotations().contains_key(HAS_RIVALS)
+}
+
+/// The object as the server has it, without the notes of our caches.
+pub(crate) fn as_stored(object: &DynamicObject) -> StepObject {
+    let mut object = object.clone();
+    if let Some(annotations) = &mut object.metadata.annotations {
+        annotations.retain(|key, _| key != FIELDS_HASH && key != HAS_RIVALS);
+    }
+    StepObject::of(&object).unwrap_or_default()
 }
 
 /// Turns "not found" into `None`.

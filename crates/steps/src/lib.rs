@@ -37,10 +37,13 @@ mod accessor;
 mod align;
 #[cfg(feature = "controller")]
 mod controller;
+mod criterion;
 mod executor;
 mod failure;
 pub mod job;
+mod job_status;
 mod kinds;
+mod managers;
 mod manifest;
 mod marks;
 mod memory;
@@ -48,10 +51,12 @@ mod outcome;
 mod owners;
 mod pass;
 mod path;
+mod resume;
 mod run;
 mod size;
 mod standing;
 mod wanted;
+mod wire;
 mod workload;
 
 pub use accessor::{Accessor, AccessorError};

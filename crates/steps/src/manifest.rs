@@ -3,7 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use kube::core::GroupVersionKind;
 use serde_json::{Map, Value};
-use windlass_api::{paralus, steps::StepObject};
+use windlass_api::{fingerprint, paralus, steps::StepObject};
 
 use crate::{Accessor, FieldPath, Marks};
 
@@ -30,6 +30,7 @@ pub(crate) fn normalize(object: &mut StepObject, gvk: &GroupVersionKind, marks: 
         &marks.owner_annotation,
         &marks.content_annotation,
         &marks.adopted_annotation,
+        &marks.resume_annotation,
     ]
     .map(String::as_str);
     for key in BOOKKEEPING.into_iter().chain(ours) {
@@ -109,6 +110,16 @@ fn encode_string_data(secret: &mut Map<String, Value>) {
         for (key, value) in encoded {
             FieldPath::of(["data", &key]).put(secret, Some(value.into()));
         }
+    }
+}
+
+/// The fingerprints of the Secrets that are written out anywhere in `value`.
+pub(crate) fn secrets(value: &Value) -> Vec<String> {
+    match value {
+        Value::Object(fields) if is_secret(fields) => vec![fingerprint(value.clone())],
+        Value::Object(fields) => fields.values().flat_map(secrets).collect(),
+        Value::Array(items) => items.iter().flat_map(secrets).collect(),
+        _ => Vec::new(),
     }
 }
 

@@ -1,5 +1,6 @@
-use kube::{Resource, ResourceExt};
+use kube::{Resource, ResourceExt, api::ObjectMeta};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use windlass_runtime::Key;
 
 /// The field manager, and the keys with which a controller marks what its steps make.
@@ -13,12 +14,13 @@ pub struct Marks {
     pub(crate) owner_label: String,
     pub(crate) content_annotation: String,
     pub(crate) adopted_annotation: String,
+    pub(crate) resume_annotation: String,
     pub(crate) job_finalizer: String,
 }
 
 impl Marks {
     /// Keys under `prefix`, a domain of yours: the label `owner`, the annotations `ownerRef`,
-    /// `content-hash` and `adopted`, and the Job finalizer `job-result`.
+    /// `content-hash`, `adopted` and `resume`, and the Job finalizer `job-result`.
     pub fn new(prefix: &str, field_manager: impl Into<String>) -> Self {
         Self {
             field_manager: field_manager.into(),
@@ -26,6 +28,7 @@ impl Marks {
             owner_label: format!("{prefix}/owner"),
             content_annotation: format!("{prefix}/content-hash"),
             adopted_annotation: format!("{prefix}/adopted"),
+            resume_annotation: format!("{prefix}/resume"),
             job_finalizer: format!("{prefix}/job-result"),
         }
     }
@@ -34,6 +37,13 @@ impl Marks {
     pub fn with_owner_annotation(mut self, key: impl Into<String>) -> Self {
         self.owner_annotation = key.into();
         self
+    }
+
+    pub(crate) fn stamp(&self, metadata: &mut ObjectMeta, owner: &Owner) {
+        let labels = metadata.labels.get_or_insert_default();
+        labels.insert(self.owner_label.clone(), owner.uid.clone());
+        let annotations = metadata.annotations.get_or_insert_default();
+        annotations.insert(self.owner_annotation.clone(), json!(owner).to_string());
     }
 
     /// The owner that an object names.
@@ -80,6 +90,12 @@ impl Owner {
     /// Whether it is of that kind.
     pub fn is<K: Resource<DynamicType = ()>>(&self) -> bool {
         self.kind == K::kind(&()) && self.api_version == K::api_version(&())
+    }
+
+    /// Whether both have the same kind and name. Only one of them can exist at a time.
+    pub(crate) fn is_namesake_of(&self, other: &Self) -> bool {
+        let [group, other_group] = [self, other].map(|owner| owner.api_version.split('/').next());
+        (group, &self.kind, self.key()) == (other_group, &other.kind, other.key())
     }
 
     /// Where to find it.

@@ -6,14 +6,14 @@ use std::{
     time::Duration,
 };
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use kube::core::GroupVersionKind;
 use parking_lot::{Mutex, RwLock};
 use tokio::{sync::OnceCell, time::Instant};
 use windlass_runtime::{Cache, Cacheable, Delays, Key};
 
 use crate::{
-    Marks, Owner,
+    Marks, Owner, Verdict,
     failure::{Class, Failure},
     kinds::Watch,
     workload::workloads_of,
@@ -99,6 +99,10 @@ pub(crate) struct Memory {
     holds: HashMap<String, Hold>,
     /// For each step, when its window began and how many applies it has seen.
     applies: HashMap<String, (Instant, u32)>,
+    /// For each step whose object has been ready and no longer is, since when.
+    pub(crate) unready_since: HashMap<String, Timestamp>,
+    /// For each step whose object must be read to be judged, its `resourceVersion` and how it stood.
+    pub(crate) judged: HashMap<String, (Option<String>, Verdict)>,
     pub(crate) watches: HashMap<GroupVersionKind, Arc<OnceCell<Watch>>>,
 }
 
@@ -117,6 +121,8 @@ impl Memory {
             self.attempt = attempt;
             self.holds.clear();
             self.applies.clear();
+            self.unready_since.clear();
+            self.judged.clear();
         }
     }
 

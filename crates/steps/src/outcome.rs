@@ -1,9 +1,10 @@
 use std::time::Duration;
 
-use windlass_api::steps::Progress;
+use windlass_api::steps::{ObjectState, Progress};
 use windlass_conditions::Phase;
 
 pub(crate) const ALL_COMPLETE: &str = "all steps complete";
+pub(crate) const DEGRADED: &str = "Degraded";
 pub(crate) const NOT_STARTED: &str = "waiting to start";
 
 /// What one call of the executor achieved.
@@ -16,6 +17,9 @@ pub struct Outcome {
     pub progress: Progress,
     /// How the run stands as a whole.
     pub verdict: Verdict,
+    /// Whether every step has succeeded, but an object has since stayed unready for 30 s. The
+    /// verdict then waits, and names the object and the cause.
+    pub is_degraded: bool,
     /// How each stage stands. In a teardown, that is the one that precedes the removal.
     pub stages: Vec<StageOutcome>,
     /// Trouble that holds nothing up: failed `StepContinue` steps, and what can't be pruned.
@@ -48,12 +52,35 @@ pub struct StageOutcome {
     pub reason: String,
 }
 
+impl Outcome {
+    /// Of a call that did nothing, and is to be made again at once.
+    pub(crate) fn unchanged(progress: Progress) -> Self {
+        Self {
+            progress,
+            verdict: Verdict::Waiting("recording the steps".into()),
+            is_degraded: false,
+            stages: Vec::new(),
+            warnings: Vec::new(),
+            recheck_after: Some(Duration::ZERO),
+        }
+    }
+}
+
 impl Verdict {
     pub(crate) fn about(self, subject: &str) -> Self {
         match self {
             Self::Done => Self::Done,
             Self::Waiting(why) => Self::Waiting(format!("{subject}: {why}")),
             Self::Failed(why) => Self::Failed(format!("{subject}: {why}")),
+        }
+    }
+
+    /// The state of an applied object that is judged so.
+    pub(crate) fn object_state(&self) -> ObjectState {
+        match self {
+            Self::Done => ObjectState::Complete,
+            Self::Waiting(_) => ObjectState::Created,
+            Self::Failed(_) => ObjectState::Failed,
         }
     }
 

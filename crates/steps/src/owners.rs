@@ -8,19 +8,24 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::{ResourceExt, core::PartialObjectMeta};
 use serde::Serialize;
 use windlass_api::steps::Progress;
-use windlass_runtime::{Cache, Cacheable, Key, Manager, Queue};
+use windlass_runtime::{Cache, Cacheable, ErrorExt, Key, Manager, Queue};
 
-use crate::{Executor, Marks, Outcome, Run, Teardown, Verdict};
+use crate::{
+    Executor, Marks, Outcome, Run, Teardown, Verdict,
+    failure::{Class, Failure},
+    pass::Pass,
+};
 
 /// The resources of one kind that own steps, with their queue, finalizer and [`Executor`].
 ///
 /// A reconciler calls [`hold`](Self::hold), makes a [`Run`], calls [`drive`](Self::drive), and stores
 /// the outcome. Beside the executor's rights, the connection needs `list`, `watch` and `patch` on
-/// `K`, and `list` and `watch` on namespaces.
+/// `K`, `list` and `watch` on namespaces, and all but `update` on ControllerRevisions. Each owner has
+/// one of those as a dependent, which shows whether it was deleted with `--cascade=orphan`.
 #[derive(Clone)]
 pub struct Owners<K: Cacheable> {
-    pub(crate) cache: Cache<K>,
-    pub(crate) namespaces: Cache<PartialObjectMeta<Namespace>>,
+    cache: Cache<K>,
+    namespaces: Cache<PartialObjectMeta<Namespace>>,
     queue: Queue<Key>,
     executor: Executor,
     finalizer: String,
@@ -30,7 +35,7 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
     /// `finalizer` holds a deleted owner until its teardown is done. This also mounts a small
     /// controller that releases the Jobs of owners that went without one.
     pub fn new(manager: &mut Manager, marks: Marks, finalizer: impl Into<String>) -> Self {
-        let executor = Executor::managed(manager, marks);
+        let executor = Executor::for_owners(manager, marks);
         Self::sharing(manager, executor, finalizer.into())
     }
 
@@ -100,10 +105,14 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
     /// Advances the run, or tears it down if the owner is deleted. Once that is done, it lets the
     /// owner go and returns `None`.
     ///
-    /// In a namespace that is being deleted, the teardown is [`Teardown::BestEffort`].
+    /// After `kubectl delete --cascade=orphan`, the teardown is [`Teardown::Orphan`]. In a namespace
+    /// that is being deleted, it is [`Teardown::BestEffort`].
+    ///
+    /// It also keeps the owner's [resume annotation](Executor::resume_annotation) up to date. A call
+    /// that writes it does nothing else, and storing that call's outcome is a harmless conflict.
     ///
     /// # Errors
-    /// If the finalizer can't be removed. The steps' own errors are part of the outcome.
+    /// If a request for the owner fails. The steps' own errors are part of the outcome.
     pub async fn drive(
         &self,
         owner: &K,
@@ -111,27 +120,92 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
         stored: &Progress,
     ) -> kube::Result<Option<Outcome>> {
         if !is_deleted(owner) {
-            return Ok(Some(self.executor.advance(run, stored).await));
+            return Ok(Some(match self.annotate(owner, run, stored).await? {
+                Annotated::Written(_) => Outcome::unchanged(stored.clone()),
+                Annotated::Already => self.executor.advance(run, stored).await,
+                Annotated::Refused(warning) => {
+                    let mut outcome = self.executor.advance(run, stored).await;
+                    outcome.warnings.push(warning);
+                    outcome
+                }
+            }));
         }
-        let namespace = owner
-            .namespace()
-            .and_then(|name| self.namespaces.get(&Key::cluster(name)));
-        let mode = match namespace {
-            Some(namespace) if is_deleted(&*namespace) => Teardown::BestEffort,
-            _ => Teardown::Full,
-        };
+        let mode = self.teardown_of(owner, run).await?;
         let outcome = self.executor.tear_down(run, stored, mode).await;
         if outcome.verdict != Verdict::Done {
             return Ok(Some(outcome));
         }
-        let release = |owner: &mut K| owner.finalizers_mut().retain(|own| *own != self.finalizer);
-        self.cache.patch(owner, release).await?;
+        self.release(owner).await?;
         let orphaned = outcome.progress.record.orphaned;
         if !orphaned.is_empty() {
             tracing::warn!(?orphaned, "the teardown left objects behind");
         }
         Ok(None)
     }
+
+    /// How the deleted owner is to be torn down.
+    pub(crate) async fn teardown_of(&self, owner: &K, run: &Run<'_>) -> kube::Result<Teardown> {
+        Ok(if Pass::aside(&self.executor, run).is_orphaning().await? {
+            Teardown::Orphan
+        } else if self.is_enclosed(owner) {
+            Teardown::BestEffort
+        } else {
+            Teardown::Full
+        })
+    }
+
+    /// Whether the owner's namespace is being deleted.
+    pub(crate) fn is_enclosed(&self, owner: &K) -> bool {
+        let namespace = owner
+            .namespace()
+            .and_then(|name| self.namespaces.get(&Key::cluster(name)));
+        namespace.is_some_and(|namespace| is_deleted(&*namespace))
+    }
+
+    pub(crate) async fn release(&self, owner: &K) -> kube::Result<()> {
+        let release = |owner: &mut K| owner.finalizers_mut().retain(|own| *own != self.finalizer);
+        self.cache.patch(owner, release).await.map(drop)
+    }
+
+    /// Writes the resume annotation for that progress. A refusal must not stop the steps.
+    pub(crate) async fn annotate(
+        &self,
+        owner: &K,
+        run: &Run<'_>,
+        progress: &Progress,
+    ) -> kube::Result<Annotated<K>> {
+        let Some((key, value)) = self.executor.resume_annotation(run, progress) else {
+            return Ok(Annotated::Already);
+        };
+        let memory = self.executor.memory(&run.owner);
+        let held = memory.lock().held(&key, "");
+        let failure = if let Some((failure, _)) = held {
+            failure
+        } else {
+            let annotate = |owner: &mut K| drop(owner.annotations_mut().insert(key.clone(), value));
+            match self.cache.patch(owner, annotate).await {
+                Err(error) if error.is_refusal() => {
+                    let failure = Failure::new(Class::Refused, Failure::of(&error, true).message);
+                    memory.lock().hold(&key, "", &failure);
+                    failure
+                }
+                written => return written.map(Annotated::Written),
+            }
+        };
+        Ok(Annotated::Refused(format!(
+            "a restore would start anew, since the annotation {key} is refused: {}",
+            failure.message
+        )))
+    }
+}
+
+/// What came of writing the resume annotation.
+pub(crate) enum Annotated<K> {
+    Already,
+    /// The owner as it now is, unless it is gone.
+    Written(Option<Arc<K>>),
+    /// With the warning that says so.
+    Refused(String),
 }
 
 fn is_deleted(object: &impl kube::Resource) -> bool {

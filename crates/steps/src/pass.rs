@@ -2,13 +2,17 @@
 
 mod apply;
 mod desired;
+mod health;
+mod job_object;
 mod jobs;
 mod ownership;
 mod ready;
+mod recreate;
 mod removal;
 mod stage;
 mod target;
 mod teardown;
+mod witness;
 
 use std::{
     collections::HashSet,
@@ -17,7 +21,7 @@ use std::{
 };
 
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
-use kube::{Client, Resource, core::GroupVersionKind};
+use kube::{Api, Client, Resource, api::DynamicObject, core::GroupVersionKind};
 use parking_lot::Mutex;
 use serde_json::json;
 use windlass_api::steps::Progress;
@@ -27,8 +31,10 @@ use crate::{
     Executor, Outcome, Run, StageOutcome, Verdict, align,
     executor::Shared,
     failure::{Class, Failure},
+    kinds::found,
     memory::Memory,
     outcome::NOT_STARTED,
+    resume::Lineage,
     size, wanted,
     workload::workload_key,
 };
@@ -36,6 +42,7 @@ use crate::{
 pub(crate) struct Pass<'a> {
     shared: &'a Shared,
     run: &'a Run<'a>,
+    lineage: Lineage,
     now: Timestamp,
     memory: Arc<Mutex<Memory>>,
     account: OnceLock<Result<Client, Failure>>,
@@ -47,6 +54,8 @@ pub(crate) struct Pass<'a> {
 struct Notes {
     recheck_after: Option<Duration>,
     warnings: Vec<String>,
+    /// The first object that has stayed unready after it was ready, and why.
+    degraded: Option<String>,
     kinds: HashSet<GroupVersionKind>,
     job_count: u32,
 }
@@ -64,6 +73,7 @@ impl<'a> Pass<'a> {
         Self {
             shared: &executor.0,
             run,
+            lineage: Lineage::of(run, &executor.0.marks),
             now: Timestamp::now(),
             memory,
             account: OnceLock::new(),
@@ -71,30 +81,47 @@ impl<'a> Pass<'a> {
         }
     }
 
+    /// Takes the progress of a restored owner from its annotation, and returns whether it did.
+    fn resume(&self, progress: &mut Progress) -> Result<bool, String> {
+        let resumed = self.lineage.resume(self.run, progress).map_err(|error| {
+            let key = &self.shared.marks.resume_annotation;
+            format!("the annotation {key} is damaged ({error}); without it, every Job runs again")
+        })?;
+        Ok(resumed.map(|resumed| *progress = resumed).is_some())
+    }
+
     pub(crate) async fn observe(self, mut progress: Progress) -> Outcome {
+        if let Err(why) = self.resume(&mut progress) {
+            return self.finish(progress, Verdict::Failed(why), Vec::new());
+        }
         self.settle_jobs(&mut progress).await;
+        self.ensure_witness().await;
         self.finish(progress, Verdict::Waiting("paused".into()), Vec::new())
     }
 
     pub(crate) async fn advance(self, mut progress: Progress) -> Outcome {
         let run = self.run;
+        let has_resumed = match self.resume(&mut progress) {
+            Ok(has_resumed) => has_resumed,
+            Err(why) => return self.finish(progress, Verdict::Failed(why), Vec::new()),
+        };
         self.settle_jobs(&mut progress).await;
+        let mut verdict = self.ensure_witness().await;
         let mut aligned = progress.clone();
-        let checked =
-            wanted::compile(&run.stages, &run.owner, &self.shared.marks).and_then(|stages| {
-                let has_new_object = align::align(&mut aligned, &stages);
-                let steps = run
-                    .stages
-                    .iter()
-                    .chain(&run.pre_delete)
-                    .flat_map(|stage| stage.steps.iter());
-                size::check(
-                    run.owner_bytes,
-                    steps,
-                    json!(aligned.record).to_string().len(),
-                )?;
-                Ok((stages, has_new_object))
-            });
+        let checked = wanted::compile(&run.stages, run, &self.shared.marks).and_then(|stages| {
+            let has_new_object = align::align(&mut aligned, &stages);
+            let steps = run
+                .stages
+                .iter()
+                .chain(&run.pre_delete)
+                .flat_map(|stage| stage.steps.iter());
+            size::check(
+                run.owner_bytes,
+                steps,
+                json!(aligned.record).to_string().len(),
+            )?;
+            Ok((stages, has_new_object))
+        });
         let (stages, has_new_object) = match checked {
             Ok(checked) => checked,
             Err(why) => {
@@ -105,11 +132,9 @@ impl<'a> Pass<'a> {
         progress = aligned;
         self.begin_attempt(&mut progress);
 
-        let mut verdict = if has_new_object {
-            self.store_first("recording the steps")
-        } else {
-            Verdict::Done
-        };
+        if has_new_object || has_resumed {
+            verdict = self.store_first("recording the steps");
+        }
         let mut reports = Vec::new();
         for stage in &stages {
             let (mut phase, mut reason) = (Phase::Pending, NOT_STARTED.to_owned());
@@ -137,7 +162,14 @@ impl<'a> Pass<'a> {
                 .watches
                 .retain(|gvk, _| notes.kinds.contains(gvk));
         }
-        self.finish(progress, verdict, reports)
+        let degraded = self.notes.lock().degraded.take();
+        match degraded.filter(|_| verdict == Verdict::Done) {
+            Some(why) => Outcome {
+                is_degraded: true,
+                ..self.finish(progress, Verdict::Waiting(why), reports)
+            },
+            None => self.finish(progress, verdict, reports),
+        }
     }
 
     fn begin_attempt(&self, progress: &mut Progress) {
@@ -146,6 +178,14 @@ impl<'a> Pass<'a> {
             align::restart(progress);
             if !progress.record.retired.is_empty() {
                 progress.record.pruned.clear();
+            }
+        }
+        // An edit can come in the middle of a restore, so only a retry request ends the wait for it.
+        let resumed = &mut progress.record.resumed;
+        if !resumed.is_empty() && *resumed != self.run.first_attempt() {
+            resumed.clear();
+            for status in progress.stages.values_mut().flatten() {
+                status.awaits_restore = false;
             }
         }
         self.notes.lock().job_count = progress.record.job_count;
@@ -163,6 +203,7 @@ impl<'a> Pass<'a> {
         Outcome {
             progress,
             verdict,
+            is_degraded: false,
             stages,
             warnings: notes.warnings,
             recheck_after: notes.recheck_after,
@@ -225,11 +266,33 @@ impl<'a> Pass<'a> {
         self.account.get_or_init(connect).clone()
     }
 
+    /// Whether the object names the owner, as it is now or as it was before a restore.
     fn owns(&self, object: &impl Resource) -> bool {
-        self.shared
-            .marks
-            .owner_of(object)
-            .is_some_and(|owner| owner.uid == self.run.owner.uid)
+        let owner = self.shared.marks.owner_of(object);
+        owner.is_some_and(|owner| self.lineage.includes(&owner))
+    }
+
+    /// Whether the object names the owner's present UID.
+    fn is_marked(&self, object: &impl Resource) -> bool {
+        let owner = self.shared.marks.owner_of(object);
+        owner.is_some_and(|owner| owner.uid == self.run.owner.uid)
+    }
+
+    /// Fails unless the server has the owner exactly as the run does. On an old view, a Job that has
+    /// run and gone would look as if it never started.
+    async fn confirm_owner(&self) -> Result<(), Failure> {
+        let (run, client) = (self.run, self.shared.connection.client());
+        let api: Api<DynamicObject> = match &run.owner.namespace {
+            Some(namespace) => Api::namespaced_with(client, namespace, &run.owner_resource),
+            None => Api::all_with(client, &run.owner_resource),
+        };
+        match found(api.get_metadata(&run.owner.name).await)? {
+            Some(live) if live.metadata.resource_version == run.owner_version => Ok(()),
+            _ => Err(Failure::new(
+                Class::Transient,
+                "its owner has changed meanwhile",
+            )),
+        }
     }
 
     /// The pods of the workload with this name, and of its namesakes. A change of one wakes the owner.

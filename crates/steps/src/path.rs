@@ -48,17 +48,45 @@ impl FieldPath {
     }
 
     pub(crate) fn get<'a>(&self, root: &'a Map<String, Value>) -> Option<&'a Value> {
-        let (Segment::Name(first), rest) = self.segments.split_first()? else {
-            return None;
-        };
-        let found =
-            rest.iter()
-                .try_fold(root.get(first)?, |value, segment| match (value, segment) {
-                    (Value::Object(fields), Segment::Name(key)) => fields.get(key),
-                    (Value::Array(items), _) => items.get(segment.position(items)?),
-                    _ => None,
-                });
+        let found = self.trail(root).nth(self.segments.len().checked_sub(1)?);
         found.filter(|value| !value.is_null())
+    }
+
+    /// The values on the way to the field, and its own, as far as they exist.
+    pub(crate) fn trail<'a>(
+        &self,
+        root: &'a Map<String, Value>,
+    ) -> impl Iterator<Item = &'a Value> {
+        let mut segments = self.segments.iter();
+        let first = match segments.next() {
+            Some(Segment::Name(key)) => root.get(key),
+            _ => None,
+        };
+        std::iter::successors(first, move |value| match (value, segments.next()?) {
+            (Value::Object(fields), Segment::Name(key)) => fields.get(key),
+            (Value::Array(items), segment) => items.get(segment.position(items)?),
+            _ => None,
+        })
+    }
+
+    /// Like [`put`](Self::put), but an item that the path picks by a key is added if it is missing.
+    pub(crate) fn put_or_add(&self, root: &mut Map<String, Value>, new: Option<Value>) {
+        if !self.put(root, new.clone())
+            && let (Some(item), Some((Segment::Where(..), parent))) =
+                (new, self.segments.split_last())
+        {
+            let list = Self {
+                text: String::new(),
+                segments: parent.into(),
+            };
+            let mut items = list
+                .get(root)
+                .and_then(Value::as_array)
+                .cloned()
+                .unwrap_or_default();
+            items.push(item);
+            list.put(root, Some(items.into()));
+        }
     }
 
     /// Sets or removes the field, and returns whether the path leads anywhere. Objects on the way

@@ -1,12 +1,15 @@
-use std::borrow::Cow;
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, HashSet},
+};
 
-use kube::{Resource, api::ApiResource};
+use kube::{Resource, ResourceExt, api::ApiResource};
 use serde::Serialize;
 use serde_json::json;
 use windlass_api::{fingerprint, steps::Step};
 use windlass_runtime::Identity;
 
-use crate::{Owner, size};
+use crate::{Owner, manifest, size};
 
 /// Steps that run in order, and whose statuses are stored together.
 #[derive(Clone, Debug)]
@@ -55,6 +58,11 @@ pub struct Run<'a> {
     pub(crate) owner_resource: ApiResource,
     pub(crate) owner_version: Option<String>,
     pub(crate) owner_bytes: usize,
+    pub(crate) owner_annotations: Annotations,
+    /// Whether the owner is being deleted with `--cascade=orphan`, and still shows it.
+    pub(crate) is_orphaning: bool,
+    /// The fingerprints of the Secrets that whoever reads the owner can see anyway.
+    pub(crate) inline_secrets: HashSet<String>,
     generation: Option<i64>,
     retry: String,
     pub(crate) identity: Option<Identity>,
@@ -64,14 +72,28 @@ pub struct Run<'a> {
     pub(crate) delegate: Option<(String, String)>,
 }
 
+/// Its `Debug` leaves the values out, since kubectl keeps a copy of the whole spec in one.
+#[derive(Clone)]
+pub(crate) struct Annotations(pub(crate) BTreeMap<String, String>);
+
+impl std::fmt::Debug for Annotations {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
 impl<'a> Run<'a> {
     /// A run without stages. `owner` is your resource as you read it, with the stored progress.
     pub fn new<K: Resource<DynamicType = ()> + Serialize>(owner: &K) -> Self {
+        let whole = json!(owner);
         Self {
             owner: Owner::of(owner),
+            owner_annotations: Annotations(owner.annotations().clone()),
+            is_orphaning: owner.finalizers().iter().any(|own| own == "orphan"),
+            inline_secrets: manifest::secrets(&whole["spec"]).into_iter().collect(),
             owner_resource: ApiResource::erase::<K>(&()),
             owner_version: owner.meta().resource_version.clone(),
-            owner_bytes: size::without_status(json!(owner)),
+            owner_bytes: size::without_status(whole),
             generation: owner.meta().generation,
             retry: String::new(),
             identity: None,
@@ -109,6 +131,11 @@ impl<'a> Run<'a> {
 
     pub(crate) fn attempt(&self) -> String {
         attempt(self.generation, &self.retry)
+    }
+
+    /// The attempt of an owner that is just created, as a restored one is.
+    pub(crate) fn first_attempt(&self) -> String {
+        attempt(Some(1), &self.retry)
     }
 }
 

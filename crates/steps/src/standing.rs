@@ -4,12 +4,15 @@ use k8s_openapi::jiff::Timestamp;
 use kube::Resource;
 use windlass_conditions::{self as conditions, Condition, Update};
 
-use crate::{Outcome, Verdict, outcome::ALL_COMPLETE};
+use crate::{
+    Outcome, Verdict,
+    outcome::{ALL_COMPLETE, DEGRADED},
+};
 
 impl Outcome {
     /// Sets `Ready` for the owner's generation, and `Stalled` while a person must act.
     ///
-    /// The reasons are those of a Task: `Ready`, `Progressing`, `StepFailed`, `Invalid`,
+    /// The reasons are those of a Task: `Ready`, `Progressing`, `Degraded`, `StepFailed`, `Invalid`,
     /// `TearingDown` and `TeardownFailed`. Other conditions stay as they are.
     pub fn set_conditions<C: Condition>(
         &self,
@@ -23,6 +26,7 @@ impl Outcome {
             (_, true) => "TearingDown",
             (Verdict::Failed(_), false) if self.stages.is_empty() => "Invalid",
             (Verdict::Failed(_), false) => "StepFailed",
+            (Verdict::Waiting(_), false) if self.is_degraded => DEGRADED,
             (Verdict::Waiting(_), false) => "Progressing",
             (Verdict::Done, false) => "Ready",
         };

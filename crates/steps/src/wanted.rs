@@ -7,16 +7,18 @@ use kube::core::GroupVersionKind;
 use serde_json::json;
 use windlass_api::{
     JobTemplate, fingerprint,
-    steps::{OnFailed, ReadyWhen, Step, StepObject},
+    steps::{OnFailed, Step, StepObject},
     without_empty_values,
 };
 
-use crate::{Accessor, FieldPath, Marks, Owner, Stage, manifest, run::Purpose};
+use crate::{
+    Accessor, FieldPath, Marks, Owner, Run, Stage, criterion::Criterion, manifest, run::Purpose,
+};
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 600;
 
 /// Kinds whose deletion destroys data, by group and kind.
-const KEPT_BY_DEFAULT: [(&str, &str); 4] = [
+const HOLD_DATA: [(&str, &str); 4] = [
     ("", "PersistentVolumeClaim"),
     ("", "PersistentVolume"),
     ("", "Namespace"),
@@ -49,6 +51,8 @@ pub(crate) struct WantedObject {
     pub(crate) content_hash: String,
     /// Of everything but Secrets' values. It goes into the status.
     pub(crate) public_hash: String,
+    /// Of everything, if a Job depends on a Secret that the owner shows anyway. It goes into the status.
+    pub(crate) secret_hash: String,
     pub(crate) has_secret: bool,
     pub(crate) ready_when: Option<Criterion>,
     pub(crate) ignored: Vec<FieldPath>,
@@ -62,17 +66,6 @@ pub(crate) struct Policy {
     pub(crate) keep: bool,
 }
 
-pub(crate) enum Criterion {
-    Condition {
-        type_: String,
-        status: String,
-    },
-    Field {
-        path: FieldPath,
-        value: Option<String>,
-    },
-}
-
 pub(crate) struct WantedJob<'a> {
     pub(crate) template: &'a JobTemplate,
     pub(crate) namespace: String,
@@ -82,7 +75,7 @@ pub(crate) struct WantedJob<'a> {
 /// Checks the stages, or says what is wrong with them.
 pub(crate) fn compile<'a>(
     stages: &'a [Stage<'a>],
-    owner: &Owner,
+    run: &Run<'_>,
     marks: &Marks,
 ) -> Result<Vec<WantedStage<'a>>, String> {
     let mut compiled: Vec<WantedStage<'_>> = Vec::new();
@@ -99,7 +92,7 @@ pub(crate) fn compile<'a>(
                     "{id}: each step of a stage needs a name of its own"
                 ));
             }
-            let step = WantedStep::new(step, id.clone(), stage, owner, marks)
+            let step = WantedStep::new(step, id.clone(), stage, run, marks)
                 .map_err(|why| format!("{id}: {why}"))?;
             if let Some(WantedObject {
                 gvk,
@@ -136,18 +129,27 @@ impl<'a> WantedStep<'a> {
         step: &'a Step,
         id: String,
         stage: &Stage<'_>,
-        owner: &Owner,
+        run: &Run<'_>,
         marks: &Marks,
     ) -> Result<Self, String> {
         if step.object.is_none() && step.job_template.is_none() {
             return Err("it needs an object, a jobTemplate, or both".into());
         }
-        let namespace = stage.namespace.as_ref().or(owner.namespace.as_ref());
-        let object = step
+        let namespace = stage.namespace.as_ref().or(run.owner.namespace.as_ref());
+        let mut object = step
             .object
             .as_ref()
             .map(|object| WantedObject::new(object, step, namespace, stage.purpose, marks))
             .transpose()?;
+        // Of any other Secret, a fingerprint would let the status's readers test their guesses.
+        if let Some(object) = &mut object
+            && object.has_secret
+            && step.job_template.is_some()
+            && (manifest::secrets(&json!(step.object)).iter())
+                .all(|secret| run.inline_secrets.contains(secret))
+        {
+            object.secret_hash = object.content_hash[..16].into();
+        }
         let job = step.job_template.as_ref().map(|template| {
             let named = template
                 .metadata
@@ -231,9 +233,14 @@ impl WantedObject {
             name,
             namespace,
             content_hash,
+            secret_hash: String::new(),
             has_secret,
             purpose,
         })
+    }
+
+    pub(crate) fn is(&self, group: &str, kind: &str) -> bool {
+        self.gvk.group == group && self.gvk.kind == kind
     }
 
     /// The reference that is recorded before the object is first applied.
@@ -243,8 +250,11 @@ impl WantedObject {
 }
 
 fn is_kept(step: &Step, gvk: &GroupVersionKind) -> bool {
-    step.keep
-        .unwrap_or_else(|| KEPT_BY_DEFAULT.contains(&(&gvk.group, &gvk.kind)))
+    step.keep.unwrap_or_else(|| holds_data(gvk))
+}
+
+pub(crate) fn holds_data(gvk: &GroupVersionKind) -> bool {
+    HOLD_DATA.contains(&(&gvk.group, &gvk.kind))
 }
 
 /// The object that a step names, and whether it is kept, whatever else is wrong with the step.
@@ -286,26 +296,5 @@ fn check_address(name: &str, namespace: Option<&str>) -> Result<(), String> {
             Err(format!("{namespace:?} can't be the name of a namespace"))
         }
         _ => Ok(()),
-    }
-}
-
-impl Criterion {
-    fn new(ready_when: &ReadyWhen) -> Result<Self, String> {
-        match (&ready_when.condition, &ready_when.json_path) {
-            (Some(type_), None) => Ok(Self::Condition {
-                type_: type_.clone(),
-                status: ready_when.status.clone().unwrap_or_else(|| "True".into()),
-            }),
-            (None, Some(path)) => {
-                let path = path
-                    .parse()
-                    .map_err(|error| format!("readyWhen.jsonPath: {error}"))?;
-                Ok(Self::Field {
-                    path,
-                    value: ready_when.value.clone(),
-                })
-            }
-            _ => Err("readyWhen needs either a condition or a jsonPath".into()),
-        }
     }
 }

@@ -1,7 +1,9 @@
 //! Which pods are whose, so that a step neither reads nor is woken by a whole namespace's.
 
-use k8s_openapi::api::core::v1::Pod;
-use kube::ResourceExt;
+use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::LabelSelector};
+use kube::{ResourceExt, core::Selector};
+use serde::Deserialize;
+use serde_json::Value;
 use windlass_runtime::Key;
 
 /// The keys of the workloads that the pod may be of. They lack the kind and the UID, so check those.
@@ -12,6 +14,10 @@ pub(crate) fn workloads_of(pod: &Pod) -> impl Iterator<Item = Key> {
         let deployment = hash.and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-'));
         std::iter::once(owner.name.as_str()).chain(deployment)
     });
+    // While its StatefulSet is recreated, a pod has no owner.
+    let member = pod.labels().get("statefulset.kubernetes.io/pod-name");
+    let set = member.and_then(|name| Some(name.rsplit_once('-')?.0));
+    let names = names.chain(set.filter(|_| pod.owner_references().is_empty()));
     names.map(|name| workload_key(pod.metadata.namespace.as_deref(), name))
 }
 
@@ -21,4 +27,12 @@ pub(crate) fn workload_key(namespace: Option<&str>, name: &str) -> Key {
         namespace.unwrap_or_default(),
         name.get(..200).unwrap_or(name),
     )
+}
+
+/// The selector in a workload's spec, if it has a valid one.
+pub(crate) fn selector_of(spec: &Value) -> Option<Selector> {
+    LabelSelector::deserialize(&spec["selector"])
+        .ok()?
+        .try_into()
+        .ok()
 }

@@ -4,7 +4,7 @@ use k8s_openapi::api::rbac::v1::{
     ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject,
 };
 use kube::Resource;
-use windlass_api::{Document, pvpool::Pool};
+use windlass_api::{Document, paralus::Task, pvpool::Pool};
 use windlass_runtime::rule;
 
 use super::{NAME, NAMESPACE, named, namespaced};
@@ -55,7 +55,13 @@ pub(super) fn for_users(controllers: &Selection) -> Vec<Document> {
         if crd.spec.scope != "Namespaced" {
             continue;
         }
-        view.push(rule(
+        // A step can hold a Secret, which `edit` may read and `view` may not.
+        let readers = if group == Task::group(&()) {
+            &mut edit
+        } else {
+            &mut view
+        };
+        readers.push(rule(
             group,
             &[plural, &format!("{plural}/status")],
             &["get", "list", "watch"],
@@ -76,7 +82,7 @@ pub(super) fn for_users(controllers: &Selection) -> Vec<Document> {
             pool_user = Some(cluster_role("windlass-pool-user", &[], vec![use_pool]));
         }
     }
-    if view.is_empty() {
+    if edit.is_empty() {
         return Vec::new();
     }
     let aggregated = [

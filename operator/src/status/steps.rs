@@ -152,6 +152,10 @@ fn stage(
 fn step(status: &StepStatus) -> Tree {
     let part = |state| Tree::part("Step", &status.name, state);
     match status.state {
+        // The reason of a complete step's object says why it is no longer ready.
+        StepState::Complete if !status.object_reason.is_empty() => {
+            part(State::InProgress).message(&status.object_reason)
+        }
         StepState::Complete => part(State::Complete),
         StepState::NotExecuted => part(State::Pending),
         StepState::Failed => part(State::Failed).message(&status.reason),

@@ -116,7 +116,9 @@ async fn one_apply_installs_it_and_each_role_has_only_its_rights() -> Result<()>
     }
     let answers = [
         ("watch pools", true),
-        ("get tasks", true),
+        ("get tasks", false),
+        ("get tasklets --subresource=status", false),
+        ("list namespaces.cluster.paralus.dev", false),
         ("create tasks", false),
         ("use pools", false),
     ];

@@ -30,7 +30,7 @@ pub struct StepStatus {
     #[serde(default)]
     pub object_state: ObjectState,
 
-    /// Why.
+    /// Why. For an object that has been ready, this is why it has now been unready for too long.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub object_reason: String,
 
@@ -41,6 +41,24 @@ pub struct StepStatus {
     /// The fingerprint of which fields we manage. When others edit one, the object's differs.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub object_fields_hash: String,
+
+    /// The fingerprint of an inline Secret's values, if the step has a Job that their change reruns.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub object_secret_hash: String,
+
+    /// How the run stands, if the object is itself a Job.
+    // The server refuses a null in a nullable enum, but drops one in any other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "JobState")]
+    pub object_run: Option<JobState>,
+
+    /// Set while the object is recreated: the fields that its replacement takes over, as JSON by path.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recreating: Option<BTreeMap<String, String>>,
+
+    /// Whether the object is expected back from a backup, and so isn't created anew.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_restore: bool,
 
     /// The latest Job. It has a UID once it is created.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -149,6 +167,10 @@ pub struct StepRecord {
     /// Identifies the generation and the retry request that the steps were last started for.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub attempt: String,
+
+    /// The attempt with which the steps resumed from a backup. It goes with the next retry request.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub resumed: String,
 
     /// How many Jobs have been named. It makes each name a new one.
     #[serde(default)]

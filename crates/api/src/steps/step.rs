@@ -58,7 +58,8 @@ pub struct Step {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub adopt: Option<bool>,
 
-    /// With true, a change of an immutable field deletes the object and creates it again.
+    /// With true, a change that the server refuses as an update, but would accept in a new object,
+    /// deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recreate: Option<bool>,
 

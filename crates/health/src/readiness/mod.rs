@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use kinds::needs_more_than_metadata;
 use object::Object;
+pub use object::is_outdated;
 pub use options::Options;
 pub use reason::{PodCount, Reason, Reported};
 
@@ -127,8 +128,8 @@ pub fn readiness(object: &impl Serialize, options: &Options) -> Result<Readiness
 }
 
 fn by_convention(object: Object<'_>, options: &Options) -> Option<Readiness> {
-    if let (Some(generation), Some(observed)) = (object.generation(), object.observed_generation())
-        && generation != observed
+    if let Some(generation) = object.generation()
+        && is_outdated(&object.0["status"], generation)
     {
         return Some(Status::InProgress.because(Reason::GenerationNotObserved { generation }));
     }
@@ -164,6 +165,6 @@ fn staleness(
     options: &Options,
 ) -> Option<Readiness> {
     let generation = object.generation()?;
-    (options.strict && condition.observed_generation()? < generation)
+    (options.strict && condition.is_outdated(generation))
         .then(|| Status::InProgress.because(Reason::GenerationNotObserved { generation }))
 }

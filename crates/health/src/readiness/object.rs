@@ -69,8 +69,8 @@ impl<'a> Condition<'a> {
         self.0["reason"].as_str()
     }
 
-    pub(super) fn observed_generation(self) -> Option<i64> {
-        observed_generation(self.0)
+    pub(super) fn is_outdated(self, generation: i64) -> bool {
+        is_outdated(self.0, generation)
     }
 
     pub(super) fn reported(self) -> Reported {
@@ -85,6 +85,21 @@ impl<'a> Condition<'a> {
             message: quote(self.0["message"].as_str()),
         }
     }
+}
+
+/// Whether a status, or a part of one such as a condition, says that it is about another
+/// `metadata.generation` than this one. A part that doesn't say is taken to be up to date.
+///
+/// ```
+/// use serde_json::json;
+/// use windlass_health::is_outdated;
+///
+/// assert!(is_outdated(&json!({"observedGeneration": "1"}), 2));
+/// assert!(!is_outdated(&json!({"observedGeneration": 2}), 2));
+/// assert!(!is_outdated(&json!({"phase": "Running"}), 2));
+/// ```
+pub fn is_outdated(part: &Value, generation: i64) -> bool {
+    observed_generation(part).is_some_and(|observed| observed != generation)
 }
 
 /// Some controllers, Argo Rollouts among them, write the number as a string.

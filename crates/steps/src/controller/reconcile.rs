@@ -1,14 +1,14 @@
 use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::{api::core::v1, jiff::Timestamp};
-use kube::{Resource, ResourceExt, api::ObjectMeta, core::PartialObjectMeta};
+use kube::{Resource, ResourceExt, api::ObjectMeta};
 use serde_json::{Value, json};
 use windlass_api::{
-    paralus::{FINALIZER, PRUNED, TEARDOWN, Task, Tasklet},
+    paralus::{PRUNED, TEARDOWN, Task, Tasklet},
     steps::Progress,
 };
 use windlass_conditions::{READY, STALLED, get, is_true};
-use windlass_runtime::{Cache, Events, Identity, Key, Next, StatusWriter, Written};
+use windlass_runtime::{Events, Identity, Key, Next, StatusWriter, Written};
 
 use super::{
     kind::{Kind, Parts},
@@ -17,8 +17,10 @@ use super::{
     tasklet::{self, Word},
 };
 use crate::{
-    Executor, Outcome, Run, Teardown, Verdict,
+    Outcome, Owners, Run, Teardown, Verdict,
     failure::{Class, Failure},
+    outcome::DEGRADED,
+    owners::Annotated,
     pass::Pass,
     size,
 };
@@ -27,36 +29,21 @@ use crate::{
 const RELAY_RETRY: Duration = Duration::from_secs(5);
 
 pub(super) struct Reconciler<K: Kind> {
-    pub(super) executor: Executor,
+    pub(super) owners: Owners<K>,
     pub(super) events: Events,
     pub(super) default_account: String,
     pub(super) own_namespace: String,
-    pub(super) resources: Cache<K>,
-    pub(super) namespaces: Cache<PartialObjectMeta<v1::Namespace>>,
     pub(super) pace: Pace,
 }
 
 impl<K: Kind> Reconciler<K> {
     pub(super) async fn reconcile(self: Arc<Self>, key: Key) -> kube::Result<Next> {
-        let resource = self.resources.get(&key);
-        let is_held = resource
-            .as_ref()
-            .is_some_and(|resource| resource.finalizers().iter().any(|f| f == FINALIZER));
-        match resource.map(|resource| (resource.meta().deletion_timestamp.is_some(), resource)) {
-            Some((false, resource)) if is_held => self.converge(&resource).await,
-            Some((true, resource)) if is_held => self.tear_down(&resource).await,
-            Some((false, resource)) => {
-                self.resources
-                    .patch(&resource, |resource| {
-                        resource.finalizers_mut().push(FINALIZER.into());
-                    })
-                    .await?;
-                Ok(Next::OnChange)
+        match self.owners.hold(&key).await? {
+            Some(resource) if resource.meta().deletion_timestamp.is_some() => {
+                self.tear_down(&resource).await
             }
-            _ => {
-                self.executor.forget::<K>(&key);
-                Ok(Next::OnChange)
-            }
+            Some(resource) => self.converge(&resource).await,
+            None => Ok(Next::OnChange),
         }
     }
 
@@ -70,19 +57,20 @@ impl<K: Kind> Reconciler<K> {
             .retry(tasklet::retry_request(resource))
             .pre_delete(resource.pre_delete());
         run.stages = resource.stages();
+        let stored = resource.status().cloned().unwrap_or_default().progress();
         if run.owner.is::<Task>() {
             run.delegate = Some((Tasklet::api_version(&()).into(), Tasklet::kind(&()).into()));
+            if stored.record.resumed == run.attempt() {
+                tasklet::leave_retry_request(&mut run);
+            }
         }
-        (
-            run,
-            resource.status().cloned().unwrap_or_default().progress(),
-        )
+        (run, stored)
     }
 
     async fn converge(&self, resource: &K) -> kube::Result<Next> {
         let (run, stored) = self.run(resource);
         let mut missed = None;
-        let (outcome, report) = if resource.is_suspended() {
+        let (mut outcome, word) = if resource.is_suspended() {
             self.relay(
                 &run,
                 &stored,
@@ -90,21 +78,36 @@ impl<K: Kind> Reconciler<K> {
                 &mut missed,
             )
             .await;
-            (
-                self.executor.observe(&run, &stored).await,
-                Report::suspended(),
-            )
+            (self.owners.executor().observe(&run, &stored).await, None)
         } else {
             let outcome = match check_tasklet_size(&run) {
-                Ok(()) => self.executor.advance(&run, &stored).await,
+                Ok(()) => self.owners.executor().advance(&run, &stored).await,
                 Err(why) => Outcome {
                     verdict: Verdict::Failed(why),
-                    ..self.executor.observe(&run, &stored).await
+                    ..self.owners.executor().observe(&run, &stored).await
                 },
             };
             let word = self.relay(&run, &outcome.progress, None, &mut missed).await;
-            let report = Report::of_advance(&outcome, word.as_ref());
-            (outcome, report)
+            (outcome, word)
+        };
+        // Before the status, so that a backup of a resource that is Ready has every result.
+        let annotated = self
+            .owners
+            .annotate(resource, &run, &outcome.progress)
+            .await?;
+        let resource = match &annotated {
+            Annotated::Written(None) => return Ok(Next::OnChange),
+            Annotated::Written(Some(annotated)) => annotated,
+            Annotated::Already => resource,
+            Annotated::Refused(warning) => {
+                outcome.warnings.push(warning.clone());
+                resource
+            }
+        };
+        let report = if resource.is_suspended() {
+            Report::suspended()
+        } else {
+            Report::of_advance(&outcome, word.as_ref())
         };
         let is_relaying = run.delegate.is_some() && report.is_under_way();
         let delay = is_relaying.then(|| {
@@ -129,7 +132,7 @@ impl<K: Kind> Reconciler<K> {
                         .insert(PRUNED.into(), json!(pruned).to_string()),
                 );
             };
-            self.resources.patch(&written, note).await?;
+            self.owners.cache().patch(&written, note).await?;
         }
         Ok(missed
             .map(|_| RELAY_RETRY)
@@ -141,17 +144,12 @@ impl<K: Kind> Reconciler<K> {
 
     async fn tear_down(&self, resource: &K) -> kube::Result<Next> {
         let (run, stored) = self.run(resource);
-        let namespace = self
-            .namespaces
-            .get(&Key::cluster(resource.namespace().unwrap_or_default()));
-        let is_enclosed =
-            namespace.is_some_and(|namespace| namespace.metadata.deletion_timestamp.is_some());
+        let is_enclosed = self.owners.is_enclosed(resource);
         let way_out = resource.annotations().get(TEARDOWN).map(String::as_str);
-        let mode = match way_out {
-            Some("orphan") => Teardown::Orphan,
-            _ if is_enclosed => Teardown::BestEffort,
-            Some("skip-pre-delete") => Teardown::SkipPreDelete,
-            _ => Teardown::Full,
+        let mode = match (way_out, self.owners.teardown_of(resource, &run).await?) {
+            (Some("orphan"), _) => Teardown::Orphan,
+            (Some("skip-pre-delete"), Teardown::Full) => Teardown::SkipPreDelete,
+            (_, mode) => mode,
         };
         let mut missed = None;
         let relayed =
@@ -169,9 +167,9 @@ impl<K: Kind> Reconciler<K> {
             // Deleted without it, the Tasklet would act on an old spec, and not keep what it should.
             Some(failure) if may_wait && failure.class == Class::Transient => Outcome {
                 verdict: Verdict::Waiting(format!("updating the Tasklet: {}", failure.message)),
-                ..self.executor.observe(&run, &stored).await
+                ..self.owners.executor().observe(&run, &stored).await
             },
-            _ => self.executor.tear_down(&run, &stored, mode).await,
+            _ => self.owners.executor().tear_down(&run, &stored, mode).await,
         };
         if outcome.verdict != Verdict::Done {
             let word = word.filter(|_| {
@@ -197,11 +195,7 @@ impl<K: Kind> Reconciler<K> {
                 .into());
         }
 
-        self.resources
-            .patch(resource, |resource| {
-                resource.finalizers_mut().retain(|f| f != FINALIZER);
-            })
-            .await?;
+        self.owners.release(resource).await?;
         let record = &outcome.progress.record;
         for (reason, verb, names) in [
             ("Orphaned", "left behind", &record.orphaned),
@@ -261,7 +255,7 @@ impl<K: Kind> Reconciler<K> {
         patch: Option<Value>,
         missed: &mut Option<Failure>,
     ) -> Option<Word> {
-        match Pass::aside(&self.executor, run)
+        match Pass::aside(self.owners.executor(), run)
             .amend(reference, patch)
             .await
         {
@@ -288,7 +282,7 @@ impl<K: Kind> Reconciler<K> {
             *common.observed_generation = generation.unwrap_or_default();
             report.write_to(common.conditions, generation, Timestamp::now());
         };
-        let written = match StatusWriter::for_cache(&self.resources)
+        let written = match StatusWriter::for_cache(self.owners.cache())
             .compare_and_swap(resource, edit)
             .await?
         {
@@ -304,7 +298,9 @@ impl<K: Kind> Reconciler<K> {
             report.ready.fields(),
         );
         let is_news = |type_| is_true(after, type_) && get(before, type_) != get(after, type_);
+        let was_degraded = get(before, READY).is_some_and(|ready| ready.reason == DEGRADED);
         if is_news(STALLED) && !is_true(before, STALLED)
+            || (said.reason == DEGRADED && !was_degraded)
             || (is_news(READY) && !outcome.warnings.is_empty())
         {
             self.events.warning(resource, said.reason, said.message);

@@ -10,7 +10,7 @@ use windlass_conditions::{self as conditions, IllegalMove, Phase, Role, Stage, S
 use super::tasklet::{self, Word};
 use crate::{
     Outcome, Verdict,
-    outcome::{ALL_COMPLETE, NOT_STARTED},
+    outcome::{ALL_COMPLETE, DEGRADED, NOT_STARTED},
 };
 
 const PROGRESSING: &str = "Progressing";
@@ -57,6 +57,7 @@ impl<S: Stage> Report<S> {
         let is_refused = outcome.stages.is_empty();
         let mut report = match &outcome.verdict {
             Verdict::Done => Self::new(true, "Ready", &summary(outcome, ALL_COMPLETE), false),
+            Verdict::Waiting(why) if outcome.is_degraded => Self::new(false, DEGRADED, why, false),
             Verdict::Waiting(why) => Self::new(false, PROGRESSING, why, false),
             Verdict::Failed(why) => Self::new(
                 false,

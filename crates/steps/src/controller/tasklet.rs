@@ -45,6 +45,16 @@ pub(super) fn manifest(task: &Task) -> Option<StepObject> {
     StepObject::of(&json!({ "apiVersion": Tasklet::api_version(&()), "kind": Tasklet::kind(&()), "metadata": metadata, "spec": spec })).ok()
 }
 
+/// Keeps a restored Task from retrying its Tasklet's failed Jobs, merely because its own generation
+/// has started again from 1.
+pub(super) fn leave_retry_request(run: &mut Run<'_>) {
+    let stages = run.stages.iter_mut().filter(|stage| stage.name == STAGE);
+    for step in stages.flat_map(|stage| stage.steps.to_mut()) {
+        step.ignore_fields
+            .push(format!(".metadata.annotations['{RETRY}']"));
+    }
+}
+
 /// A Task that is being deleted no longer applies its Tasklet. This is the patch that gives that
 /// the Task's latest spec and retry request for its teardown, and the Tasklet that it is for.
 pub(super) fn last_wishes<'a>(

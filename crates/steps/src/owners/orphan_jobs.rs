@@ -6,7 +6,7 @@ use k8s_openapi::api::batch::v1::Job;
 use kube::ResourceExt;
 use windlass_runtime::{Cache, Cacheable, Key, Manager, Next, Queue};
 
-use crate::{Marks, Owner, job};
+use crate::{Marks, Owner, job, resume::Lineage};
 
 struct Janitor<K: Cacheable> {
     jobs: Cache<Job>,
@@ -24,9 +24,10 @@ pub(super) fn mount<K: Cacheable<DynamicType = ()>>(
     queue.follow(&jobs, move |job| {
         holder::<K>(job, &followed).map(|_| Key::of(job))
     });
-    let by_holder = jobs.index(move |job| holder::<K>(job, &indexed).map(|owner| owner.uid));
+    let by_holder =
+        jobs.index(move |job| holder::<K>(job, &indexed).map(|owner| owner.key().to_string()));
     queue.follow(owners, move |owner| {
-        let held = by_holder.get(&owner.uid().unwrap_or_default());
+        let held = by_holder.get(&Key::of(owner).to_string());
         held.into_iter().map(|job| Key::of(&*job))
     });
     let janitor = Arc::new(Janitor {
@@ -55,7 +56,10 @@ impl<K: Cacheable<DynamicType = ()>> Janitor<K> {
             return Ok(Next::OnChange);
         };
         let exists = |found: Option<Arc<K>>| {
-            found.is_some_and(|found| found.uid().as_ref() == Some(&owner.uid))
+            found.is_some_and(|found| {
+                let annotation = found.annotations().get(&self.marks.resume_annotation);
+                Lineage::new(Owner::of(&*found), annotation).includes(&owner)
+            })
         };
         // The cache may only be behind, and then releasing the Job could lose its result.
         if !exists(self.owners.get(&owner.key()))

@@ -14,15 +14,17 @@ use super::{Pass, desired::contains, target::Target};
 use crate::{
     Verdict,
     failure::{self, Class, Failure},
-    kinds::fields_hash,
+    kinds::{fields_hash, has_rivals},
+    managers,
     run::Purpose,
     wanted::{WantedObject, WantedStep},
+    wire::{self, Effect},
 };
 
 /// How often a conflict leads to a fresh read before it is left to the backoff.
 const ROUNDS: usize = 3;
 
-enum Applied {
+pub(super) enum Applied {
     Yes(Arc<DynamicObject>),
     NotYet(Verdict),
 }
@@ -41,7 +43,11 @@ impl Pass<'_> {
             }
             Err(failure) => (ObjectState::Failed, failure.verdict()),
         };
-        (status.object_state, status.object_reason) = (state, verdict.text().into());
+        // The reason of an object that stays complete is about its health.
+        if (status.object_state, state) != (ObjectState::Complete, ObjectState::Complete) {
+            status.object_reason = verdict.text().into();
+        }
+        status.object_state = state;
         verdict
     }
 
@@ -58,60 +64,62 @@ impl Pass<'_> {
         reference.namespace.clone_from(&target.key.namespace);
 
         let (cached, known_uid) = (target.cached(), reference.uid.clone());
-        let object = match cached
+        if wanted.is("batch", "Job") {
+            return Box::pin(self.run_job_object(step, wanted, &target, status)).await;
+        }
+        if status.awaits_restore && cached.is_none() {
+            let why = format!("waiting for {target} to be restored too; a retry creates it anew");
+            return Ok((ObjectState::NotCreated, Verdict::Waiting(why)));
+        }
+        status.awaits_restore = false;
+
+        let is_unchanged = (cached.as_ref()).is_some_and(|cached| self.has_content(cached, wanted));
+        let object = if let Some(object) = cached
             .clone()
             .filter(|cached| self.is_in_sync(cached, wanted, status))
         {
-            // Readiness is a gate that was passed, and not a health check. A restored object
-            // hasn't passed it, even if the write that said so was lost.
-            Some(object)
-                if status.object_state == ObjectState::Complete && object.uid() == known_uid =>
+            object
+        } else {
+            if status.object_spec_hash == wanted.public_hash
+                && !status.object_fields_hash.is_empty()
             {
-                return Ok((ObjectState::Complete, Verdict::Done));
+                self.limit_restores(step, &target)?;
             }
-            Some(object) => object,
-            None => {
-                if status.object_spec_hash == wanted.public_hash
-                    && !status.object_fields_hash.is_empty()
-                {
-                    self.limit_restores(step, &target)?;
+            // What was invalid may be fine once the object is deleted or replaced.
+            let circumstance = cached
+                .as_ref()
+                .and_then(|cached| cached.uid())
+                .unwrap_or_default();
+            let apply = Box::pin(self.apply(&target, wanted, cached, status));
+            match self.paced(&step.id, &circumstance, apply).await? {
+                Applied::Yes(object) => {
+                    self.memory.lock().count_apply(&step.id);
+                    object
                 }
-                // What was invalid may be fine once the object is deleted or replaced.
-                let circumstance = cached
-                    .as_ref()
-                    .and_then(|cached| cached.uid())
-                    .unwrap_or_default();
-                match self
-                    .paced(
-                        &step.id,
-                        &circumstance,
-                        self.apply(&target, wanted, cached, status),
-                    )
-                    .await?
-                {
-                    Applied::Yes(object) => {
-                        self.memory.lock().count_apply(&step.id);
-                        object
-                    }
-                    Applied::NotYet(verdict) => return Ok((ObjectState::NotCreated, verdict)),
-                }
+                Applied::NotYet(verdict) => return Ok((ObjectState::NotCreated, verdict)),
             }
         };
         let mut reference = wanted.intent();
         (reference.namespace, reference.uid) = (target.key.namespace.clone(), object.uid());
-        status.object_ref = Some(reference);
+        (status.object_ref, status.recreating) = (Some(reference), None);
         status.object_spec_hash.clone_from(&wanted.public_hash);
-        status.object_fields_hash = fields_hash(&*object).into();
+        status.object_secret_hash.clone_from(&wanted.secret_hash);
+        status.object_fields_hash = fields_hash(&*object).unwrap_or_default().into();
 
-        let verdict = self
-            .judge(step, wanted, &target, &object)
-            .await?
-            .about(&target.to_string());
-        Ok(match verdict {
-            Verdict::Done => (ObjectState::Complete, verdict),
-            Verdict::Waiting(_) => (ObjectState::Created, verdict),
-            Verdict::Failed(_) => (ObjectState::Failed, verdict),
-        })
+        // This very object has been ready, so later steps don't wait for it again. One that was
+        // created again hasn't, even if the write that said so was lost.
+        if status.object_state == ObjectState::Complete && is_unchanged && object.uid() == known_uid
+        {
+            self.follow_health(step, wanted, &target, &object, status)
+                .await;
+            return Ok((ObjectState::Complete, Verdict::Done));
+        }
+        self.memory.lock().unready_since.remove(&step.id);
+        let verdict = self.judge(step, wanted, &target, &object).await?;
+        if verdict == Verdict::Done {
+            status.object_reason.clear();
+        }
+        Ok((verdict.object_state(), verdict.about(&target.to_string())))
     }
 
     /// Two controllers that undo each other would otherwise do so as fast as the server lets them.
@@ -157,7 +165,7 @@ impl Pass<'_> {
         .await
     }
 
-    fn has_content(&self, object: &DynamicObject, wanted: &WantedObject) -> bool {
+    pub(super) fn has_content(&self, object: &DynamicObject, wanted: &WantedObject) -> bool {
         object
             .annotations()
             .get(&self.shared.marks.content_annotation)
@@ -171,12 +179,12 @@ impl Pass<'_> {
         status: &StepStatus,
     ) -> bool {
         cached.metadata.deletion_timestamp.is_none()
-            && self.owns(cached)
+            && self.is_marked(cached)
             && self.has_content(cached, wanted)
-            && fields_hash(cached) == status.object_fields_hash
+            && fields_hash(cached) == Some(&status.object_fields_hash)
     }
 
-    async fn apply(
+    pub(super) async fn apply(
         &self,
         target: &Target,
         wanted: &WantedObject,
@@ -199,7 +207,9 @@ impl Pass<'_> {
 
         // Our cache may only speak of what is ours. Anything else the account must be allowed to read.
         let is_enough = |cached: &Arc<DynamicObject>| {
-            self.owns(&**cached) && (wanted.ignored.is_empty() || target.is_cached_whole())
+            self.owns(&**cached)
+                && !has_rivals(&**cached)
+                && (wanted.ignored.is_empty() || target.is_cached_whole())
         };
         let mut live = match cached {
             Some(cached) if is_enough(&cached) => Some(cached),
@@ -210,36 +220,43 @@ impl Pass<'_> {
         for _ in 0..ROUNDS {
             if let Some(live) = &live
                 && let Some(pause) =
-                    self.check_existing(target, wanted, live, known_uid.as_deref(), status)?
+                    self.check_existing(target, wanted, live, known_uid.as_deref())?
             {
                 return Ok(pause);
             }
-            let manifest = self.manifest(target, wanted, live.as_deref());
-            let params = PatchParams::apply(&self.shared.marks.field_manager)
-                .force()
-                .validation_strict();
-            match (
-                target
-                    .api(client.clone())
-                    .patch(&target.key.name, &params, &Patch::Apply(&manifest))
-                    .await,
-                &live,
-            ) {
-                (Ok(applied), _) => {
+            // No fingerprint of the Job shows a Secret's change, so the Job is marked as due first.
+            if !status.job_spec_hash.is_empty()
+                && self.is_secret_changed(wanted, live.as_deref(), status)
+            {
+                status.job_spec_hash.clear();
+                return Ok(Applied::NotYet(
+                    self.store_first("recording that the Job is due"),
+                ));
+            }
+            if live.is_none()
+                && status.recreating.is_some()
+                && let Some(waiting) = self.clear_disowned_pods(target, wanted).await?
+            {
+                return Ok(Applied::NotYet(waiting));
+            }
+            match self
+                .send(target, wanted, live.clone(), status, &client)
+                .await
+            {
+                Ok(applied) => {
                     if wanted.gvk.kind == "CustomResourceDefinition" {
                         self.shared.kinds.rediscover();
                     }
                     return Ok(Applied::Yes(target.record(applied)));
                 }
-                (Err(error), _) if error.is_conflict() || is_uid_mismatch(&error) => {
+                Err(error) if error.is_conflict() || is_uid_mismatch(&error) => {
                     live = target.read(client.clone()).await.map_err(failed)?;
                 }
-                (Err(error), Some(live)) if failure::is_only_immutable(&error) => {
-                    return self
-                        .recreate(target, wanted, live, client, failed(error))
-                        .await;
+                Err(error) if live.is_some() && failure::is_about_fields(&error) => {
+                    let recreate = self.recreate(target, wanted, client, failed(error), status);
+                    return Box::pin(recreate).await.map(Applied::NotYet);
                 }
-                (Err(error), _) => {
+                Err(error) => {
                     if error.is_not_found() {
                         self.shared.kinds.rediscover();
                     }
@@ -253,6 +270,61 @@ impl Pass<'_> {
         ))
     }
 
+    /// The apply, and the writes that must come before it. Each holds only for the version before.
+    async fn send(
+        &self,
+        target: &Target,
+        wanted: &WantedObject,
+        mut live: Option<Arc<DynamicObject>>,
+        status: &StepStatus,
+        client: &Client,
+    ) -> kube::Result<DynamicObject> {
+        let (marks, name) = (&self.shared.marks, &target.key.name);
+        if let (None, Some(carried)) = (&live, &status.recreating) {
+            live = Some(
+                self.create(target, wanted, carried, client.clone(), Effect::Real)
+                    .await?,
+            );
+        }
+        if let Some(shared) = &live
+            && let Some(entries) = managers::without_rival_claims(&shared.metadata, marks)
+        {
+            let metadata =
+                json!({ "resourceVersion": shared.resource_version(), "managedFields": entries });
+            let (api, patch) = (
+                target.api(client.clone()),
+                Patch::Merge(json!({ "metadata": metadata })),
+            );
+            live = Some(Arc::new(
+                api.patch(name, &PatchParams::default(), &patch).await?,
+            ));
+        }
+        let manifest = self.manifest(target, wanted, live.as_deref());
+        let request = wire::apply(&target.collection(), name, &marks.field_manager, &manifest)?;
+        client.request(request).await
+    }
+
+    /// Whether the step has a Secret whose values aren't those that were last applied.
+    fn is_secret_changed(
+        &self,
+        wanted: &WantedObject,
+        live: Option<&DynamicObject>,
+        status: &StepStatus,
+    ) -> bool {
+        let content = &self.shared.marks.content_annotation;
+        match live {
+            _ if !wanted.has_secret => false,
+            _ if !wanted.secret_hash.is_empty() && !status.object_secret_hash.is_empty() => {
+                wanted.secret_hash != status.object_secret_hash
+            }
+            Some(live) => {
+                live.annotations().contains_key(content) && !self.has_content(live, wanted)
+            }
+            // With nothing to compare, a new generation counts as a change.
+            None => status.object_state == ObjectState::Created,
+        }
+    }
+
     /// Says why an existing object isn't to be applied to now, if there is a reason.
     fn check_existing(
         &self,
@@ -260,7 +332,6 @@ impl Pass<'_> {
         wanted: &WantedObject,
         live: &DynamicObject,
         known_uid: Option<&str>,
-        status: &mut StepStatus,
     ) -> Result<Option<Applied>, Failure> {
         if live.metadata.deletion_timestamp.is_some() {
             let why = format!("{target} is being deleted, and is created again once it is gone");
@@ -274,21 +345,12 @@ impl Pass<'_> {
         }
         self.check_ownership(target, wanted, live, known_uid)?;
 
-        let is_current = self.has_content(live, wanted);
-        // No fingerprint in the status shows a Secret's change, so the Job is marked as due first.
-        let is_changed = !is_current
-            && live
-                .annotations()
-                .contains_key(&self.shared.marks.content_annotation);
-        if wanted.has_secret && is_changed && !status.job_spec_hash.is_empty() {
-            status.job_spec_hash.clear();
-            return Ok(Some(Applied::NotYet(
-                self.store_first("recording that the Job is due"),
-            )));
-        }
         // Someone took over an ignored field, as they may. That is no reason to write.
-        if is_current
-            && !wanted.ignored.is_empty()
+        if !wanted.ignored.is_empty()
+            && self.has_content(live, wanted)
+            && target
+                .cached()
+                .is_some_and(|cached| fields_hash(&*cached).is_some())
             && contains(
                 &json!(live),
                 &json!(self.manifest(target, wanted, Some(live))),
@@ -297,30 +359,6 @@ impl Pass<'_> {
             return Ok(target.cached().map(Applied::Yes));
         }
         Ok(None)
-    }
-
-    async fn recreate(
-        &self,
-        target: &Target,
-        wanted: &WantedObject,
-        live: &DynamicObject,
-        client: Client,
-        refusal: Failure,
-    ) -> Result<Applied, Failure> {
-        let remedy = match (wanted.policy.keep, wanted.policy.recreate) {
-            (false, true) => {
-                target.delete(client, live).await?;
-                return Ok(Applied::NotYet(self.store_first(&format!(
-                    "{target} is recreated, since an immutable field changed"
-                ))));
-            }
-            (true, _) => "it is kept, so it is never recreated",
-            (false, false) => "with recreate: true it is deleted and created again",
-        };
-        Err(Failure::new(
-            refusal.class,
-            format!("{remedy}: {}", refusal.message),
-        ))
     }
 }
 

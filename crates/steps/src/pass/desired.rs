@@ -2,10 +2,13 @@
 
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
-use windlass_api::{paralus::FINALIZER, steps::StepObject};
+use windlass_api::{
+    paralus::FINALIZER,
+    steps::{DO_NOT_DISRUPT, StepObject},
+};
 
-use super::{Pass, target::Target};
-use crate::{Accessor, run::Purpose, wanted::WantedObject};
+use super::{Pass, jobs::protect_from_drains, target::Target};
+use crate::{FieldPath, kinds::as_stored, run::Purpose, wanted::WantedObject};
 
 impl Pass<'_> {
     pub(super) fn manifest(
@@ -17,17 +20,13 @@ impl Pass<'_> {
         let (marks, owner) = (&self.shared.marks, &self.run.owner);
         let mut object = wanted.manifest.clone();
         // Leaving an ignored field out would delete it while we are its only manager.
-        if let Some(live) = live
-            .filter(|_| !wanted.ignored.is_empty())
-            .and_then(|live| StepObject::of(live).ok())
-        {
-            for path in wanted
-                .ignored
-                .iter()
-                .filter(|path| wanted.manifest.get_raw(path).is_some())
-            {
-                path.put(&mut object.0, live.get_raw(path).cloned());
+        if let Some(live) = live.filter(|_| !wanted.ignored.is_empty()).map(as_stored) {
+            for path in &wanted.ignored {
+                path.put_or_add(&mut object.0, path.get(&live.0).cloned());
             }
+        }
+        if wanted.is("batch", "Job") {
+            prepare_job(&mut object, live, &marks.job_finalizer);
         }
         let mut manifest = Value::Object(object.0);
         let metadata = &mut manifest["metadata"];
@@ -53,6 +52,27 @@ impl Pass<'_> {
             None => metadata["resourceVersion"] = "1".into(),
         }
         manifest
+    }
+}
+
+/// Holds the Job until its result is recorded, and protects it from drains.
+fn prepare_job(job: &mut StepObject, live: Option<&DynamicObject>, finalizer: &str) {
+    let path = FieldPath::of(["metadata", "finalizers"]);
+    let own = path
+        .get(&job.0)
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten();
+    let others = own.filter(|other| *other != finalizer).cloned();
+    let finalizers = others.chain([finalizer.into()]).collect();
+    path.put(&mut job.0, Some(finalizers));
+
+    // The pod template of a Job that we adopt can't change.
+    let may_protect = live.is_none_or(|live| {
+        live.data["spec"]["template"]["metadata"]["annotations"][DO_NOT_DISRUPT].is_string()
+    });
+    if may_protect && let Some(Value::Object(spec)) = job.0.get_mut("spec") {
+        protect_from_drains(spec);
     }
 }
 

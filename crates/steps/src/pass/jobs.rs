@@ -6,12 +6,9 @@ use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{ObjectReference, Pod},
 };
-use kube::{
-    Api, Resource, ResourceExt,
-    api::{DynamicObject, PropagationPolicy},
-};
-use serde_json::json;
-use windlass_api::steps::{JobState, Progress, StepStatus};
+use kube::{Resource, ResourceExt, api::PropagationPolicy};
+use serde_json::{Map, Value};
+use windlass_api::steps::{DO_NOT_DISRUPT, JobState, Progress, StepStatus};
 use windlass_runtime::Cache;
 
 use super::{
@@ -19,19 +16,32 @@ use super::{
     target::{key_of, name_of},
 };
 use crate::{
-    Verdict,
+    FieldPath, Verdict,
     failure::{Class, Failure},
     job::{self, JobProgress, OneOff},
-    kinds::found,
+    job_status::{self, has_ended, is_created, is_lost},
     wanted::{WantedJob, WantedStep},
 };
 
-pub(super) fn has_ended(status: &StepStatus) -> bool {
-    matches!(status.job_state, JobState::Complete | JobState::Failed) && is_created(status)
+/// Asks node rollouts to let the Job's pods finish, unless its spec says otherwise.
+pub(super) fn protect_from_drains(spec: &mut Map<String, Value>) {
+    let path = FieldPath::of(["template", "metadata", "annotations", DO_NOT_DISRUPT]);
+    if path.get(spec).is_none() {
+        path.put(spec, Some("true".into()));
+    }
 }
 
-fn is_created(status: &StepStatus) -> bool {
-    status.job_ref.as_ref().is_some_and(|job| job.uid.is_some())
+/// What the state of the status's Job means for its step.
+pub(super) fn verdict_of(status: &StepStatus) -> Verdict {
+    match status.job_state {
+        JobState::Complete => Verdict::Done,
+        JobState::Failed => Verdict::Failed(status.job_reason.clone()),
+        _ if is_lost(status) => Verdict::Failed(format!(
+            "{} was under way when the backup was made, and its result is unknown; a retry runs it again",
+            status.job_ref.as_ref().map(name_of).unwrap_or_default()
+        )),
+        _ => Verdict::Waiting(status.job_reason.clone()),
+    }
 }
 
 fn is_of(pod: &Pod, job: &ObjectReference) -> bool {
@@ -48,7 +58,7 @@ fn phase(pod: &Pod) -> &str {
 }
 
 impl Pass<'_> {
-    async fn jobs(&self) -> Result<&Cache<Job>, Failure> {
+    pub(super) async fn jobs(&self) -> Result<&Cache<Job>, Failure> {
         self.shared.jobs.filled(&self.shared.kinds).await
     }
 
@@ -60,27 +70,33 @@ impl Pass<'_> {
             .values_mut()
             .flatten()
             .chain(&mut progress.record.retired);
-        for status in statuses.filter(|status| status.job_ref.is_some()) {
-            let request = format!(
-                "settle {}",
-                status.job_ref.as_ref().map(name_of).unwrap_or_default()
-            );
-            let outcome = if has_ended(status) {
-                self.paced(&request, "", async {
-                    self.release_job(status).await.map(drop)
-                })
-                .await
-            } else {
-                self.paced(&request, "", self.read_job(status, false)).await
-            };
-            if let Err(failure) = outcome {
-                tracing::debug!(cause = failure.message, "can't {request}");
+        for status in statuses {
+            self.settle_job(status).await;
+            if let Some(mut job) = job_status::of_object(status) {
+                self.settle_job(&mut job).await;
+                job_status::set_of_object(status, job);
             }
         }
     }
 
+    async fn settle_job(&self, status: &mut StepStatus) {
+        let Some(name) = status.job_ref.as_ref().map(name_of) else {
+            return;
+        };
+        let request = format!("settle {name}");
+        let outcome = if has_ended(status) {
+            let release = async { self.release_job(status).await.map(drop) };
+            self.paced(&request, "", release).await
+        } else {
+            self.paced(&request, "", self.read_job(status, false)).await
+        };
+        if let Err(failure) = outcome {
+            tracing::debug!(cause = failure.message, "can't {request}");
+        }
+    }
+
     /// The status's Job, if it exists and is ours. With `is_sure`, an absence is confirmed by the server.
-    async fn own_job(
+    pub(super) async fn own_job(
         &self,
         status: &StepStatus,
         is_sure: bool,
@@ -97,16 +113,22 @@ impl Pass<'_> {
         Ok(job.filter(|job| {
             let is_recorded = reference.uid.is_some() && reference.uid == job.metadata.uid;
             match marks.owner_of(&**job) {
-                Some(owner) => {
-                    owner.uid == self.run.owner.uid && (is_recorded || reference.uid.is_none())
+                Some(owner) if owner.uid == self.run.owner.uid => {
+                    is_recorded || reference.uid.is_none()
                 }
+                // A restore has given the Job a new UID too.
+                Some(owner) => self.lineage.includes(&owner),
                 // Someone took our annotation off, and nobody else would release it.
                 None => is_recorded && job::is_held(job, &marks.job_finalizer),
             }
         }))
     }
 
-    async fn read_job(&self, status: &mut StepStatus, is_sure: bool) -> Result<(), Failure> {
+    pub(super) async fn read_job(
+        &self,
+        status: &mut StepStatus,
+        is_sure: bool,
+    ) -> Result<(), Failure> {
         let job = self.own_job(status, is_sure || is_created(status)).await?;
         let progress = match &job {
             Some(job) => job::progress(
@@ -153,6 +175,14 @@ impl Pass<'_> {
         Ok(job::release(self.jobs().await?, &job, &self.shared.marks.job_finalizer).await?)
     }
 
+    /// Releases an object that is a Job and is left in place, perhaps before it has ended.
+    pub(super) async fn release_job_object(&self, status: &StepStatus) -> Result<(), Failure> {
+        match job_status::of_object(status) {
+            Some(job) => self.release_job(&job).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
     /// Deletes the status's Job, and returns whether nothing of it runs any more.
     pub(super) async fn remove_job(&self, status: &StepStatus) -> Result<bool, Failure> {
         let Some(reference) = &status.job_ref else {
@@ -185,12 +215,10 @@ impl Pass<'_> {
     pub(super) async fn await_superseded_job(
         &self,
         step: &WantedStep<'_>,
+        wanted_hash: &str,
         status: &mut StepStatus,
     ) -> Verdict {
-        let is_superseded = step
-            .job
-            .as_ref()
-            .is_some_and(|job| job.hash != status.job_spec_hash);
+        let is_superseded = wanted_hash != status.job_spec_hash;
         let Some(reference) = status
             .job_ref
             .clone()
@@ -219,8 +247,17 @@ impl Pass<'_> {
                 .map(|pod| &**pod)
                 .filter(|pod| is_of(pod, &job.object_ref(&())))
                 .collect();
+            let is_unstarted = job
+                .status
+                .as_ref()
+                .is_none_or(|own| own.start_time.is_none());
+            let is_suspended = job
+                .spec
+                .as_ref()
+                .is_some_and(|spec| spec.suspend == Some(true));
             if pods.iter().all(|pod| has_not_started(pod))
-                && matches!(job::progress(&job, pods), JobProgress::Running(Some(_)))
+                && ((is_suspended && is_unstarted)
+                    || matches!(job::progress(&job, pods), JobProgress::Running(Some(_))))
             {
                 self.remove_job(status).await?;
             }
@@ -255,6 +292,7 @@ impl Pass<'_> {
             };
         }
         if !is_created(status)
+            && !is_lost(status)
             && let Err(failure) = self
                 .paced(
                     &format!("{}: start Job", step.id),
@@ -270,11 +308,7 @@ impl Pass<'_> {
             };
             status.job_reason = format!("can't create the Job: {}", failure.message);
         }
-        match status.job_state {
-            JobState::Complete => Verdict::Done,
-            JobState::Failed => Verdict::Failed(status.job_reason.clone()),
-            _ => Verdict::Waiting(status.job_reason.clone()),
-        }
+        verdict_of(status)
     }
 
     fn name_job(
@@ -316,15 +350,8 @@ impl Pass<'_> {
             .ok_or_else(|| Failure::new(Class::Invalid, "its name is lost from the status"))?;
         self.confirm_owner().await?;
         let mut job = OneOff::new(key.clone(), wanted.template, &marks.job_finalizer);
-        let metadata = job.metadata_mut();
-        metadata
-            .labels
-            .get_or_insert_default()
-            .insert(marks.owner_label.clone(), owner.uid.clone());
-        metadata
-            .annotations
-            .get_or_insert_default()
-            .insert(marks.owner_annotation.clone(), json!(owner).to_string());
+        marks.stamp(job.metadata_mut(), owner);
+        protect_from_drains(job.spec_mut());
         let started = job
             .start(&self.jobs().await?.acting_as(self.account()?))
             .await?;
@@ -335,22 +362,6 @@ impl Pass<'_> {
             ));
         }
         self.read_job(status, true).await
-    }
-
-    /// On an old view of the owner, a Job that has run and gone would look as if it never started.
-    async fn confirm_owner(&self) -> Result<(), Failure> {
-        let (run, client) = (self.run, self.shared.connection.client());
-        let api: Api<DynamicObject> = match &run.owner.namespace {
-            Some(namespace) => Api::namespaced_with(client, namespace, &run.owner_resource),
-            None => Api::all_with(client, &run.owner_resource),
-        };
-        match found(api.get_metadata(&run.owner.name).await)? {
-            Some(live) if live.metadata.resource_version == run.owner_version => Ok(()),
-            _ => Err(Failure::new(
-                Class::Transient,
-                "its owner has changed meanwhile",
-            )),
-        }
     }
 }
 

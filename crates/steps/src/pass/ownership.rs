@@ -4,7 +4,6 @@ use kube::api::DynamicObject;
 
 use super::{Pass, target::Target};
 use crate::{
-    Owner,
     failure::{Class, Failure},
     run::Purpose,
     wanted::WantedObject,
@@ -22,27 +21,23 @@ impl Pass<'_> {
         let (marks, us) = (&self.shared.marks, &self.run.owner);
         let was_ours = known_uid.is_some() && known_uid == live.metadata.uid.as_deref();
         let is_shared = wanted.purpose == Purpose::Shared;
-        // Two can't have one name at once, so that owner is gone.
-        let is_predecessor = |owner: &Owner| {
-            (&owner.api_version, &owner.kind, owner.key()) == (&us.api_version, &us.kind, us.key())
-        };
         let remedy = || match wanted.purpose {
             Purpose::Plain => "a step with adopt: true takes it over".into(),
-            Purpose::Delegate => "delete it, or choose another name".into(),
+            Purpose::Delegate => "choose another name for the Tasklet".into(),
             Purpose::Shared => format!(
                 "if that is gone, remove the annotation {}",
                 marks.owner_annotation
             ),
         };
         let conflict = match marks.owner_of(live) {
-            Some(owner) if owner.uid == us.uid => return Ok(()),
+            Some(owner) if self.lineage.includes(&owner) => return Ok(()),
             Some(owner) if was_ours => format!(
                 "was adopted by {} {}; remove this step",
                 owner.kind,
                 owner.key()
             ),
             _ if wanted.policy.adopt => return Ok(()),
-            Some(owner) if is_shared && is_predecessor(&owner) => return Ok(()),
+            Some(owner) if is_shared && owner.is_namesake_of(us) => return Ok(()),
             Some(owner) => format!(
                 "belongs to {} {} (UID {}); {}",
                 owner.kind,

@@ -2,17 +2,10 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::{
-    api::{apps::v1::StatefulSet, batch::v1::Job, core::v1::Pod},
-    apimachinery::pkg::apis::meta::v1::LabelSelector,
-};
-use kube::{
-    ResourceExt,
-    api::DynamicObject,
-    core::{Selector, SelectorExt},
-};
+use k8s_openapi::api::{apps::v1::StatefulSet, batch::v1::Job, core::v1::Pod};
+use kube::{ResourceExt, api::DynamicObject, core::SelectorExt};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use windlass_health::{Options, Status, explain_job, explain_pods, readiness, stuck_pod};
 use windlass_runtime::Key;
 
@@ -20,9 +13,9 @@ use super::{Pass, target::Target};
 use crate::{
     Verdict,
     failure::{Class, Failure},
-    path::as_text,
     run::Purpose,
-    wanted::{Criterion, WantedObject, WantedStep},
+    wanted::{WantedObject, WantedStep},
+    workload::selector_of,
 };
 
 impl Pass<'_> {
@@ -43,12 +36,20 @@ impl Pass<'_> {
             (Some(criterion), true) => Ok(criterion.judge(object, wanted.has_secret)),
             // The watch still tells when it changes.
             (Some(criterion), false) => {
+                let known = self.memory.lock().judged.get(&step.id).cloned();
+                if let Some((_, verdict)) =
+                    known.filter(|(version, _)| *version == object.resource_version())
+                {
+                    return Ok(verdict);
+                }
                 let read = async { Ok(target.read(self.account()?).await?) };
-                let live = self.paced(&request, "", read).await?;
-                Ok(live.map_or_else(
-                    || Verdict::Waiting("it is gone".into()),
-                    |live| criterion.judge(&live, wanted.has_secret),
-                ))
+                let Some(live) = self.paced(&request, "", read).await? else {
+                    return Ok(Verdict::Waiting("it is gone".into()));
+                };
+                let verdict = criterion.judge(&live, wanted.has_secret);
+                let judged = (live.resource_version(), verdict.clone());
+                self.memory.lock().judged.insert(step.id.clone(), judged);
+                Ok(verdict)
             }
         }
     }
@@ -119,8 +120,7 @@ impl Pass<'_> {
         ) {
             return Ok(None);
         }
-        let selector = LabelSelector::deserialize(&object.data["spec"]["selector"]).ok();
-        let Some(selector) = selector.and_then(|selector| Selector::try_from(selector).ok()) else {
+        let Some(selector) = selector_of(&object.data["spec"]) else {
             return Ok(None);
         };
         let all = self
@@ -151,55 +151,5 @@ impl Pass<'_> {
                 .map(|why| why.to_string())
         };
         Ok(stuck.map(|stuck| stuck.to_string()).or_else(fault))
-    }
-}
-
-impl Criterion {
-    fn judge(&self, object: &DynamicObject, is_secret: bool) -> Verdict {
-        let is_outdated = |holder: &Value| {
-            holder["observedGeneration"]
-                .as_i64()
-                .is_some_and(|seen| Some(seen) < object.metadata.generation)
-        };
-        let status = &object.data["status"];
-        if is_outdated(status) {
-            return Verdict::Waiting("its controller hasn't seen the latest change".into());
-        }
-        let (field, actual, expected) = match self {
-            Self::Condition {
-                type_,
-                status: expected,
-            } => {
-                let mut conditions = status["conditions"].as_array().into_iter().flatten();
-                let condition = conditions
-                    .find(|condition| condition["type"] == *type_ && !is_outdated(condition));
-                let actual = condition.map(|condition| as_text(&condition["status"]));
-                // As with `kubectl wait`, `true` means `True`.
-                if actual
-                    .as_ref()
-                    .is_some_and(|actual| actual.eq_ignore_ascii_case(expected))
-                {
-                    return Verdict::Done;
-                }
-                (format!("condition {type_}"), actual, Some(expected))
-            }
-            Self::Field { path, value } => {
-                let actual = json!(object)
-                    .as_object()
-                    .and_then(|fields| path.get(fields))
-                    .map(as_text);
-                if actual.is_some() && (value.is_none() || actual == *value) {
-                    return Verdict::Done;
-                }
-                (path.to_string(), actual, value.as_ref())
-            }
-        };
-        Verdict::Waiting(match (actual, expected) {
-            (Some(actual), Some(expected)) if !is_secret => {
-                format!("{field} is {actual:?}, and not {expected:?}")
-            }
-            (Some(_), _) => format!("{field} has another value"),
-            (None, _) => format!("{field} isn't set"),
-        })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use k8s_openapi::{api::core::v1::ObjectReference, jiff::SignedDuration};
-use kube::ResourceExt;
+use kube::{ResourceExt, api::PropagationPolicy};
 use windlass_api::steps::{Progress, StepState, StepStatus};
 use windlass_runtime::ErrorExt;
 
@@ -121,19 +121,15 @@ impl Pass<'_> {
             return Verdict::Done;
         };
         let name = name_of(reference);
-        let removal = match (status.keep, &reference.uid) {
-            (true, Some(_)) => Ok(Removal::Kept),
-            (true, None) => Ok(Removal::Gone),
-            (false, _) => {
-                self.paced(
-                    &format!("delete {name}"),
-                    "",
-                    self.remove_object(reference, in_use),
-                )
-                .await
+        let removal = async {
+            self.release_job_object(status).await?;
+            match (status.keep, &reference.uid) {
+                (true, Some(_)) => Ok(Removal::Kept),
+                (true, None) => Ok(Removal::Gone),
+                (false, _) => self.remove_object(reference, in_use).await,
             }
         };
-        match removal {
+        match self.paced(&format!("delete {name}"), "", removal).await {
             Ok(Removal::Gone) => {}
             Ok(Removal::Kept) => note(kept, name),
             Ok(Removal::Going(finalizers)) if finalizers.is_empty() => {
@@ -182,7 +178,21 @@ impl Pass<'_> {
         {
             return Ok(Removal::Kept);
         }
-        if live.metadata.deletion_timestamp.is_none() && target.delete(client, &live).await? {
+        // A forged restore could name a namesake's Tasklet, whose teardown acts as another account.
+        let client = if self.is_marked(&*live) {
+            client
+        } else {
+            self.account()?
+        };
+        // In the foreground, its absence proves that of its pods. Plain data has none to wait for.
+        let propagation = if target.is_cached_whole() {
+            PropagationPolicy::Foreground
+        } else {
+            PropagationPolicy::Background
+        };
+        if live.metadata.deletion_timestamp.is_none()
+            && target.delete(client, &live, propagation).await?
+        {
             return Ok(Removal::Gone);
         }
         match target.cached() {

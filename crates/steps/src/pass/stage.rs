@@ -92,7 +92,10 @@ impl Pass<'_> {
     }
 
     async fn run_step(&self, step: &WantedStep<'_>, status: &mut StepStatus) -> Verdict {
-        let mut verdict = self.await_superseded_job(step, status).await;
+        let mut verdict = match &step.job {
+            Some(job) => self.await_superseded_job(step, &job.hash, status).await,
+            None => Verdict::Done,
+        };
         if let (Verdict::Done, Some(object)) = (&verdict, &step.object) {
             verdict = Box::pin(self.ensure_object(step, object, status)).await;
         }

@@ -4,9 +4,9 @@ use std::{fmt, sync::Arc};
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{
-    Api, Client, ResourceExt,
-    api::{DeleteParams, DynamicObject, Preconditions},
-    core::GroupVersionKind,
+    Api, Client, Resource, ResourceExt,
+    api::{DeleteParams, DynamicObject, Preconditions, PropagationPolicy},
+    core::{GroupVersionKind, Request},
 };
 use tokio::sync::OnceCell;
 use windlass_runtime::Key;
@@ -161,6 +161,11 @@ impl Target {
         }
     }
 
+    pub(super) fn collection(&self) -> Request {
+        let namespace = self.key.namespace.as_deref();
+        Request::new(DynamicObject::url_path(&self.served.resource, namespace))
+    }
+
     pub(super) fn cached(&self) -> Option<Arc<DynamicObject>> {
         self.watch.get()?.get(&self.key)
     }
@@ -191,12 +196,11 @@ impl Target {
         &self,
         client: Client,
         object: &DynamicObject,
+        propagation: PropagationPolicy,
     ) -> kube::Result<bool> {
-        // In the foreground, its absence proves that of its pods. Plain data has none to wait for.
-        let params = if self.is_cached_whole() {
-            DeleteParams::foreground()
-        } else {
-            DeleteParams::background()
+        let params = DeleteParams {
+            propagation_policy: Some(propagation),
+            ..DeleteParams::default()
         };
         let params = params.preconditions(Preconditions {
             uid: object.uid(),

@@ -24,6 +24,15 @@ const HASTE: SignedDuration = SignedDuration::from_secs(40);
 
 impl Pass<'_> {
     pub(crate) async fn tear_down(self, mut progress: Progress, mode: Teardown) -> Outcome {
+        let mode = if self.run.is_orphaning {
+            Teardown::Orphan
+        } else {
+            mode
+        };
+        let was_over = progress.record.removing && progress.record.retired.is_empty();
+        if let Err(why) = self.resume(&mut progress) {
+            tracing::warn!(why, "tearing down without knowing the objects");
+        }
         self.settle_jobs(&mut progress).await;
         let name = self.run.pre_delete.as_ref().map_or("", |stage| &stage.name);
         let report = |phase, reason: &str| {
@@ -61,7 +70,10 @@ impl Pass<'_> {
             }
         }
         self.follow_keep(&mut progress.record.retired);
-        let verdict = self.remove_everything(&mut progress, mode).await;
+        let mut verdict = self.remove_everything(&mut progress, mode).await;
+        if mode == Teardown::Orphan && verdict == Verdict::Done {
+            verdict = self.dismiss_witness(was_over).await;
+        }
         let reason = if self
             .run
             .pre_delete
@@ -83,7 +95,7 @@ impl Pass<'_> {
     ) -> (Phase, Verdict) {
         let stages = std::slice::from_ref(stage);
         let compiled = size::check(self.run.owner_bytes, stage.steps.iter(), 0)
-            .and_then(|()| wanted::compile(stages, &self.run.owner, &self.shared.marks));
+            .and_then(|()| wanted::compile(stages, self.run, &self.shared.marks));
         let mut compiled = match compiled {
             Ok(compiled) => compiled,
             Err(why) => return (Phase::Failed, Verdict::Failed(why)),
@@ -266,11 +278,17 @@ impl Pass<'_> {
                 .await?;
             status.job_ref = None;
         }
-        status.object_ref.take_if(|object| is_inside(object));
+        if status.object_ref.as_ref().is_some_and(is_inside) {
+            self.paced("release a Job", "", self.release_job_object(status))
+                .await?;
+            status.object_ref = None;
+        }
         Ok(())
     }
 
     async fn orphan(&self, status: &StepStatus, orphaned: &mut Vec<String>) -> Result<(), Failure> {
+        self.paced("release a Job", "", self.release_job_object(status))
+            .await?;
         let job = self
             .paced("release a Job", "", self.release_job(status))
             .await?

@@ -1,5 +1,6 @@
 //! Stops the operator before and after its writes, and lets each of its watches lag.
 
+mod keeping;
 mod namespaces;
 
 use std::{

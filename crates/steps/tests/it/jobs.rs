@@ -1,9 +1,10 @@
 use anyhow::Result;
+use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, api::ListParams};
 use serde_json::json;
 use windlass_testkit::{wait_for, wait_for_list, wait_gone};
 
-use crate::lab::{Lab, delete, held_job, job, map, merge, resource, says, tasklet, with};
+use crate::lab::{Lab, delete, held_job, job, map, merge, resource, says, secret, tasklet, with};
 
 #[tokio::test]
 async fn a_job_runs_once_for_each_change_of_its_template_or_object() -> Result<()> {
@@ -243,4 +244,29 @@ async fn the_longest_names_and_those_that_are_not_ascii_work() -> Result<()> {
     );
     delete(&lab.tasks, &name).await?;
     Ok(wait_gone(&lab.tasks, &name).await?)
+}
+
+#[tokio::test]
+async fn a_changed_secret_reruns_its_job_and_a_missing_one_alone_does_not() -> Result<()> {
+    let lab = Lab::new().await;
+    let spec = |password: &str, suspend: bool| {
+        let step = with(
+            secret(json!({ "password": password })),
+            "jobTemplate",
+            job("j", &[])["jobTemplate"].clone(),
+        );
+        tasklet(json!({ "install": [step], "suspend": suspend }))
+    };
+    lab.put(&spec("old", false)).await?;
+    lab.tasklet_says("Ready", "").await?;
+    for (password, runs) in [("old", 1), ("new", 2)] {
+        lab.put(&spec(password, true)).await?;
+        lab.tasklet_says("Suspended", "").await?;
+        delete(&lab.api::<Secret>(), "s").await?;
+        lab.put(&spec(password, false)).await?;
+        lab.tasklet_says("Ready", "").await?;
+        wait_for(&lab.api::<Secret>(), "s", |_| true).await?;
+        assert_eq!(lab.jobs_started(), runs);
+    }
+    Ok(())
 }

@@ -27,6 +27,24 @@ pub(crate) static FAULTS: LazyLock<Faults> = LazyLock::new(Faults::new);
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
+/// Denies a ConfigMap in the operations that its key `deny` names, in words that sound like validation.
+const FREEZE: &str = r#"
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: freeze}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}]
+    objectSelector: {matchLabels: {frozen: "true"}}
+  validations:
+  - {expression: "!object.data.deny.contains(request.operation)", message: "field is immutable, and changes are forbidden"}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: freeze}
+spec: {policyName: freeze, validationActions: [Deny]}
+"#;
+
 pub(crate) struct Lab {
     pub(crate) cluster: &'static Cluster,
     namespace: TestNamespace,
@@ -68,7 +86,7 @@ fn builder() -> ClusterBuilder {
         &json!({ "kind": "User", "name": "operator" }),
     );
     let manifests = format!(
-        "{}---\n{role}\n---\n{binding}\n---\n{}",
+        "{}---\n{role}\n---\n{binding}\n---\n{FREEZE}---\n{}",
         windlass_api::paralus::bundle().to_yaml(),
         crd("App", true)
     );

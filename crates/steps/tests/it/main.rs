@@ -3,15 +3,21 @@
 
 mod accessor;
 mod admission;
+mod adoption;
 mod crashes;
+mod health;
+mod job_objects;
 mod jobs;
 mod lab;
 mod library;
 mod namespaces;
 mod objects;
 mod order;
+mod orphaning;
 mod outside;
 mod pruning;
+mod recreating;
+mod restore;
 mod rights;
 mod tasks;
 mod teardown;

@@ -1,5 +1,7 @@
 //! Applying, owning and restoring objects.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use k8s_openapi::api::{
     core::v1::{ConfigMap, Secret, Service},
@@ -8,7 +10,11 @@ use k8s_openapi::api::{
 };
 use kube::{
     Api, ResourceExt,
-    api::{ListParams, Patch, PatchParams},
+    api::{ListParams, Patch, PatchParams, PostParams},
+};
+use proptest::{
+    strategy::{Strategy, ValueTree},
+    test_runner::TestRunner,
 };
 use serde_json::{Value, json};
 use windlass_api::{paralus::OWNER_REF, steps::ObjectState};
@@ -311,36 +317,6 @@ async fn a_passing_error_is_retried_and_an_invalid_object_is_sent_once() -> Resu
 }
 
 #[tokio::test]
-async fn only_an_immutable_field_recreates_and_only_if_asked_and_not_kept() -> Result<()> {
-    let lab = Lab::new().await;
-    let frozen = |value: &str| {
-        with(
-            with(map("m"), "object.immutable", true),
-            "object.data.k",
-            value,
-        )
-    };
-    lab.install(json!([frozen("1")]), "Ready").await?;
-    let first = lab.maps.get("m").await?.uid();
-    let recreating = with(frozen("2"), "recreate", true);
-    for (step, expected) in [
-        (frozen("2"), "recreate: true"),
-        (with(recreating.clone(), "keep", true), "it is kept"),
-        (
-            with(recreating.clone(), "object.data.not a key", "v"),
-            "a valid config key",
-        ),
-    ] {
-        lab.put(&tasklet(json!({ "install": [step] }))).await?;
-        lab.tasklet_says("StepFailed", expected).await?;
-        assert_eq!(lab.maps.get("m").await?.uid(), first);
-    }
-    lab.install(json!([recreating]), "Ready").await?;
-    assert_eq!(json!(lab.maps.get("m").await?.data)["k"], "2");
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_secrets_value_reaches_no_status_or_event_and_its_change_still_counts() -> Result<()> {
     let lab = Lab::new().await;
     let task = |step: Value| {
@@ -435,4 +411,89 @@ async fn a_fight_with_another_controller_is_broken_off_and_named() -> Result<()>
         outcome = rival => outcome,
         stalled = lab.tasklet_says("StepFailed", "ignoreFields") => stalled.map(drop),
     }
+}
+
+#[tokio::test]
+async fn any_text_arrives_as_it_was_written() -> Result<()> {
+    let lab = Lab::new().await;
+    let mut data = BTreeMap::new();
+    // Every character, between spaces and beside its neighbours, and then texts that YAML gives a meaning.
+    let characters = ('\0'..='\u{2fff}')
+        .chain('\u{d700}'..='\u{e0ff}')
+        .chain('\u{fd00}'..='\u{100ff}');
+    data.insert(
+        "all".to_owned(),
+        characters
+            .flat_map(|c| [' ', c, ' ', c])
+            .collect::<String>(),
+    );
+    let words = [
+        "null",
+        "~",
+        "yes",
+        "1e3",
+        "0o7",
+        "<<",
+        "a\u{85}--- b",
+        " \u{2028} ",
+        "\u{10ffff}",
+        "\\u0041",
+        "",
+    ];
+    data.extend(
+        (0..)
+            .zip(words)
+            .map(|(n, word)| (format!("word-{n}"), word.into())),
+    );
+    let mut runner = TestRunner::deterministic();
+    for n in 0..200 {
+        let text = "(?s).{0,40}".new_tree(&mut runner).unwrap().current();
+        data.insert(format!("random-{n}"), text);
+    }
+    let steps = json!({ "install": [with(map("m"), "object.data", json!(data))] });
+    lab.tasklets
+        .create(
+            &PostParams::default(),
+            &serde_json::from_value(tasklet(steps))?,
+        )
+        .await?;
+    lab.tasklet_says("Ready", "").await?;
+    let stored = lab.maps.get("m").await?.data.unwrap();
+    let wrong: Vec<_> = data
+        .keys()
+        .filter(|key| stored.get(*key) != data.get(*key))
+        .collect();
+    assert!(wrong.is_empty(), "{wrong:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_ignored_field_keeps_its_value_when_it_leaves_the_manifest() -> Result<()> {
+    let lab = Lab::new().await;
+    let ignored = json!([
+        "spec.replicas",
+        ".spec.template.spec.tolerations[?(@.key==\"spot\")]"
+    ]);
+    let bare = with(workload("Deployment", "web", &[]), "ignoreFields", ignored);
+    let tolerations = json!([{ "key": "spot", "operator": "Exists" }]);
+    let full = with(
+        bare.clone(),
+        "object.spec.template.spec.tolerations",
+        tolerations.clone(),
+    );
+    lab.install(json!([with(full, "object.spec.replicas", 2)]), "Ready")
+        .await?;
+    let mut bare = with(bare, "object.spec.revisionHistoryLimit", 1);
+    bare["object"]["spec"]
+        .as_object_mut()
+        .unwrap()
+        .remove("replicas");
+    lab.install(json!([bare]), "Ready").await?;
+    let spec = json!(lab.deployments.get("web").await?.spec);
+    assert_eq!(
+        (&spec["replicas"], &spec["revisionHistoryLimit"]),
+        (&json!(2), &json!(1))
+    );
+    assert_eq!(spec["template"]["spec"]["tolerations"], tolerations);
+    Ok(())
 }

@@ -2,14 +2,15 @@
 
 use anyhow::Result;
 use kube::{
-    ResourceExt,
+    Api, ResourceExt,
     api::{Patch, PatchParams},
 };
-use serde_json::json;
-use windlass_testkit::{wait_for, wait_gone};
+use serde_json::{Value, json};
+use windlass_api::paralus::Tasklet;
+use windlass_testkit::{eventually, wait_for, wait_gone};
 
 use crate::{
-    lab::{Lab, delete, job, map, resource, says, step, tasklet, with},
+    lab::{Lab, delete, job, map, merge, resource, says, step, tasklet, with},
     tasks::task,
 };
 
@@ -119,12 +120,7 @@ async fn neither_a_step_nor_a_forged_status_reaches_anothers_object() -> Result<
     lab.put(&with(tasklet(json!({})), "metadata.name", "theirs"))
         .await?;
     lab.put(&map("theirs")["object"]).await?;
-    let their_tasklet = wait_for(
-        &lab.tasklets,
-        "theirs",
-        windlass_api::paralus::Tasklet::is_ready,
-    )
-    .await?;
+    let their_tasklet = wait_for(&lab.tasklets, "theirs", Tasklet::is_ready).await?;
 
     // The operator may write Tasklets, but not for a step, and not over a foreign one.
     let adopting = with(
@@ -178,4 +174,99 @@ async fn a_conflict_tells_nothing_about_an_object_that_the_account_cannot_read()
     lab.tasklet_says("StepFailed", "is forbidden")
         .await
         .map(drop)
+}
+
+#[tokio::test]
+async fn writing_steps_needs_the_right_to_impersonate_their_accounts() -> Result<()> {
+    let lab = Lab::without_rights().await;
+    let user = lab.name();
+    lab.apply(&format!(
+        "apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{name: author}}
+rules:
+- {{apiGroups: [cluster.paralus.dev], resources: ['*'], verbs: ['*']}}
+- {{apiGroups: [''], resources: [serviceaccounts], resourceNames: [weak, default], verbs: [impersonate]}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{name: author}}
+roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: Role, name: author}}
+subjects: [{{kind: User, name: {user}}}]"
+    ))
+    .await?;
+    let client = lab.cluster.client_for(user, &[]);
+    let put = async |object: &Value| lab.apply_as(&client, &object.to_string()).await.map(drop);
+    let acting = |kind, account: Value| {
+        resource(
+            kind,
+            json!({ "suspend": true, "serviceAccountName": account }),
+        )
+    };
+    eventually("the role", || async {
+        put(&acting("Task", "weak".into())).await
+    })
+    .await?;
+
+    let nested = |account: &str, namespace: Value| {
+        let tasklet = json!({ "metadata": { "namespace": namespace }, "spec": { "serviceAccountName": account } });
+        with(acting("Task", "weak".into()), "spec.tasklet", tasklet)
+    };
+    let mut cases = vec![
+        (nested("", json!(null)), None),
+        (nested("weak", json!(null)), None),
+        // The Task's account makes that one, and is judged then.
+        (nested("strong", "elsewhere".into()), None),
+    ];
+    for namespace in [json!(null), "".into(), user.into()] {
+        cases.push((
+            nested("strong", namespace),
+            Some("spec.tasklet.spec.serviceAccountName"),
+        ));
+    }
+    for kind in ["Task", "Tasklet", "Namespace"] {
+        cases.extend([
+            (acting(kind, "strong".into()), Some("/strong")),
+            (acting(kind, json!(null)), Some("every service account")),
+            (acting(kind, "".into()), Some("every service account")),
+            (acting(kind, "weak".into()), None),
+            (acting(kind, "strong".into()), Some("/strong")),
+        ]);
+    }
+    for (object, refusal) in cases {
+        let error = put(&object)
+            .await
+            .err()
+            .map(|error| format!("{:#}", anyhow::Error::from(error)));
+        let is_right = error
+            .as_ref()
+            .zip(refusal)
+            .map_or(error.is_none() && refusal.is_none(), |(error, text)| {
+                error.contains(text)
+            });
+        assert!(is_right, "{object}: {error:?}");
+    }
+
+    // Of another's resource, only the steps and their account are out of reach.
+    lab.put(&with(
+        acting("Tasklet", "strong".into()),
+        "spec.install",
+        json!([map("m")]),
+    ))
+    .await?;
+    let tasklets = Api::<Tasklet>::namespaced(client.clone(), user);
+    for (patch, is_allowed) in [
+        (json!({ "spec": { "install": [map("other")] } }), false),
+        (json!({ "spec": { "install": null } }), false),
+        (json!({ "spec": { "preDelete": [map("other")] } }), false),
+        (json!({ "metadata": { "labels": { "a": "b" } } }), true),
+        (json!({ "spec": { "suspend": null } }), true),
+    ] {
+        assert_eq!(
+            merge(&tasklets, "t", patch.clone()).await.is_ok(),
+            is_allowed,
+            "{patch}"
+        );
+    }
+    Ok(())
 }
