@@ -5,12 +5,16 @@ resources:
 - crds/checkout-needs-use-of-pool.windlass.dev.yaml
 - crds/checkouts.pvpool.puppet.com.yaml
 - crds/init-job-needs-create-jobs.windlass.dev.yaml
+- crds/namespace-needs-its-account.windlass.dev.yaml
 - crds/namespaces.cluster.paralus.dev.yaml
 - crds/nodereplacements.navarchos.pusher.com.yaml
 - crds/noderollouts.navarchos.pusher.com.yaml
 - crds/pools.pvpool.puppet.com.yaml
 - crds/replacement-needs-create-jobs.windlass.dev.yaml
 - crds/rollout-needs-create-jobs.windlass.dev.yaml
+- crds/task-needs-its-account.windlass.dev.yaml
+- crds/tasklet-needs-its-account.windlass.dev.yaml
+- crds/tasklet-of-task-needs-its-account.windlass.dev.yaml
 - crds/tasklets.cluster.paralus.dev.yaml
 - crds/tasks.cluster.paralus.dev.yaml
 - operator.yaml

@@ -142,6 +142,15 @@ rules:
   verbs:
   - patch
 - apiGroups:
+  - apps
+  resources:
+  - controllerrevisions
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
   - batch
   resources:
   - jobs
@@ -273,6 +282,10 @@ rules:
   resourceNames:
   - init-job-needs-create-jobs.windlass.dev
   - checkout-needs-use-of-pool.windlass.dev
+  - task-needs-its-account.windlass.dev
+  - tasklet-of-task-needs-its-account.windlass.dev
+  - tasklet-needs-its-account.windlass.dev
+  - namespace-needs-its-account.windlass.dev
   - rollout-needs-create-jobs.windlass.dev
   - replacement-needs-create-jobs.windlass.dev
   resources:
@@ -372,33 +385,6 @@ rules:
   - get
   - list
   - watch
-- apiGroups:
-  - cluster.paralus.dev
-  resources:
-  - tasks
-  - tasks/status
-  verbs:
-  - get
-  - list
-  - watch
-- apiGroups:
-  - cluster.paralus.dev
-  resources:
-  - tasklets
-  - tasklets/status
-  verbs:
-  - get
-  - list
-  - watch
-- apiGroups:
-  - cluster.paralus.dev
-  resources:
-  - namespaces
-  - namespaces/status
-  verbs:
-  - get
-  - list
-  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -446,6 +432,15 @@ rules:
   - cluster.paralus.dev
   resources:
   - tasks
+  - tasks/status
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - cluster.paralus.dev
+  resources:
+  - tasks
   verbs:
   - create
   - update
@@ -456,12 +451,30 @@ rules:
   - cluster.paralus.dev
   resources:
   - tasklets
+  - tasklets/status
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - cluster.paralus.dev
+  resources:
+  - tasklets
   verbs:
   - create
   - update
   - patch
   - delete
   - deletecollection
+- apiGroups:
+  - cluster.paralus.dev
+  resources:
+  - namespaces
+  - namespaces/status
+  verbs:
+  - get
+  - list
+  - watch
 - apiGroups:
   - cluster.paralus.dev
   resources:

@@ -237,9 +237,9 @@ spec:
                       - message: give either condition and status, or jsonPath and value
                         rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
                     recreate:
-                      description: >-
-                        With true, a change of an immutable field deletes the object and creates it
-                        again.
+                      description: |-
+                        With true, a change that the server refuses as an update, but would accept in a new object,
+                        deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                       nullable: true
                       type: boolean
                     timeoutSeconds:
@@ -506,9 +506,9 @@ spec:
                       - message: give either condition and status, or jsonPath and value
                         rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
                     recreate:
-                      description: >-
-                        With true, a change of an immutable field deletes the object and creates it
-                        again.
+                      description: |-
+                        With true, a change that the server refuses as an update, but would accept in a new object,
+                        deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                       nullable: true
                       type: boolean
                     timeoutSeconds:
@@ -733,9 +733,9 @@ spec:
                       - message: give either condition and status, or jsonPath and value
                         rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
                     recreate:
-                      description: >-
-                        With true, a change of an immutable field deletes the object and creates it
-                        again.
+                      description: |-
+                        With true, a change that the server refuses as an update, but would accept in a new object,
+                        deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                       nullable: true
                       type: boolean
                     timeoutSeconds:
@@ -852,6 +852,9 @@ spec:
                 items:
                   description: How one step stands.
                   properties:
+                    awaitsRestore:
+                      description: Whether the object is expected back from a backup, and so isn't created anew.
+                      type: boolean
                     jobReason:
                       description: Why.
                       type: string
@@ -898,7 +901,9 @@ spec:
                         differs.
                       type: string
                     objectReason:
-                      description: Why.
+                      description: >-
+                        Why. For an object that has been ready, this is why it has now been unready for
+                        too long.
                       type: string
                     objectRef:
                       description: The object. It has a UID once it is applied.
@@ -918,6 +923,19 @@ spec:
                         uid:
                           type: string
                       type: object
+                    objectRun:
+                      description: How the run stands, if the object is itself a Job.
+                      enum:
+                      - StepJobNotCreated
+                      - StepJobCreated
+                      - StepJobFailed
+                      - StepJobComplete
+                      type: string
+                    objectSecretHash:
+                      description: >-
+                        The fingerprint of an inline Secret's values, if the step has a Job that their
+                        change reruns.
+                      type: string
                     objectSpecHash:
                       description: >-
                         The fingerprint of the manifest that was last applied, without the values of
@@ -936,6 +954,12 @@ spec:
                     reason:
                       description: Why.
                       type: string
+                    recreating:
+                      additionalProperties:
+                        type: string
+                      description: "Set while the object is recreated: the fields that its replacement takes over, as JSON by path."
+                      nullable: true
+                      type: object
                     state:
                       default: StepNotExecuted
                       description: The step as a whole.
@@ -957,6 +981,9 @@ spec:
                 items:
                   description: How one step stands.
                   properties:
+                    awaitsRestore:
+                      description: Whether the object is expected back from a backup, and so isn't created anew.
+                      type: boolean
                     jobReason:
                       description: Why.
                       type: string
@@ -1003,7 +1030,9 @@ spec:
                         differs.
                       type: string
                     objectReason:
-                      description: Why.
+                      description: >-
+                        Why. For an object that has been ready, this is why it has now been unready for
+                        too long.
                       type: string
                     objectRef:
                       description: The object. It has a UID once it is applied.
@@ -1023,6 +1052,19 @@ spec:
                         uid:
                           type: string
                       type: object
+                    objectRun:
+                      description: How the run stands, if the object is itself a Job.
+                      enum:
+                      - StepJobNotCreated
+                      - StepJobCreated
+                      - StepJobFailed
+                      - StepJobComplete
+                      type: string
+                    objectSecretHash:
+                      description: >-
+                        The fingerprint of an inline Secret's values, if the step has a Job that their
+                        change reruns.
+                      type: string
                     objectSpecHash:
                       description: >-
                         The fingerprint of the manifest that was last applied, without the values of
@@ -1041,6 +1083,12 @@ spec:
                     reason:
                       description: Why.
                       type: string
+                    recreating:
+                      additionalProperties:
+                        type: string
+                      description: "Set while the object is recreated: the fields that its replacement takes over, as JSON by path."
+                      nullable: true
+                      type: object
                     state:
                       default: StepNotExecuted
                       description: The step as a whole.
@@ -1087,6 +1135,9 @@ spec:
                 items:
                   description: How one step stands.
                   properties:
+                    awaitsRestore:
+                      description: Whether the object is expected back from a backup, and so isn't created anew.
+                      type: boolean
                     jobReason:
                       description: Why.
                       type: string
@@ -1133,7 +1184,9 @@ spec:
                         differs.
                       type: string
                     objectReason:
-                      description: Why.
+                      description: >-
+                        Why. For an object that has been ready, this is why it has now been unready for
+                        too long.
                       type: string
                     objectRef:
                       description: The object. It has a UID once it is applied.
@@ -1153,6 +1206,19 @@ spec:
                         uid:
                           type: string
                       type: object
+                    objectRun:
+                      description: How the run stands, if the object is itself a Job.
+                      enum:
+                      - StepJobNotCreated
+                      - StepJobCreated
+                      - StepJobFailed
+                      - StepJobComplete
+                      type: string
+                    objectSecretHash:
+                      description: >-
+                        The fingerprint of an inline Secret's values, if the step has a Job that their
+                        change reruns.
+                      type: string
                     objectSpecHash:
                       description: >-
                         The fingerprint of the manifest that was last applied, without the values of
@@ -1171,6 +1237,12 @@ spec:
                     reason:
                       description: Why.
                       type: string
+                    recreating:
+                      additionalProperties:
+                        type: string
+                      description: "Set while the object is recreated: the fields that its replacement takes over, as JSON by path."
+                      nullable: true
+                      type: object
                     state:
                       default: StepNotExecuted
                       description: The step as a whole.
@@ -1192,6 +1264,9 @@ spec:
                 items:
                   description: How one step stands.
                   properties:
+                    awaitsRestore:
+                      description: Whether the object is expected back from a backup, and so isn't created anew.
+                      type: boolean
                     jobReason:
                       description: Why.
                       type: string
@@ -1238,7 +1313,9 @@ spec:
                         differs.
                       type: string
                     objectReason:
-                      description: Why.
+                      description: >-
+                        Why. For an object that has been ready, this is why it has now been unready for
+                        too long.
                       type: string
                     objectRef:
                       description: The object. It has a UID once it is applied.
@@ -1258,6 +1335,19 @@ spec:
                         uid:
                           type: string
                       type: object
+                    objectRun:
+                      description: How the run stands, if the object is itself a Job.
+                      enum:
+                      - StepJobNotCreated
+                      - StepJobCreated
+                      - StepJobFailed
+                      - StepJobComplete
+                      type: string
+                    objectSecretHash:
+                      description: >-
+                        The fingerprint of an inline Secret's values, if the step has a Job that their
+                        change reruns.
+                      type: string
                     objectSpecHash:
                       description: >-
                         The fingerprint of the manifest that was last applied, without the values of
@@ -1276,6 +1366,12 @@ spec:
                     reason:
                       description: Why.
                       type: string
+                    recreating:
+                      additionalProperties:
+                        type: string
+                      description: "Set while the object is recreated: the fields that its replacement takes over, as JSON by path."
+                      nullable: true
+                      type: object
                     state:
                       default: StepNotExecuted
                       description: The step as a whole.
@@ -1325,11 +1421,19 @@ spec:
                   removing:
                     description: Whether the teardown is past its own steps, and removes objects.
                     type: boolean
+                  resumed:
+                    description: >-
+                      The attempt with which the steps resumed from a backup. It goes with the next
+                      retry request.
+                    type: string
                   retired:
                     description: Steps whose object or Job is yet to be deleted, from the oldest.
                     items:
                       description: How one step stands.
                       properties:
+                        awaitsRestore:
+                          description: Whether the object is expected back from a backup, and so isn't created anew.
+                          type: boolean
                         jobReason:
                           description: Why.
                           type: string
@@ -1376,7 +1480,9 @@ spec:
                             differs.
                           type: string
                         objectReason:
-                          description: Why.
+                          description: >-
+                            Why. For an object that has been ready, this is why it has now been unready for
+                            too long.
                           type: string
                         objectRef:
                           description: The object. It has a UID once it is applied.
@@ -1396,6 +1502,19 @@ spec:
                             uid:
                               type: string
                           type: object
+                        objectRun:
+                          description: How the run stands, if the object is itself a Job.
+                          enum:
+                          - StepJobNotCreated
+                          - StepJobCreated
+                          - StepJobFailed
+                          - StepJobComplete
+                          type: string
+                        objectSecretHash:
+                          description: >-
+                            The fingerprint of an inline Secret's values, if the step has a Job that their
+                            change reruns.
+                          type: string
                         objectSpecHash:
                           description: >-
                             The fingerprint of the manifest that was last applied, without the values of
@@ -1414,6 +1533,12 @@ spec:
                         reason:
                           description: Why.
                           type: string
+                        recreating:
+                          additionalProperties:
+                            type: string
+                          description: "Set while the object is recreated: the fields that its replacement takes over, as JSON by path."
+                          nullable: true
+                          type: object
                         state:
                           default: StepNotExecuted
                           description: The step as a whole.

@@ -231,9 +231,9 @@ spec:
                       - message: give either condition and status, or jsonPath and value
                         rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
                     recreate:
-                      description: >-
-                        With true, a change of an immutable field deletes the object and creates it
-                        again.
+                      description: |-
+                        With true, a change that the server refuses as an update, but would accept in a new object,
+                        deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                       nullable: true
                       type: boolean
                     timeoutSeconds:
@@ -458,9 +458,9 @@ spec:
                       - message: give either condition and status, or jsonPath and value
                         rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
                     recreate:
-                      description: >-
-                        With true, a change of an immutable field deletes the object and creates it
-                        again.
+                      description: |-
+                        With true, a change that the server refuses as an update, but would accept in a new object,
+                        deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                       nullable: true
                       type: boolean
                     timeoutSeconds:
@@ -685,9 +685,9 @@ spec:
                       - message: give either condition and status, or jsonPath and value
                         rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
                     recreate:
-                      description: >-
-                        With true, a change of an immutable field deletes the object and creates it
-                        again.
+                      description: |-
+                        With true, a change that the server refuses as an update, but would accept in a new object,
+                        deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                       nullable: true
                       type: boolean
                     timeoutSeconds:
@@ -912,9 +912,9 @@ spec:
                       - message: give either condition and status, or jsonPath and value
                         rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
                     recreate:
-                      description: >-
-                        With true, a change of an immutable field deletes the object and creates it
-                        again.
+                      description: |-
+                        With true, a change that the server refuses as an update, but would accept in a new object,
+                        deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                       nullable: true
                       type: boolean
                     timeoutSeconds:
@@ -1031,6 +1031,9 @@ spec:
                 items:
                   description: How one step stands.
                   properties:
+                    awaitsRestore:
+                      description: Whether the object is expected back from a backup, and so isn't created anew.
+                      type: boolean
                     jobReason:
                       description: Why.
                       type: string
@@ -1077,7 +1080,9 @@ spec:
                         differs.
                       type: string
                     objectReason:
-                      description: Why.
+                      description: >-
+                        Why. For an object that has been ready, this is why it has now been unready for
+                        too long.
                       type: string
                     objectRef:
                       description: The object. It has a UID once it is applied.
@@ -1097,6 +1102,19 @@ spec:
                         uid:
                           type: string
                       type: object
+                    objectRun:
+                      description: How the run stands, if the object is itself a Job.
+                      enum:
+                      - StepJobNotCreated
+                      - StepJobCreated
+                      - StepJobFailed
+                      - StepJobComplete
+                      type: string
+                    objectSecretHash:
+                      description: >-
+                        The fingerprint of an inline Secret's values, if the step has a Job that their
+                        change reruns.
+                      type: string
                     objectSpecHash:
                       description: >-
                         The fingerprint of the manifest that was last applied, without the values of
@@ -1115,6 +1133,12 @@ spec:
                     reason:
                       description: Why.
                       type: string
+                    recreating:
+                      additionalProperties:
+                        type: string
+                      description: "Set while the object is recreated: the fields that its replacement takes over, as JSON by path."
+                      nullable: true
+                      type: object
                     state:
                       default: StepNotExecuted
                       description: The step as a whole.
@@ -1136,6 +1160,9 @@ spec:
                 items:
                   description: How one step stands.
                   properties:
+                    awaitsRestore:
+                      description: Whether the object is expected back from a backup, and so isn't created anew.
+                      type: boolean
                     jobReason:
                       description: Why.
                       type: string
@@ -1182,7 +1209,9 @@ spec:
                         differs.
                       type: string
                     objectReason:
-                      description: Why.
+                      description: >-
+                        Why. For an object that has been ready, this is why it has now been unready for
+                        too long.
                       type: string
                     objectRef:
                       description: The object. It has a UID once it is applied.
@@ -1202,6 +1231,19 @@ spec:
                         uid:
                           type: string
                       type: object
+                    objectRun:
+                      description: How the run stands, if the object is itself a Job.
+                      enum:
+                      - StepJobNotCreated
+                      - StepJobCreated
+                      - StepJobFailed
+                      - StepJobComplete
+                      type: string
+                    objectSecretHash:
+                      description: >-
+                        The fingerprint of an inline Secret's values, if the step has a Job that their
+                        change reruns.
+                      type: string
                     objectSpecHash:
                       description: >-
                         The fingerprint of the manifest that was last applied, without the values of
@@ -1220,6 +1262,12 @@ spec:
                     reason:
                       description: Why.
                       type: string
+                    recreating:
+                      additionalProperties:
+                        type: string
+                      description: "Set while the object is recreated: the fields that its replacement takes over, as JSON by path."
+                      nullable: true
+                      type: object
                     state:
                       default: StepNotExecuted
                       description: The step as a whole.
@@ -1248,6 +1296,9 @@ spec:
                 items:
                   description: How one step stands.
                   properties:
+                    awaitsRestore:
+                      description: Whether the object is expected back from a backup, and so isn't created anew.
+                      type: boolean
                     jobReason:
                       description: Why.
                       type: string
@@ -1294,7 +1345,9 @@ spec:
                         differs.
                       type: string
                     objectReason:
-                      description: Why.
+                      description: >-
+                        Why. For an object that has been ready, this is why it has now been unready for
+                        too long.
                       type: string
                     objectRef:
                       description: The object. It has a UID once it is applied.
@@ -1314,6 +1367,19 @@ spec:
                         uid:
                           type: string
                       type: object
+                    objectRun:
+                      description: How the run stands, if the object is itself a Job.
+                      enum:
+                      - StepJobNotCreated
+                      - StepJobCreated
+                      - StepJobFailed
+                      - StepJobComplete
+                      type: string
+                    objectSecretHash:
+                      description: >-
+                        The fingerprint of an inline Secret's values, if the step has a Job that their
+                        change reruns.
+                      type: string
                     objectSpecHash:
                       description: >-
                         The fingerprint of the manifest that was last applied, without the values of
@@ -1332,6 +1398,12 @@ spec:
                     reason:
                       description: Why.
                       type: string
+                    recreating:
+                      additionalProperties:
+                        type: string
+                      description: "Set while the object is recreated: the fields that its replacement takes over, as JSON by path."
+                      nullable: true
+                      type: object
                     state:
                       default: StepNotExecuted
                       description: The step as a whole.
@@ -1353,6 +1425,9 @@ spec:
                 items:
                   description: How one step stands.
                   properties:
+                    awaitsRestore:
+                      description: Whether the object is expected back from a backup, and so isn't created anew.
+                      type: boolean
                     jobReason:
                       description: Why.
                       type: string
@@ -1399,7 +1474,9 @@ spec:
                         differs.
                       type: string
                     objectReason:
-                      description: Why.
+                      description: >-
+                        Why. For an object that has been ready, this is why it has now been unready for
+                        too long.
                       type: string
                     objectRef:
                       description: The object. It has a UID once it is applied.
@@ -1419,6 +1496,19 @@ spec:
                         uid:
                           type: string
                       type: object
+                    objectRun:
+                      description: How the run stands, if the object is itself a Job.
+                      enum:
+                      - StepJobNotCreated
+                      - StepJobCreated
+                      - StepJobFailed
+                      - StepJobComplete
+                      type: string
+                    objectSecretHash:
+                      description: >-
+                        The fingerprint of an inline Secret's values, if the step has a Job that their
+                        change reruns.
+                      type: string
                     objectSpecHash:
                       description: >-
                         The fingerprint of the manifest that was last applied, without the values of
@@ -1437,6 +1527,12 @@ spec:
                     reason:
                       description: Why.
                       type: string
+                    recreating:
+                      additionalProperties:
+                        type: string
+                      description: "Set while the object is recreated: the fields that its replacement takes over, as JSON by path."
+                      nullable: true
+                      type: object
                     state:
                       default: StepNotExecuted
                       description: The step as a whole.
@@ -1486,11 +1582,19 @@ spec:
                   removing:
                     description: Whether the teardown is past its own steps, and removes objects.
                     type: boolean
+                  resumed:
+                    description: >-
+                      The attempt with which the steps resumed from a backup. It goes with the next
+                      retry request.
+                    type: string
                   retired:
                     description: Steps whose object or Job is yet to be deleted, from the oldest.
                     items:
                       description: How one step stands.
                       properties:
+                        awaitsRestore:
+                          description: Whether the object is expected back from a backup, and so isn't created anew.
+                          type: boolean
                         jobReason:
                           description: Why.
                           type: string
@@ -1537,7 +1641,9 @@ spec:
                             differs.
                           type: string
                         objectReason:
-                          description: Why.
+                          description: >-
+                            Why. For an object that has been ready, this is why it has now been unready for
+                            too long.
                           type: string
                         objectRef:
                           description: The object. It has a UID once it is applied.
@@ -1557,6 +1663,19 @@ spec:
                             uid:
                               type: string
                           type: object
+                        objectRun:
+                          description: How the run stands, if the object is itself a Job.
+                          enum:
+                          - StepJobNotCreated
+                          - StepJobCreated
+                          - StepJobFailed
+                          - StepJobComplete
+                          type: string
+                        objectSecretHash:
+                          description: >-
+                            The fingerprint of an inline Secret's values, if the step has a Job that their
+                            change reruns.
+                          type: string
                         objectSpecHash:
                           description: >-
                             The fingerprint of the manifest that was last applied, without the values of
@@ -1575,6 +1694,12 @@ spec:
                         reason:
                           description: Why.
                           type: string
+                        recreating:
+                          additionalProperties:
+                            type: string
+                          description: "Set while the object is recreated: the fields that its replacement takes over, as JSON by path."
+                          nullable: true
+                          type: object
                         state:
                           default: StepNotExecuted
                           description: The step as a whole.

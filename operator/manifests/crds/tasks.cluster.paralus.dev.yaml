@@ -231,9 +231,9 @@ spec:
                       - message: give either condition and status, or jsonPath and value
                         rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
                     recreate:
-                      description: >-
-                        With true, a change of an immutable field deletes the object and creates it
-                        again.
+                      description: |-
+                        With true, a change that the server refuses as an update, but would accept in a new object,
+                        deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                       nullable: true
                       type: boolean
                     timeoutSeconds:
@@ -458,9 +458,9 @@ spec:
                       - message: give either condition and status, or jsonPath and value
                         rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
                     recreate:
-                      description: >-
-                        With true, a change of an immutable field deletes the object and creates it
-                        again.
+                      description: |-
+                        With true, a change that the server refuses as an update, but would accept in a new object,
+                        deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                       nullable: true
                       type: boolean
                     timeoutSeconds:
@@ -748,9 +748,9 @@ spec:
                               - message: give either condition and status, or jsonPath and value
                                 rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
                             recreate:
-                              description: >-
-                                With true, a change of an immutable field deletes the object and creates it
-                                again.
+                              description: |-
+                                With true, a change that the server refuses as an update, but would accept in a new object,
+                                deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                               nullable: true
                               type: boolean
                             timeoutSeconds:
@@ -975,9 +975,9 @@ spec:
                               - message: give either condition and status, or jsonPath and value
                                 rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
                             recreate:
-                              description: >-
-                                With true, a change of an immutable field deletes the object and creates it
-                                again.
+                              description: |-
+                                With true, a change that the server refuses as an update, but would accept in a new object,
+                                deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                               nullable: true
                               type: boolean
                             timeoutSeconds:
@@ -1202,9 +1202,9 @@ spec:
                               - message: give either condition and status, or jsonPath and value
                                 rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
                             recreate:
-                              description: >-
-                                With true, a change of an immutable field deletes the object and creates it
-                                again.
+                              description: |-
+                                With true, a change that the server refuses as an update, but would accept in a new object,
+                                deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                               nullable: true
                               type: boolean
                             timeoutSeconds:
@@ -1429,9 +1429,9 @@ spec:
                               - message: give either condition and status, or jsonPath and value
                                 rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
                             recreate:
-                              description: >-
-                                With true, a change of an immutable field deletes the object and creates it
-                                again.
+                              description: |-
+                                With true, a change that the server refuses as an update, but would accept in a new object,
+                                deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                               nullable: true
                               type: boolean
                             timeoutSeconds:
@@ -1559,6 +1559,9 @@ spec:
                 items:
                   description: How one step stands.
                   properties:
+                    awaitsRestore:
+                      description: Whether the object is expected back from a backup, and so isn't created anew.
+                      type: boolean
                     jobReason:
                       description: Why.
                       type: string
@@ -1605,7 +1608,9 @@ spec:
                         differs.
                       type: string
                     objectReason:
-                      description: Why.
+                      description: >-
+                        Why. For an object that has been ready, this is why it has now been unready for
+                        too long.
                       type: string
                     objectRef:
                       description: The object. It has a UID once it is applied.
@@ -1625,6 +1630,19 @@ spec:
                         uid:
                           type: string
                       type: object
+                    objectRun:
+                      description: How the run stands, if the object is itself a Job.
+                      enum:
+                      - StepJobNotCreated
+                      - StepJobCreated
+                      - StepJobFailed
+                      - StepJobComplete
+                      type: string
+                    objectSecretHash:
+                      description: >-
+                        The fingerprint of an inline Secret's values, if the step has a Job that their
+                        change reruns.
+                      type: string
                     objectSpecHash:
                       description: >-
                         The fingerprint of the manifest that was last applied, without the values of
@@ -1643,6 +1661,12 @@ spec:
                     reason:
                       description: Why.
                       type: string
+                    recreating:
+                      additionalProperties:
+                        type: string
+                      description: "Set while the object is recreated: the fields that its replacement takes over, as JSON by path."
+                      nullable: true
+                      type: object
                     state:
                       default: StepNotExecuted
                       description: The step as a whole.
@@ -1671,6 +1695,9 @@ spec:
                 items:
                   description: How one step stands.
                   properties:
+                    awaitsRestore:
+                      description: Whether the object is expected back from a backup, and so isn't created anew.
+                      type: boolean
                     jobReason:
                       description: Why.
                       type: string
@@ -1717,7 +1744,9 @@ spec:
                         differs.
                       type: string
                     objectReason:
-                      description: Why.
+                      description: >-
+                        Why. For an object that has been ready, this is why it has now been unready for
+                        too long.
                       type: string
                     objectRef:
                       description: The object. It has a UID once it is applied.
@@ -1737,6 +1766,19 @@ spec:
                         uid:
                           type: string
                       type: object
+                    objectRun:
+                      description: How the run stands, if the object is itself a Job.
+                      enum:
+                      - StepJobNotCreated
+                      - StepJobCreated
+                      - StepJobFailed
+                      - StepJobComplete
+                      type: string
+                    objectSecretHash:
+                      description: >-
+                        The fingerprint of an inline Secret's values, if the step has a Job that their
+                        change reruns.
+                      type: string
                     objectSpecHash:
                       description: >-
                         The fingerprint of the manifest that was last applied, without the values of
@@ -1755,6 +1797,12 @@ spec:
                     reason:
                       description: Why.
                       type: string
+                    recreating:
+                      additionalProperties:
+                        type: string
+                      description: "Set while the object is recreated: the fields that its replacement takes over, as JSON by path."
+                      nullable: true
+                      type: object
                     state:
                       default: StepNotExecuted
                       description: The step as a whole.
@@ -1804,11 +1852,19 @@ spec:
                   removing:
                     description: Whether the teardown is past its own steps, and removes objects.
                     type: boolean
+                  resumed:
+                    description: >-
+                      The attempt with which the steps resumed from a backup. It goes with the next
+                      retry request.
+                    type: string
                   retired:
                     description: Steps whose object or Job is yet to be deleted, from the oldest.
                     items:
                       description: How one step stands.
                       properties:
+                        awaitsRestore:
+                          description: Whether the object is expected back from a backup, and so isn't created anew.
+                          type: boolean
                         jobReason:
                           description: Why.
                           type: string
@@ -1855,7 +1911,9 @@ spec:
                             differs.
                           type: string
                         objectReason:
-                          description: Why.
+                          description: >-
+                            Why. For an object that has been ready, this is why it has now been unready for
+                            too long.
                           type: string
                         objectRef:
                           description: The object. It has a UID once it is applied.
@@ -1875,6 +1933,19 @@ spec:
                             uid:
                               type: string
                           type: object
+                        objectRun:
+                          description: How the run stands, if the object is itself a Job.
+                          enum:
+                          - StepJobNotCreated
+                          - StepJobCreated
+                          - StepJobFailed
+                          - StepJobComplete
+                          type: string
+                        objectSecretHash:
+                          description: >-
+                            The fingerprint of an inline Secret's values, if the step has a Job that their
+                            change reruns.
+                          type: string
                         objectSpecHash:
                           description: >-
                             The fingerprint of the manifest that was last applied, without the values of
@@ -1893,6 +1964,12 @@ spec:
                         reason:
                           description: Why.
                           type: string
+                        recreating:
+                          additionalProperties:
+                            type: string
+                          description: "Set while the object is recreated: the fields that its replacement takes over, as JSON by path."
+                          nullable: true
+                          type: object
                         state:
                           default: StepNotExecuted
                           description: The step as a whole.
@@ -1915,6 +1992,9 @@ spec:
                 items:
                   description: How one step stands.
                   properties:
+                    awaitsRestore:
+                      description: Whether the object is expected back from a backup, and so isn't created anew.
+                      type: boolean
                     jobReason:
                       description: Why.
                       type: string
@@ -1961,7 +2041,9 @@ spec:
                         differs.
                       type: string
                     objectReason:
-                      description: Why.
+                      description: >-
+                        Why. For an object that has been ready, this is why it has now been unready for
+                        too long.
                       type: string
                     objectRef:
                       description: The object. It has a UID once it is applied.
@@ -1981,6 +2063,19 @@ spec:
                         uid:
                           type: string
                       type: object
+                    objectRun:
+                      description: How the run stands, if the object is itself a Job.
+                      enum:
+                      - StepJobNotCreated
+                      - StepJobCreated
+                      - StepJobFailed
+                      - StepJobComplete
+                      type: string
+                    objectSecretHash:
+                      description: >-
+                        The fingerprint of an inline Secret's values, if the step has a Job that their
+                        change reruns.
+                      type: string
                     objectSpecHash:
                       description: >-
                         The fingerprint of the manifest that was last applied, without the values of
@@ -1999,6 +2094,12 @@ spec:
                     reason:
                       description: Why.
                       type: string
+                    recreating:
+                      additionalProperties:
+                        type: string
+                      description: "Set while the object is recreated: the fields that its replacement takes over, as JSON by path."
+                      nullable: true
+                      type: object
                     state:
                       default: StepNotExecuted
                       description: The step as a whole.
