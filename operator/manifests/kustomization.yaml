@@ -2,6 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+- crds/checkout-lineage-needs-delete-claims.windlass.dev.yaml
 - crds/checkout-needs-use-of-pool.windlass.dev.yaml
 - crds/checkouts.pvpool.puppet.com.yaml
 - crds/init-job-needs-create-jobs.windlass.dev.yaml
@@ -9,6 +10,7 @@ resources:
 - crds/namespaces.cluster.paralus.dev.yaml
 - crds/nodereplacements.navarchos.pusher.com.yaml
 - crds/noderollouts.navarchos.pusher.com.yaml
+- crds/pool-lineage-needs-delete-claims.windlass.dev.yaml
 - crds/pools.pvpool.puppet.com.yaml
 - crds/replacement-needs-create-jobs.windlass.dev.yaml
 - crds/rollout-needs-create-jobs.windlass.dev.yaml

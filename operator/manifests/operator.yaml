@@ -41,6 +41,7 @@ rules:
   - get
   - list
   - watch
+  - patch
   - delete
 - apiGroups:
   - pvpool.puppet.com
@@ -93,6 +94,7 @@ rules:
   - storage.k8s.io
   resources:
   - storageclasses
+  - volumeattachments
   verbs:
   - list
   - watch
@@ -282,6 +284,8 @@ rules:
   resourceNames:
   - init-job-needs-create-jobs.windlass.dev
   - checkout-needs-use-of-pool.windlass.dev
+  - pool-lineage-needs-delete-claims.windlass.dev
+  - checkout-lineage-needs-delete-claims.windlass.dev
   - task-needs-its-account.windlass.dev
   - tasklet-of-task-needs-its-account.windlass.dev
   - tasklet-needs-its-account.windlass.dev

@@ -6,10 +6,14 @@ mod pool;
 
 pub use checkout::{AccessMode, Checkout, CheckoutSpec, CheckoutStatus, ClaimRef, PoolRef};
 pub use condition::PoolCondition;
-use kube::CustomResourceExt;
+use kube::{CustomResourceExt, Resource};
 pub use pool::{ClaimTemplate, InitBackoff, InitJob, Pool, PoolSpec, PoolStatus};
 
-use crate::{Bundle, admission::Requirement};
+use crate::{Bundle, Policy, admission::Requirement};
+
+/// The annotation that a Pool or a Checkout shares with its claims, so that it finds them again after a
+/// restore from backup. The operator sets it.
+pub const LINEAGE: &str = "windlass.dev/volume-lineage";
 
 /// The definitions and policies of [`Pool`] and [`Checkout`].
 pub fn bundle() -> Bundle {
@@ -38,6 +42,31 @@ pub fn bundle() -> Bundle {
     };
     Bundle {
         crds: vec![Pool::crd(), Checkout::crd()],
-        policies: vec![create_jobs.on::<Pool>(), use_pool.on::<Checkout>()],
+        policies: vec![
+            create_jobs.on::<Pool>(),
+            use_pool.on::<Checkout>(),
+            guard_lineage::<Pool>("pool-lineage-needs-delete-claims"),
+            guard_lineage::<Checkout>("checkout-lineage-needs-delete-claims"),
+        ],
     }
+}
+
+/// A lineage makes its bearer the owner of claims, which are then deleted with it.
+fn guard_lineage<K: Resource<DynamicType = ()>>(name: &str) -> Policy {
+    let of = |object| format!("{object}.metadata.?annotations[?'{LINEAGE}'].orValue('')");
+    let requirement = Requirement {
+        name,
+        variables: &[("lineage", &of("object"))],
+        exempt: &format!(
+            "variables.lineage == '' || (oldObject != null && variables.lineage == {})",
+            of("oldObject")
+        ),
+        check: "authorizer.group('').resource('persistentvolumeclaims')\
+                .namespace(request.namespace).check('delete')",
+        message: &format!(
+            "'metadata.annotations: to set {LINEAGE}, ' + request.userInfo.username + \
+             ' needs the right to delete claims in ' + request.namespace + '; leave it out of a copy'"
+        ),
+    };
+    requirement.on::<K>()
 }

@@ -5,13 +5,18 @@ mod status;
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod};
+use k8s_openapi::api::{
+    core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
+    storage::v1::VolumeAttachment,
+};
 use kube::ResourceExt;
 pub use plan::{CheckoutAction, CheckoutPlan};
-use windlass_api::pvpool::{Checkout, Pool};
+use windlass_api::pvpool::{AccessMode, Checkout, Pool};
 use windlass_runtime::Key;
 
-use crate::{Inventory, PoolReplica, Refusal, handover, inventory, marks, topology};
+use crate::{
+    Inventory, PoolReplica, Refusal, access, handover, inventory, lineage, marks, topology,
+};
 
 /// A Checkout and what it is about, as observed.
 #[derive(Clone, Debug)]
@@ -28,6 +33,8 @@ pub struct CheckoutState {
     pub volume: Option<Arc<PersistentVolume>>,
     /// The volume that this claim is taking. It is `volume` too, unless that is a read-only copy.
     pub source: Option<Arc<PersistentVolume>>,
+    /// The attachments of `source`, which its read-only copy waits for.
+    pub attachments: Vec<Arc<VolumeAttachment>>,
     /// The spare that holds `source`. Without a claim, the spare that this Checkout may take, if any.
     pub spare: Option<PoolReplica>,
     /// Claims that the Checkout controls under other names, from before its spec was edited.
@@ -49,6 +56,7 @@ impl CheckoutState {
             claim: None,
             volume: None,
             source: None,
+            attachments: Vec::new(),
             spare: None,
             other_claims: Vec::new(),
             nodes: Vec::new(),
@@ -76,6 +84,9 @@ impl CheckoutState {
                 .as_ref()
                 .zip(holder)
                 .map(|(pool, holder)| inventory.replica(pool, holder)),
+            attachments: (source.iter())
+                .flat_map(|source| inventory.attachments_by_volume.get(&source.name_any()))
+                .collect(),
             pool,
             claim,
             source,
@@ -91,12 +102,15 @@ impl CheckoutState {
         !marks::is_terminating(&*self.checkout)
             && self.claim.is_none()
             && recorded_volume(&self.checkout).is_none()
+            && !lineage::is_restored(&*self.checkout)
             && self.live_pool().is_some()
+            && self.excess_mode().is_none()
             && self.refusal.as_ref().is_none_or(|refusal| !refusal.holds)
             && self.leftovers().next().is_none()
     }
 
-    /// Whether a node that the `nodeSelector` selects can mount the spare. True without a selector.
+    /// Whether the spare was provisioned for as many writers as the `accessModes` allow, and a node
+    /// that the `nodeSelector` selects, if there is one, can mount it.
     pub fn can_use(&self, spare: &PoolReplica) -> bool {
         let mounts = |node| {
             spare
@@ -104,7 +118,19 @@ impl CheckoutState {
                 .as_ref()
                 .is_some_and(|volume| topology::can_mount(node, volume))
         };
-        self.checkout.spec.node_selector.is_empty() || self.selected_nodes().any(mounts)
+        let spec = spare
+            .volume
+            .as_ref()
+            .and_then(|volume| volume.spec.as_ref());
+        let provisioned = spec.and_then(|spec| spec.access_modes.as_deref());
+        access::excess(&self.checkout, provisioned).is_none()
+            && (self.checkout.spec.node_selector.is_empty() || self.selected_nodes().any(mounts))
+    }
+
+    /// An access mode that the pool's template doesn't provision for.
+    fn excess_mode(&self) -> Option<AccessMode> {
+        let template = &self.live_pool()?.spec.template.spec;
+        access::excess(&self.checkout, template.access_modes.as_deref())
     }
 
     fn selected_nodes(&self) -> impl Iterator<Item = &Node> {
@@ -122,7 +148,9 @@ impl CheckoutState {
 
     fn leftovers(&self) -> impl Iterator<Item = &Arc<PersistentVolumeClaim>> {
         let is_leftover = |claim: &&Arc<PersistentVolumeClaim>| {
-            marks::controls(&*self.checkout, &***claim) && handover::awaited_volume(claim).is_some()
+            marks::controls(&*self.checkout, &***claim)
+                && handover::awaited_volume(claim).is_some()
+                && !lineage::was_adopted(claim)
         };
         self.other_claims.iter().filter(is_leftover)
     }

@@ -9,14 +9,16 @@ mod orphan_jobs;
 mod pools;
 mod refusals;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::api::rbac::v1::PolicyRule;
+use k8s_openapi::api::{rbac::v1::PolicyRule, storage::v1::VolumeAttachment};
 use windlass_api::pvpool::PoolCondition;
 use windlass_conditions::Condition;
 use windlass_runtime::{Events, Key, Manager, Next, Queue, rule};
 
-use crate::{DEFAULT_INIT_IMAGE, Error, Inventory, read_only, verdict::Verdict};
+use crate::{DEFAULT_INIT_IMAGE, Error, Inventory, inventory, read_only, verdict::Verdict};
+
+const ATTACHMENT_RECHECK: Duration = Duration::from_secs(30);
 
 /// Settings of the reconcilers.
 #[derive(Clone, Debug)]
@@ -49,14 +51,21 @@ pub fn mount(manager: &mut Manager, options: &Options) {
     originals.follow(&inventory.volumes, |volume| {
         read_only::recipient(volume).map(|_| Key::of(volume))
     });
+    originals.follow(&manager.cache::<VolumeAttachment>(), |attachment| {
+        inventory::attached_volume(attachment).map(Key::cluster)
+    });
     let inventory = Arc::new(inventory);
     manager.add_controller("read-only-copy", &originals, move |key| {
         let inventory = inventory.clone();
         async move {
-            if let Some(original) = inventory.volumes.get(&key) {
-                inventory.finish_read_only_copy(&original).await?;
+            let Some(original) = inventory.volumes.get(&key) else {
+                return Ok(Next::OnChange);
+            };
+            match inventory.finish_read_only_copy(&original).await {
+                // The watch may never show an attachment that ends while it lists again.
+                Err(Error::StillAttached(_)) => Ok(Next::After(ATTACHMENT_RECHECK)),
+                outcome => outcome.map(|()| Next::OnChange),
             }
-            Ok::<_, Error>(Next::OnChange)
         }
     });
 }
@@ -67,7 +76,11 @@ pub fn rules() -> Vec<PolicyRule> {
     const MANAGE: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
     vec![
         rule(GROUP, &["pools"], &["get", "list", "watch", "patch"]),
-        rule(GROUP, &["checkouts"], &["get", "list", "watch", "delete"]),
+        rule(
+            GROUP,
+            &["checkouts"],
+            &["get", "list", "watch", "patch", "delete"],
+        ),
         rule(GROUP, &["pools/status", "checkouts/status"], &["patch"]),
         // For `blockOwnerDeletion`, on clusters that enforce permissions on owner references.
         rule(
@@ -82,7 +95,11 @@ pub fn rules() -> Vec<PolicyRule> {
             &["list", "watch"],
         ),
         rule("batch", &["jobs"], MANAGE),
-        rule("storage.k8s.io", &["storageclasses"], &["list", "watch"]),
+        rule(
+            "storage.k8s.io",
+            &["storageclasses", "volumeattachments"],
+            &["list", "watch"],
+        ),
         rule("events.k8s.io", &["events"], &["create", "patch"]),
     ]
 }

@@ -19,4 +19,7 @@ pub enum Error {
     /// A foreign volume has the name of a read-only copy. The original is kept.
     #[error("can't copy a volume read-only: the name {0} is taken by another volume")]
     CopyNameTaken(String),
+    /// The read-only copy of a volume has to wait until the volume is detached from this node.
+    #[error("can't copy a volume read-only while it is attached to node {0}")]
+    StillAttached(String),
 }

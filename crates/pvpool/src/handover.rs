@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use k8s_openapi::{
     api::core::v1::{
-        PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimSpec,
+        ObjectReference, PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimSpec,
         VolumeResourceRequirements,
     },
     jiff::Timestamp,
@@ -18,7 +18,7 @@ use k8s_openapi::{
 use kube::{Resource, ResourceExt, api::ObjectMeta};
 use windlass_api::pvpool::Checkout;
 
-use crate::{marks, read_only};
+use crate::{lineage, marks, read_only};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ClaimPhase {
@@ -54,13 +54,13 @@ pub(crate) fn awaited_volume(claim: &PersistentVolumeClaim) -> Option<&str> {
     marks::get(claim, marks::SOURCE_VOLUME).filter(|_| waits)
 }
 
+pub(crate) fn claim_ref(volume: &PersistentVolume) -> Option<&ObjectReference> {
+    volume.spec.as_ref()?.claim_ref.as_ref()
+}
+
 /// The UID in the volume's `claimRef`.
 pub(crate) fn holder(volume: &PersistentVolume) -> Option<&str> {
-    volume
-        .spec
-        .as_ref()?
-        .claim_ref
-        .as_ref()?
+    claim_ref(volume)?
         .uid
         .as_deref()
         .filter(|uid| !uid.is_empty())
@@ -68,8 +68,18 @@ pub(crate) fn holder(volume: &PersistentVolume) -> Option<&str> {
 
 /// Whether the volume has moved to the claim, directly or by way of a copy.
 pub(crate) fn belongs_to(volume: &PersistentVolume, claim: &PersistentVolumeClaim) -> bool {
-    holder(volume) == Some(marks::uid(claim))
-        || read_only::recipient(volume).is_some_and(|recipient| recipient.uid == claim.metadata.uid)
+    let (claim, recipient) = (claim.object_ref(&()), read_only::recipient(volume));
+    (claim_ref(volume).into_iter().chain(&recipient)).any(|reference| covers(reference, &claim))
+}
+
+/// Whether `reference` is to that claim. A restored volume has only the name until it is bound again.
+pub(crate) fn covers(reference: &ObjectReference, claim: &ObjectReference) -> bool {
+    match reference.uid.as_deref() {
+        None | Some("") => {
+            (&reference.namespace, &reference.name) == (&claim.namespace, &claim.name)
+        }
+        uid => uid == claim.uid.as_deref(),
+    }
 }
 
 /// The guards of the swap. The write adds the fourth, this version's `resourceVersion`.
@@ -125,6 +135,7 @@ pub(crate) fn claim(checkout: &Checkout, source: &PersistentVolume) -> Persisten
         status: None,
     };
     marks::set(&mut claim, marks::SOURCE_VOLUME, source.name_any());
+    lineage::mark(&mut claim, checkout);
     claim
 }
 

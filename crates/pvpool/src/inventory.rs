@@ -1,15 +1,18 @@
-use std::sync::Arc;
+use std::{fmt::Debug, sync::Arc};
 
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{PersistentVolume, PersistentVolumeClaim, Pod},
-    storage::v1::StorageClass,
+    storage::v1::{StorageClass, VolumeAttachment},
 };
-use kube::{Client, ResourceExt};
+use kube::{Api, Client, ResourceExt, api::ListParams};
+use serde::de::DeserializeOwned;
 use windlass_api::pvpool::{Checkout, Pool};
 use windlass_runtime::{Cache, Index, Key, Manager};
 
-use crate::{PoolReplica, handover, marks, topology::Topology};
+use crate::{PoolReplica, handover, lineage, marks, topology::Topology};
+
+const PAGE: u32 = 500;
 
 /// The caches that states are observed from and plans are applied through.
 #[derive(Clone)]
@@ -23,7 +26,9 @@ pub struct Inventory {
     pub(crate) topology: Topology,
     /// The pods that use each claim.
     pub(crate) users: Index<Pod>,
+    pub(crate) attachments_by_volume: Index<VolumeAttachment>,
     pub(crate) client: Client,
+    ownerless_claims_by_lineage: Index<PersistentVolumeClaim>,
     claims_by_controller: Index<PersistentVolumeClaim>,
     claims_by_awaited_volume: Index<PersistentVolumeClaim>,
     pods_by_init_job: Index<Pod>,
@@ -45,6 +50,11 @@ impl Inventory {
                     .map(|claim| claim.to_string())
                     .collect::<Vec<_>>()
             }),
+            attachments_by_volume: (manager.cache::<VolumeAttachment>())
+                .index(|attachment| attached_volume(attachment).cloned()),
+            ownerless_claims_by_lineage: claims.index(|claim| {
+                lineage::of_ownerless(claim).map(|lineage| Key::beside(claim, lineage).to_string())
+            }),
             client: manager.connection().client(),
             // With the namespace, because an owner reference to another namespace's UID is a forgery.
             claims_by_controller: claims.index(|claim| {
@@ -62,6 +72,12 @@ impl Inventory {
     pub(crate) fn claims_of(&self, owner: &impl kube::Resource) -> Vec<Arc<PersistentVolumeClaim>> {
         self.claims_by_controller
             .get(&Key::beside(owner, marks::uid(owner)).to_string())
+    }
+
+    /// The claims without a controller that have the pool's lineage.
+    pub(crate) fn former_claims_of(&self, pool: &Pool) -> Vec<Arc<PersistentVolumeClaim>> {
+        self.ownerless_claims_by_lineage
+            .get(&Key::beside(pool, lineage::of(pool)).to_string())
     }
 
     pub(crate) fn volume(&self, name: Option<&str>) -> Option<Arc<PersistentVolume>> {
@@ -101,13 +117,34 @@ impl Inventory {
     }
 }
 
+/// Looks through the server's objects page by page, for when a cache's silence isn't enough.
+pub(crate) async fn find<K: Clone + Debug + DeserializeOwned>(
+    api: &Api<K>,
+    params: ListParams,
+    is_wanted: impl Fn(&K) -> bool,
+) -> kube::Result<Option<K>> {
+    let mut params = params.limit(PAGE);
+    loop {
+        let page = api.list(&params).await?;
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        let found = page.items.into_iter().find(&is_wanted);
+        if found.is_some() || params.continue_token.is_none() {
+            return Ok(found);
+        }
+    }
+}
+
+pub(crate) fn attached_volume(attachment: &VolumeAttachment) -> Option<&String> {
+    attachment.spec.source.persistent_volume_name.as_ref()
+}
+
 pub(crate) fn pool_key(checkout: &Checkout) -> Key {
     Key::namespaced(checkout.pool_namespace(), &checkout.spec.pool_ref.name)
 }
 
 /// The claim that a volume's `claimRef` names.
 pub(crate) fn claim_key(volume: &PersistentVolume) -> Option<Key> {
-    let reference = volume.spec.as_ref()?.claim_ref.as_ref()?;
+    let reference = handover::claim_ref(volume)?;
     Some(Key {
         namespace: reference.namespace.clone(),
         name: reference.name.clone()?,

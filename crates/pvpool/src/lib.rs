@@ -30,6 +30,7 @@
 //! With the default `controller` feature, `mount` adds the finished reconcilers to a
 //! [`Manager`](windlass_runtime::Manager).
 
+mod access;
 mod checkout;
 #[cfg(feature = "controller")]
 mod controller;
@@ -37,6 +38,7 @@ mod deadline;
 mod error;
 mod handover;
 mod inventory;
+mod lineage;
 pub mod marks;
 mod pool;
 mod read_only;

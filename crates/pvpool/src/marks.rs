@@ -26,6 +26,14 @@ pub(crate) const INIT_RESULT: &str = "windlass.dev/init-result";
 pub(crate) const AVAILABLE_SINCE: &str = "windlass.dev/available-since";
 /// On a spare: since when no node can mount its volume.
 pub(crate) const STRANDED_SINCE: &str = "windlass.dev/stranded-since";
+/// On a spare that is filled: the volume that it had then.
+pub(crate) const FILLED_VOLUME: &str = "windlass.dev/filled-volume";
+/// Beside a [lineage](windlass_api::pvpool::LINEAGE): the UID that its owner had when it was written.
+pub(crate) const OWNER_UID: &str = "windlass.dev/volume-owner-uid";
+/// On a claim that was given back to its owner after a restore from backup.
+pub(crate) const RESTORED: &str = "windlass.dev/volume-restored";
+/// On an init Job's pods, so that a node rollout waits for them.
+pub(crate) const DO_NOT_DISRUPT: &str = "windlass.dev/do-not-disrupt";
 /// The finalizer that keeps an init Job until its result is recorded.
 pub(crate) const JOB_FINALIZER: &str = "windlass.dev/init-result";
 /// On a Checkout's claim: the volume of the spare that it takes.
@@ -34,6 +42,8 @@ pub(crate) const SOURCE_VOLUME: &str = "windlass.dev/source-volume";
 pub(crate) const PROMPTED: &str = "windlass.dev/binder-prompted";
 /// On a volume: the claim that its read-only copy is for, as an object reference in JSON.
 pub(crate) const COPY_FOR: &str = "windlass.dev/read-only-copy-for";
+/// On such a volume: the UID that it had when it was reserved.
+pub(crate) const RESERVED_AS: &str = "windlass.dev/read-only-reserved-as";
 /// On such a volume: its copy was created, and must not be created again.
 pub(crate) const COPIED: &str = "windlass.dev/read-only-copied";
 /// On such a volume: why its copy can't be created.

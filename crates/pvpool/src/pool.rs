@@ -3,6 +3,7 @@ mod apply;
 mod backoff;
 mod census;
 mod plan;
+mod restore;
 mod status;
 
 use std::{collections::HashMap, sync::Arc};
@@ -12,7 +13,7 @@ use kube::ResourceExt;
 pub use plan::{PoolAction, PoolPlan};
 use windlass_api::pvpool::Pool;
 
-use crate::{DEFAULT_INIT_IMAGE, Inventory, PoolReplica, Refusal, marks, template};
+use crate::{DEFAULT_INIT_IMAGE, Inventory, PoolReplica, Refusal, lineage, marks, template};
 
 /// A pool and its spares, as observed.
 #[derive(Clone, Debug)]
@@ -21,6 +22,8 @@ pub struct PoolState {
     pool: Arc<Pool>,
     /// From the oldest.
     replicas: Vec<PoolReplica>,
+    /// Its spares from before a restore from backup, which it has yet to adopt.
+    restored: Vec<PoolReplica>,
     revision: String,
     classes: HashMap<String, Arc<StorageClass>>,
     refusal: Option<Refusal>,
@@ -28,21 +31,23 @@ pub struct PoolState {
 }
 
 impl PoolState {
-    /// A pool and these spares. A claim that the pool doesn't control is left out.
+    /// A pool and these spares. A claim that the pool doesn't control is left out, unless it was
+    /// the pool's before a restore from backup.
     pub fn new(
         pool: impl Into<Arc<Pool>>,
         replicas: impl IntoIterator<Item = PoolReplica>,
     ) -> Self {
         let pool = pool.into();
-        let mut replicas: Vec<_> = replicas
+        let (mut replicas, mut restored): (Vec<_>, Vec<_>) = replicas
             .into_iter()
-            .filter(|spare| marks::controls(&*pool, &*spare.claim))
-            .collect();
+            .partition(|spare| marks::controls(&*pool, &*spare.claim));
+        restored.retain(|spare| lineage::may_adopt(&*pool, &spare.claim));
         replicas.sort_by(|a, b| a.age_order().cmp(&b.age_order()));
         Self {
             revision: template::revision(&pool),
             pool,
             replicas,
+            restored,
             classes: HashMap::new(),
             refusal: None,
             default_init_image: DEFAULT_INIT_IMAGE.into(),
@@ -54,6 +59,7 @@ impl PoolState {
         let replicas = inventory
             .claims_of(&**pool)
             .into_iter()
+            .chain(inventory.former_claims_of(pool))
             .map(|claim| inventory.replica(pool, claim));
         Self::new(pool.clone(), replicas).with_classes(inventory.classes.all())
     }

@@ -3,16 +3,23 @@
 //! 1. [`reserve`]: one guarded write retains the original, saves its policy, and names the claim.
 //!    Its `claimRef` keeps naming the spare: the binder would unbind one that named a claim of
 //!    another volume.
-//! 2. Create the copy, bound to that claim, with the saved policy.
-//! 3. Delete the original, which being retained leaves the disk alone.
+//! 2. Wait until the original is detached. An attachment is named after the disk and the node, so a
+//!    reader on the init Job's node would inherit the writable one.
+//! 3. Create the copy, bound to that claim, with the saved policy.
+//! 4. Delete the original, which being retained leaves the disk alone.
 //!
 //! After step 1 the original alone says what is left to do. So the rest happens even if the
 //! Checkout is deleted, and the copy is then reclaimed like any volume whose claim is gone.
 
-use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolume, PersistentVolumeClaim};
+use std::sync::Arc;
+
+use k8s_openapi::api::{
+    core::v1::{ObjectReference, PersistentVolume, PersistentVolumeClaim},
+    storage::v1::VolumeAttachment,
+};
 use kube::{
-    Resource, ResourceExt,
-    api::{ObjectMeta, PropagationPolicy},
+    Api, Resource, ResourceExt,
+    api::{ListParams, ObjectMeta, PropagationPolicy},
 };
 use serde_json::json;
 use windlass_api::{
@@ -22,21 +29,20 @@ use windlass_api::{
 use windlass_conditions::shorten;
 use windlass_runtime::{ErrorExt, Key};
 
-use crate::{Error, Inventory, handover, marks};
+use crate::{Error, Inventory, access, handover, inventory, marks};
 
 const RETAIN: &str = "Retain";
 
+/// Begins the finalizer that a volume gets before its first attachment, and keeps from then on.
+const ATTACHER: &str = "external-attacher/";
+
 pub(crate) fn is_needed(checkout: &Checkout, volume: &PersistentVolume) -> bool {
     let csi = volume.spec.as_ref().and_then(|spec| spec.csi.as_ref());
-    checkout
-        .access_modes()
-        .iter()
-        .all(|&mode| mode == AccessMode::ReadOnlyMany)
-        && csi.is_some_and(|csi| csi.read_only != Some(true))
+    access::is_read_only(checkout) && csi.is_some_and(|csi| csi.read_only != Some(true))
 }
 
 pub(crate) fn copy_name(original: &PersistentVolume) -> String {
-    let id: String = marks::uid(original)
+    let id: String = reserved_as(original)
         .chars()
         .filter(char::is_ascii_alphanumeric)
         .take(12)
@@ -44,9 +50,20 @@ pub(crate) fn copy_name(original: &PersistentVolume) -> String {
     child_name(&original.name_any(), &format!("ro-{id}"))
 }
 
+/// The volume's UID, or after a restore from backup the one that it was reserved under.
+fn reserved_as(volume: &PersistentVolume) -> &str {
+    marks::get(volume, marks::RESERVED_AS).unwrap_or(marks::uid(volume))
+}
+
 /// The claim that the volume is reserved for.
 pub(crate) fn recipient(volume: &PersistentVolume) -> Option<ObjectReference> {
-    serde_json::from_str(marks::get(volume, marks::COPY_FOR)?).ok()
+    let mut claim: ObjectReference =
+        serde_json::from_str(marks::get(volume, marks::COPY_FOR)?).ok()?;
+    // A copy for the UID from before a restore would count as released, and its disk be deleted.
+    claim
+        .uid
+        .take_if(|_| reserved_as(volume) != marks::uid(volume));
+    Some(claim)
 }
 
 pub(crate) fn reserve(volume: &mut PersistentVolume, claim: &PersistentVolumeClaim) {
@@ -60,6 +77,7 @@ pub(crate) fn reserve(volume: &mut PersistentVolume, claim: &PersistentVolumeCla
         .annotations_mut()
         .entry(marks::RECLAIM_POLICY.into())
         .or_insert(policy.unwrap_or_else(|| RETAIN.into()));
+    marks::set(volume, marks::RESERVED_AS, marks::uid(volume).to_owned());
     marks::set(
         volume,
         marks::COPY_FOR,
@@ -71,6 +89,7 @@ fn copy(original: &PersistentVolume, recipient: ObjectReference) -> PersistentVo
     let mut annotations = original.annotations().clone();
     let policy = annotations.remove(marks::RECLAIM_POLICY);
     annotations.remove(marks::COPY_FOR);
+    annotations.remove(marks::RESERVED_AS);
     annotations.remove(marks::COPY_BLOCKED);
     // With this the binder would feel free to clear the `claimRef`.
     annotations.remove("pv.kubernetes.io/bound-by-controller");
@@ -101,7 +120,8 @@ impl Inventory {
     /// A loop of your own must call this for every volume that changes.
     ///
     /// # Errors
-    /// If a request fails, or a foreign volume has the copy's name.
+    /// If a request fails, the volume is still attached, or a foreign volume has the copy's name.
+    /// Call it again later.
     pub async fn finish_read_only_copy(&self, original: &PersistentVolume) -> Result<(), Error> {
         let Some(recipient) = recipient(original) else {
             return Ok(());
@@ -112,6 +132,7 @@ impl Inventory {
         {
             let lasting_cause = match &error {
                 Error::Request(source) => source.is_refusal().then(|| source.describe()),
+                Error::StillAttached(_) => None,
                 other => Some(other.to_string()),
             };
             // For the Checkout's status. Only once: the write wakes us, so with a text that differs
@@ -150,17 +171,40 @@ impl Inventory {
     ) -> Result<(), Error> {
         let key = Key::cluster(copy_name(original));
         self.volumes.settle(None).await?;
-        let copied = match self.volumes.get(&key) {
-            Some(copied) => copied,
-            None => {
-                self.volumes
-                    .create(&key, &copy(original, recipient.clone()))
-                    .await?
-            }
+        let copied = if let Some(copied) = self.volumes.get(&key) {
+            copied
+        } else if let Some(attachment) = self.attachment_of(original).await? {
+            return Err(Error::StillAttached(attachment.spec.node_name.clone()));
+        } else {
+            let copy = copy(original, recipient.clone());
+            self.volumes.create(&key, &copy).await?
         };
-        if handover::holder(&copied) != recipient.uid.as_deref() {
+        if !handover::claim_ref(&copied).is_some_and(|holder| handover::covers(&recipient, holder))
+        {
             return Err(Error::CopyNameTaken(key.name));
         }
         Ok(())
+    }
+
+    async fn attachment_of(
+        &self,
+        volume: &PersistentVolume,
+    ) -> kube::Result<Option<Arc<VolumeAttachment>>> {
+        let name = volume.name_any();
+        let known = self.attachments_by_volume.get(&name).pop();
+        let was_attached = (volume.finalizers().iter()).any(|f| f.starts_with(ATTACHER));
+        if known.is_some() || !was_attached {
+            return Ok(known);
+        }
+        // The cache may not have seen it yet.
+        let is_its =
+            |attachment: &VolumeAttachment| inventory::attached_volume(attachment) == Some(&name);
+        let live = inventory::find(
+            &Api::all(self.client.clone()),
+            ListParams::default(),
+            is_its,
+        )
+        .await?;
+        Ok(live.map(Arc::new))
     }
 }

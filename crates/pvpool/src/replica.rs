@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use windlass_conditions::shorten;
 use windlass_health::{JobOutcome, explain_job};
 
-use crate::{handover, marks};
+use crate::{handover, lineage, marks};
 
 const SUCCEEDED: &str = "Succeeded";
 const FAILED: &str = "Failed: ";
@@ -62,6 +62,8 @@ pub enum Staleness {
     Taken,
     /// Its init Job failed, for this reason.
     InitFailed(String),
+    /// It was restored from a backup half filled, or onto another volume than the one that was filled.
+    RestoredUnfilled,
 }
 
 /// How far the filling of a spare has come.
@@ -204,6 +206,21 @@ impl PoolReplica {
             .map(|why| why.to_string())
     }
 
+    /// A backup tool that has no copy of a disk gives the claim a new, empty one.
+    fn has_its_filled_volume(&self) -> bool {
+        let filled = marks::get(&*self.claim, marks::FILLED_VOLUME);
+        filled.is_some() && filled == handover::volume_name(&self.claim)
+    }
+
+    /// Whether its volume is kept for it by name, as after a restore, and the binder has yet to act.
+    pub(crate) fn awaits_rebinding(&self) -> bool {
+        let is_kept = |volume: &PersistentVolume| {
+            handover::holder(volume).is_none() && handover::belongs_to(volume, &self.claim)
+        };
+        handover::phase(&self.claim) == handover::ClaimPhase::Pending
+            && self.volume.as_deref().is_some_and(is_kept)
+    }
+
     fn staleness(&self) -> Option<Staleness> {
         // A volume without a claim's UID may be a view from before the binding: that proves nothing.
         let is_taken = |volume: &Arc<PersistentVolume>| {
@@ -218,12 +235,19 @@ impl PoolReplica {
             || self.volume.as_deref().is_some_and(marks::is_terminating)
         {
             Some(Staleness::Lost)
+        } else if lineage::was_adopted(&self.claim) && !self.has_its_filled_volume() {
+            Some(Staleness::RestoredUnfilled)
         } else if let Init::Unrecorded(Err(why)) | Init::Recorded(Err(why)) = self.init() {
             Some(Staleness::InitFailed(why))
         } else {
             None
         }
     }
+}
+
+pub(crate) fn is_filled(claim: &PersistentVolumeClaim) -> bool {
+    marks::get(claim, marks::PHASE) == Some(marks::AVAILABLE)
+        || marks::get(claim, marks::INIT_RESULT) == Some(SUCCEEDED)
 }
 
 /// Writes the end of the init Job on its spare.

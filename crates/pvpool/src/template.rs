@@ -11,7 +11,7 @@ use windlass_api::{
     without_empty_values,
 };
 
-use crate::marks;
+use crate::{lineage, marks};
 
 /// The image of the Job that only mounts a volume, so that a class that waits for a consumer provisions it.
 pub const DEFAULT_INIT_IMAGE: &str = "busybox:stable-musl";
@@ -51,6 +51,7 @@ pub(crate) fn spare(pool: &Pool, name: &str, attempt: u32) -> PersistentVolumeCl
     };
     marks::set(&mut claim, marks::PHASE, marks::INITIALIZING);
     marks::set(&mut claim, marks::REVISION, revision(pool));
+    lineage::mark(&mut claim, pool);
     if attempt > 0 {
         marks::set(&mut claim, marks::ATTEMPT, attempt.to_string());
     }
@@ -110,6 +111,9 @@ pub(crate) fn job(pool: &Pool, spare: &PersistentVolumeClaim, default_image: &st
         volumes.push(json!({ "name": volume_name, "persistentVolumeClaim": { "claimName": spare.metadata.name } }));
         pod.insert("volumes".into(), volumes.into());
     }
+    if let Some(template) = spec.get_mut("template") {
+        protect_from_drains(template);
+    }
 
     let mut annotations = unreserved(&metadata.annotations);
     annotations.insert(marks::OWNER.into(), json!(pool.object_ref(&())).to_string());
@@ -123,6 +127,17 @@ pub(crate) fn job(pool: &Pool, spare: &PersistentVolumeClaim, default_image: &st
         ..ObjectMeta::default()
     };
     json!({ "apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec })
+}
+
+/// An eviction would fail the Job. The template's own value wins, and so does a malformed one.
+fn protect_from_drains(pod_template: &mut Value) {
+    let path = ["metadata", "annotations", marks::DO_NOT_DISRUPT];
+    let slot = path.into_iter().try_fold(pod_template, |parent, key| {
+        (parent.is_object() || parent.is_null()).then(|| &mut parent[key])
+    });
+    if let Some(slot) = slot.filter(|slot| slot.is_null()) {
+        *slot = "true".into();
+    }
 }
 
 /// It passes the restricted Pod Security profile, and runs the image's own command.

@@ -49,7 +49,9 @@ spec:
               accessModes:
                 default:
                 - ReadWriteOnce
-                description: The claim's access modes. They may differ from those of the pool's template.
+                description: |-
+                  The claim's access modes. They may allow no more writers than those of the pool's template.
+                  `ReadOnlyMany` alone is always allowed.
                 items:
                   description: How a volume may be mounted.
                   enum:

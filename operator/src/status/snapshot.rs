@@ -107,7 +107,8 @@ impl Snapshot {
         };
         tree.unwrap_or_else(|error| {
             Tree::object(&kind.resource().kind, &object.metadata, State::Unknown).message(format!(
-                "doesn't decode, so the operator ignores it: {error}"
+                "doesn't decode, so the operator ignores it: {}",
+                windlass_runtime::describe(&error)
             ))
         })
     }

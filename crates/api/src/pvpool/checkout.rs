@@ -49,7 +49,8 @@ pub struct CheckoutSpec {
     #[builder(into)]
     pub claim_name: Option<String>,
 
-    /// The claim's access modes. They may differ from those of the pool's template.
+    /// The claim's access modes. They may allow no more writers than those of the pool's template.
+    /// `ReadOnlyMany` alone is always allowed.
     #[serde(default = "read_write_once")]
     #[schemars(length(max = 4), extend("x-kubernetes-validations" = [{
         "rule": "!('ReadWriteOncePod' in self) || size(self) == 1",

@@ -1,12 +1,14 @@
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::api::PropagationPolicy;
+use windlass_api::pvpool::Checkout;
 use windlass_runtime::{Key, StatusWriter, Written};
 
-use super::{CheckoutAction, CheckoutPlan, expiry};
-use crate::{Error, Inventory, Request, handover, refusal};
+use super::{CheckoutAction, CheckoutPlan, expiry, plan::Marking};
+use crate::{Error, Inventory, Request, handover, lineage, refusal};
 
 impl CheckoutPlan {
-    /// Writes the status, then carries out the action.
+    /// Writes the status, then carries out the action. It also keeps the annotations by which a
+    /// Checkout finds its claim after a restore from backup.
     ///
     /// # Errors
     /// If a request fails.
@@ -23,6 +25,37 @@ impl CheckoutPlan {
                 _ => {}
             }
         }
+        // Side by side, so that the hand-over doesn't wait for the marks.
+        let (acted, marked) = futures::join!(
+            self.act(&checkout, inventory),
+            self.mark(&checkout, inventory)
+        );
+        acted.and(marked.map_err(Into::into))
+    }
+
+    async fn mark(&self, checkout: &Checkout, inventory: &Inventory) -> kube::Result<()> {
+        let Inventory {
+            checkouts, claims, ..
+        } = inventory;
+        match &self.marking {
+            Some(Marking::Mark(claim)) => {
+                checkouts
+                    .patch(checkout, |own| lineage::mark(own, checkout))
+                    .await?;
+                // An action may write the claim too, and then leads to another plan.
+                if self.action.is_none() {
+                    claims
+                        .patch(claim, |claim| lineage::mark(claim, checkout))
+                        .await?;
+                }
+            }
+            Some(Marking::Unmark) => drop(checkouts.patch(checkout, lineage::unmark).await?),
+            None => {}
+        }
+        Ok(())
+    }
+
+    async fn act(&self, checkout: &Checkout, inventory: &Inventory) -> Result<(), Error> {
         match &self.action {
             Some(CheckoutAction::CreateClaim(claim)) => {
                 let created = inventory.claims.create(&Key::of(&**claim), &**claim).await;
@@ -45,11 +78,24 @@ impl CheckoutPlan {
                     .await?;
             }
             Some(CheckoutAction::AbandonClaim(claim)) => abandon(claim, inventory).await?,
-            Some(CheckoutAction::Expire) => expiry::expire(&checkout, inventory).await?,
+            Some(CheckoutAction::Expire) => expiry::expire(checkout, inventory).await?,
+            Some(CheckoutAction::AdoptClaim(claim)) => adopt(claim, checkout, inventory).await?,
             None => {}
         }
         Ok(())
     }
+}
+
+async fn adopt(
+    claim: &PersistentVolumeClaim,
+    checkout: &Checkout,
+    inventory: &Inventory,
+) -> kube::Result<()> {
+    if lineage::is_alive(checkout, &inventory.checkouts).await? {
+        let adopt = |claim: &mut _| lineage::adopt(claim, checkout);
+        inventory.claims.patch(claim, adopt).await?;
+    }
+    Ok(())
 }
 
 /// Deleting a claim that has its volume would destroy that volume, so the cache's word isn't enough.

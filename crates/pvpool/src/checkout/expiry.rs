@@ -17,8 +17,6 @@ use windlass_runtime::Key;
 use super::CheckoutState;
 use crate::{Inventory, deadline::time_left, inventory};
 
-const PAGE: u32 = 500;
-
 impl CheckoutState {
     /// The time until the Checkout of this bound claim expires, if it does.
     pub(super) fn life_left(
@@ -53,20 +51,13 @@ fn uses_claim(pod: &Pod, checkout: &Checkout) -> bool {
 pub(super) async fn expire(checkout: &Checkout, inventory: &Inventory) -> kube::Result<()> {
     let namespace = checkout.namespace().unwrap_or_default();
     let pods = Api::<Pod>::namespaced(inventory.client.clone(), &namespace);
-    let mut params = ListParams::default()
-        .fields("status.phase!=Succeeded,status.phase!=Failed")
-        .limit(PAGE);
-    loop {
-        let page = pods.list(&params).await?;
-        if page.iter().any(|pod| uses_claim(pod, checkout)) {
-            return Ok(());
-        }
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return inventory
-                .checkouts
-                .delete(checkout, PropagationPolicy::Background)
-                .await;
-        }
+    let unfinished = ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed");
+    let user = inventory::find(&pods, unfinished, |pod| uses_claim(pod, checkout)).await?;
+    if user.is_some() {
+        return Ok(());
     }
+    inventory
+        .checkouts
+        .delete(checkout, PropagationPolicy::Background)
+        .await
 }

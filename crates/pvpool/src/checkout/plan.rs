@@ -10,7 +10,7 @@ use super::{CheckoutState, recorded_volume, status::Situation};
 use crate::{
     ReplicaState,
     handover::{self, ClaimPhase},
-    marks,
+    lineage, marks,
     verdict::Verdict,
 };
 
@@ -34,6 +34,15 @@ pub enum CheckoutAction {
     AbandonClaim(Arc<PersistentVolumeClaim>),
     /// Delete the Checkout, whose `ttlSeconds` are over, unless the server says that a pod uses its claim.
     Expire,
+    /// Make the Checkout the owner again of its claim, after both were restored from a backup.
+    AdoptClaim(Arc<PersistentVolumeClaim>),
+}
+
+/// A change of the annotations for a restore from backup. A Checkout has them while it has a claim.
+#[derive(Clone, Debug)]
+pub(super) enum Marking {
+    Mark(Arc<PersistentVolumeClaim>),
+    Unmark,
 }
 
 /// What to do about a Checkout now, and what its status should say.
@@ -42,6 +51,7 @@ pub enum CheckoutAction {
 pub struct CheckoutPlan {
     pub(super) checkout: Arc<Checkout>,
     pub(super) action: Option<CheckoutAction>,
+    pub(super) marking: Option<Marking>,
     pub(super) status: Option<CheckoutStatus>,
     #[cfg_attr(
         not(feature = "controller"),
@@ -103,11 +113,34 @@ impl CheckoutState {
             .unzip();
         CheckoutPlan {
             checkout: self.checkout.clone(),
+            marking: self.marking(action.as_ref()),
             action,
             status,
             verdict,
             now,
             recheck_after,
+        }
+    }
+
+    fn marking(&self, action: Option<&CheckoutAction>) -> Option<Marking> {
+        let checkout = &*self.checkout;
+        let is_ending = matches!(
+            action,
+            Some(CheckoutAction::Expire | CheckoutAction::AbandonClaim(_))
+        );
+        if is_ending || marks::is_terminating(checkout) {
+            return None;
+        }
+        match &self.claim {
+            Some(claim)
+                if marks::controls(checkout, &**claim) && !marks::is_terminating(&**claim) =>
+            {
+                let is_done = lineage::is_marked(checkout, checkout)
+                    && lineage::is_marked(&**claim, checkout);
+                (!is_done).then(|| Marking::Mark(claim.clone()))
+            }
+            _ => (lineage::has_one(checkout) && !lineage::is_restored(checkout))
+                .then_some(Marking::Unmark),
         }
     }
 
@@ -118,6 +151,9 @@ impl CheckoutState {
             return (None, None);
         }
         let situation = match &self.claim {
+            Some(claim) if lineage::may_adopt(checkout, claim) => {
+                return (None, Some(CheckoutAction::AdoptClaim(claim.clone())));
+            }
             Some(claim) if !marks::controls(checkout, &**claim) => Situation::Conflict(claim),
             Some(claim) if marks::is_terminating(&**claim) => Situation::ClaimTerminating(claim),
             Some(claim) => match handover::phase(claim) {
@@ -125,6 +161,8 @@ impl CheckoutState {
                 ClaimPhase::Lost => Situation::Lost(claim),
                 ClaimPhase::Pending => return self.hand_over(claim),
             },
+            // A fresh volume would take the name of the claim that has the data.
+            None if lineage::is_restored(checkout) => Situation::ClaimNotRestored,
             // A step of its own: the write fails if the Checkout is gone too, which is the usual
             // cause, and then no spare is wasted on it.
             None if recorded_volume(checkout).is_some() => Situation::ClaimGone,
@@ -132,6 +170,7 @@ impl CheckoutState {
                 _ if self.live_pool().is_none() => Situation::NoPool {
                     is_being_deleted: self.pool.is_some(),
                 },
+                _ if let Some(mode) = self.excess_mode() => Situation::TooManyWriters(mode),
                 (Some(refusal), _) if refusal.holds => Situation::Refused(refusal, None),
                 (_, Some(source))
                     if self.needs_spare()
@@ -177,11 +216,12 @@ impl CheckoutState {
                 .source
                 .as_deref()
                 .and_then(|source| marks::get(source, marks::COPY_BLOCKED));
-            return (
-                why.map(|why| Situation::CopyBlocked(claim, why))
-                    .or(binding),
-                None,
-            );
+            let situation = match (self.attachments.first(), why) {
+                (Some(attachment), _) => Situation::Detaching(claim, attachment),
+                (None, Some(why)) => Situation::CopyBlocked(claim, why),
+                (None, None) => Situation::Binding(claim),
+            };
+            return (Some(situation), None);
         }
         let is_intended = |source: &&Arc<PersistentVolume>| {
             handover::deviation(claim, &handover::claim(&self.checkout, source)).is_none()
@@ -206,6 +246,11 @@ impl CheckoutState {
                     }),
                 )
             }
+            // Its volume, which has the data, may yet be restored.
+            (None, _) if lineage::was_adopted(claim) => (
+                Some(Situation::VolumeNotRestored(claim, self.volume.as_deref())),
+                None,
+            ),
             (None, _) => (None, Some(CheckoutAction::AbandonClaim(claim.clone()))),
         }
     }

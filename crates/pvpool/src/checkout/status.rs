@@ -1,9 +1,12 @@
 use k8s_openapi::{
-    api::core::v1::{PersistentVolumeClaim, Pod},
+    api::{
+        core::v1::{PersistentVolume, PersistentVolumeClaim, Pod},
+        storage::v1::VolumeAttachment,
+    },
     jiff::Timestamp,
 };
 use kube::ResourceExt;
-use windlass_api::pvpool::{Checkout, CheckoutStatus, ClaimRef};
+use windlass_api::pvpool::{AccessMode, Checkout, CheckoutStatus, ClaimRef, LINEAGE};
 use windlass_conditions::{self as conditions, READY, Status};
 
 use crate::{Refusal, handover, inventory, marks, topology, verdict::Verdict};
@@ -17,9 +20,12 @@ pub(super) enum Situation<'a> {
     NoSpare {
         has_node: bool,
     },
+    /// The pool doesn't provision for this mode.
+    TooManyWriters(AccessMode),
     Conflict(&'a PersistentVolumeClaim),
     Refused(&'a Refusal, Option<&'a PersistentVolumeClaim>),
     Binding(&'a PersistentVolumeClaim),
+    Detaching(&'a PersistentVolumeClaim, &'a VolumeAttachment),
     CopyBlocked(&'a PersistentVolumeClaim, &'a str),
     Acquired(&'a PersistentVolumeClaim),
     /// Acquired for longer than its `ttlSeconds`, and kept for this pod.
@@ -27,6 +33,9 @@ pub(super) enum Situation<'a> {
     Lost(&'a PersistentVolumeClaim),
     ClaimTerminating(&'a PersistentVolumeClaim),
     ClaimGone,
+    ClaimNotRestored,
+    /// With the volume that the claim names, if that exists.
+    VolumeNotRestored(&'a PersistentVolumeClaim, Option<&'a PersistentVolume>),
 }
 
 impl<'a> Situation<'a> {
@@ -69,15 +78,20 @@ impl<'a> Situation<'a> {
     fn own_claim(self) -> Option<&'a PersistentVolumeClaim> {
         match self {
             Self::Binding(claim)
+            | Self::Detaching(claim, _)
             | Self::CopyBlocked(claim, _)
+            | Self::VolumeNotRestored(claim, _)
             | Self::Acquired(claim)
             | Self::Overdue(claim, _)
             | Self::Lost(claim)
             | Self::ClaimTerminating(claim) => Some(claim),
             Self::Refused(_, claim) => claim,
-            Self::NoPool { .. } | Self::NoSpare { .. } | Self::Conflict(_) | Self::ClaimGone => {
-                None
-            }
+            Self::NoPool { .. }
+            | Self::NoSpare { .. }
+            | Self::TooManyWriters(_)
+            | Self::Conflict(_)
+            | Self::ClaimGone
+            | Self::ClaimNotRestored => None,
         }
     }
 
@@ -107,21 +121,28 @@ impl<'a> Situation<'a> {
                 waiting("PoolDoesNotExist", format!("pool {pool} {state}")).trouble(false)
             }
             Self::NoSpare { has_node } => waiting("NotAvailable", lack(checkout, has_node)),
-            Self::Conflict(foreign) => {
-                let of_namesake = marks::controller_of_kind::<Checkout>(foreign)
-                    .is_some_and(|o| o.name == checkout.name_any());
-                let goes_by_itself = of_namesake || marks::is_terminating(foreign);
-                let remedy = if goes_by_itself {
-                    "waiting for it to be deleted"
-                } else {
-                    "delete it, or set spec.claimName"
-                };
-                waiting(
-                    "Conflict",
-                    format!("claim {claim} exists and isn't this Checkout's; {remedy}"),
-                )
-                .trouble(!goes_by_itself)
-            }
+            Self::TooManyWriters(mode) => invalid(format!(
+                "spec.accessModes: {} would allow more writers than pool {pool} provisions for; \
+                 ask for the pool's modes, or for ReadOnlyMany alone",
+                mode.as_str()
+            )),
+            Self::Conflict(foreign) => conflict(checkout, foreign),
+            Self::ClaimNotRestored => waiting(
+                "Restoring",
+                format!(
+                    "waiting for claim {claim} to be restored too; to take a fresh volume \
+                     instead, remove the annotation {LINEAGE}"
+                ),
+            )
+            .trouble(false),
+            Self::VolumeNotRestored(own, named) => waiting("Restoring", unbound(own, named)),
+            Self::Detaching(_, attachment) => waiting(
+                "Binding",
+                format!(
+                    "the read-only volume {volume} is created once its disk is detached from node {}",
+                    attachment.spec.node_name
+                ),
+            ),
             Self::Refused(refusal, _) if refusal.is_invalid => invalid(refusal.message.clone()),
             Self::Refused(refusal, _) => {
                 waiting("ClaimRefused", refusal.message.clone()).trouble(false)
@@ -141,7 +162,8 @@ impl<'a> Situation<'a> {
                 pod.name_any()
             )),
             Self::Lost(_) => invalid(format!(
-                "claim {claim} lost volume {volume}; delete the claim to get a fresh one"
+                "claim {claim} lost volume {volume}; restore that volume or, if it is gone for good, \
+                 delete the claim to get a fresh one"
             )),
             Self::ClaimTerminating(_) => waiting(
                 "ClaimDeleted",
@@ -154,6 +176,40 @@ impl<'a> Situation<'a> {
                 format!("claim {claim} is gone; a fresh volume follows"),
             ),
         }
+    }
+}
+
+fn conflict(checkout: &Checkout, foreign: &PersistentVolumeClaim) -> Verdict {
+    let of_namesake = marks::controller_of_kind::<Checkout>(foreign)
+        .is_some_and(|owner| owner.name == checkout.name_any());
+    let goes_by_itself = of_namesake || marks::is_terminating(foreign);
+    let remedy = if goes_by_itself {
+        "waiting for it to be deleted"
+    } else {
+        "set spec.claimName to another name"
+    };
+    let message = format!(
+        "claim {} exists and isn't this Checkout's; {remedy}",
+        foreign.name_any()
+    );
+    Verdict::new(Checkout::ACQUIRED, Status::Unknown, "Conflict", message).trouble(!goes_by_itself)
+}
+
+/// What a restored claim waits for.
+fn unbound(claim: &PersistentVolumeClaim, named: Option<&PersistentVolume>) -> String {
+    let name = claim.name_any();
+    match (
+        handover::volume_name(claim),
+        named.map(inventory::claim_key),
+    ) {
+        (None, _) => format!("waiting for restored claim {name} to be provisioned"),
+        (Some(volume), None) => format!("waiting for volume {volume} to be restored too"),
+        (Some(volume), Some(None)) => {
+            format!("waiting for restored claim {name} to be bound to volume {volume}")
+        }
+        (Some(volume), Some(Some(holder))) => format!(
+            "restored claim {name} can't be bound while the claimRef of volume {volume} is to an earlier or other claim, {holder}"
+        ),
     }
 }
 

@@ -1,7 +1,10 @@
 use std::{convert::Infallible, sync::Arc};
 
-use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
-use windlass_api::pvpool::Checkout;
+use k8s_openapi::{
+    api::{core::v1::Pod, storage::v1::VolumeAttachment},
+    jiff::Timestamp,
+};
+use windlass_api::pvpool::{Checkout, Pool};
 use windlass_runtime::{Events, Key, Manager, Next, Queue};
 
 use super::{
@@ -14,7 +17,7 @@ use super::{
 };
 use crate::{
     CheckoutAction, CheckoutState, Error, Inventory, checkout::recorded_volume, handover,
-    inventory, marks,
+    inventory, lineage, marks,
 };
 
 struct Checkouts {
@@ -91,14 +94,28 @@ fn follow_causes(queue: &Queue<Key>, manager: &mut Manager, inventory: &Inventor
             .map(String::from)
             .collect::<Vec<_>>()
     });
-    queue.follow(&inventory.volumes, move |volume| {
-        pending_by_volume
-            .get(&Key::of(volume).name)
+    let takers_of = move |volume: Option<&str>| {
+        let claims = volume.map(|name| pending_by_volume.get(name));
+        claims
             .into_iter()
+            .flatten()
             .filter_map(|claim| {
                 marks::controller_of_kind::<Checkout>(&*claim)
                     .map(|owner| Key::beside(&*claim, &owner.name))
             })
+            .collect::<Vec<_>>()
+    };
+    let look_up = takers_of.clone();
+    queue.follow(&inventory.volumes, move |volume| {
+        look_up(volume.metadata.name.as_deref())
+    });
+    let look_up = takers_of.clone();
+    queue.follow(&manager.cache::<VolumeAttachment>(), move |attachment| {
+        look_up(inventory::attached_volume(attachment).map(String::as_str))
+    });
+    // A hand-over that a backup caught halfway goes on once the spare is the pool's again.
+    queue.follow(&inventory.claims, move |claim| {
+        takers_of(handover::volume_name(claim).filter(|_| lineage::was_adopted(claim)))
     });
 
     let checkouts = inventory.checkouts.clone();
@@ -111,14 +128,22 @@ fn follow_causes(queue: &Queue<Key>, manager: &mut Manager, inventory: &Inventor
         keys(waiting).collect()
     });
 
-    // A pool's status changes all the time. Only its coming and going concerns every Checkout.
+    // A pool's status changes all the time. Only its coming and going, and its access modes, concern
+    // every Checkout.
     let by_pool = inventory
         .checkouts
         .index(|checkout| Some(inventory::pool_key(checkout).to_string()));
     let queue = queue.clone();
     inventory.pools.on_change(move |before, after| {
-        let life = |pool: Option<&_>| {
-            pool.map(|pool| (marks::uid(pool).to_owned(), marks::is_terminating(pool)))
+        let life = |pool: Option<&Pool>| {
+            pool.map(|pool| {
+                let modes = pool.spec.template.spec.access_modes.clone();
+                (
+                    marks::uid(pool).to_owned(),
+                    marks::is_terminating(pool),
+                    modes,
+                )
+            })
         };
         if let Some(pool) = after.or(before).filter(|_| life(before) != life(after)) {
             keys(by_pool.get(&Key::of(pool).to_string())).for_each(|key| queue.push(key));

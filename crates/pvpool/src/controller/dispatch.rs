@@ -162,15 +162,20 @@ impl Dispatcher {
             parties.is_some_and(|(taker, spare)| taker.can_use(spare))
                 && free.remove(&*key).is_some()
         });
-        // Checkouts with the same selector can use the same spares, so they share one pass over them.
+        // Checkouts with the same selector and modes can use the same spares, so they share one pass over them.
         let mut passes = HashMap::new();
         for taker in &waiting {
             let checkout = &*taker.checkout;
             if offers.contains_key(marks::uid(checkout)) {
                 continue;
             }
+            let modes: Vec<_> = checkout
+                .access_modes()
+                .iter()
+                .map(|mode| mode.as_str())
+                .collect();
             let oldest = passes
-                .entry(&checkout.spec.node_selector)
+                .entry((&checkout.spec.node_selector, modes))
                 .or_insert_with(|| spares.iter())
                 .find(|(key, spare)| free.contains_key(key) && taker.can_use(spare));
             if let Some((spare, _)) = oldest {

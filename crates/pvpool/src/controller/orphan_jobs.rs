@@ -1,9 +1,10 @@
-//! Takes our finalizer off init Jobs that no pool will look at again.
+//! Takes our finalizer off init Jobs that no pool will look at again, and deletes those that
+//! would be in the way.
 
 use std::sync::Arc;
 
 use k8s_openapi::api::{batch::v1::Job, core::v1::PersistentVolumeClaim};
-use kube::api::PropagationPolicy;
+use kube::{ResourceExt, api::PropagationPolicy};
 use windlass_api::pvpool::Pool;
 use windlass_runtime::{Key, Manager, Next, Queue};
 
@@ -50,10 +51,14 @@ async fn reconcile(inventory: Arc<Inventory>, key: Key) -> kube::Result<Next> {
     if let Some(pool) = spare.as_deref().and_then(pool_key) {
         inventory.pools.refresh(&pool).await?;
     }
+    // The spare of a pool that was forced out waits for the Job's pods, and the Job for the spare.
+    let blocks_its_spare = spare.as_deref().and_then(pool_key).is_some();
+    // It would start over, on a volume that is filled or half filled.
+    let is_restored =
+        job.owner_references().is_empty() && marks::get(&*job, marks::OWNER).is_some();
     if !is_looked_after(&job, &inventory)
         && let Some(job) = inventory.jobs.patch(&job, marks::release).await?
-        // The spare of a pool that was forced out waits for the Job's pods, and the Job for the spare.
-        && spare.as_deref().is_some_and(|spare| pool_key(spare).is_some())
+        && (blocks_its_spare || is_restored)
     {
         inventory
             .jobs

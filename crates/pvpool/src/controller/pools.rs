@@ -1,12 +1,15 @@
 use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
+use k8s_openapi::{
+    api::core::v1::{PersistentVolumeClaim, Pod},
+    jiff::Timestamp,
+};
 use kube::ResourceExt;
 use windlass_api::pvpool::Pool;
 use windlass_runtime::{Events, Key, Manager, Next, Queue};
 
 use super::{Options, announce, nodes, refusals::Refusals};
-use crate::{Error, Inventory, PoolState, handover, inventory, marks};
+use crate::{Error, Inventory, PoolState, handover, inventory, lineage, marks};
 
 /// How long a pool gathers changes of its spares. A status for each would double the writes of a
 /// fill, and a refill that starts at once would slow the hand-over that caused it.
@@ -54,13 +57,7 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Inventory, options: Optio
 pub(super) fn follow_spares(queue: &Queue<Key>, manager: &mut Manager, inventory: &Inventory) {
     let pool_of_spare = {
         let claims = inventory.claims.clone();
-        move |spare: Option<Key>| {
-            let spare = claims.get(&spare?)?;
-            Some(Key::beside(
-                &*spare,
-                &marks::controller_of_kind::<Pool>(&*spare)?.name,
-            ))
-        }
+        move |spare: Option<Key>| pool_of(&*claims.get(&spare?)?)
     };
     queue.follow(&inventory.pools, |pool| Some(Key::of(pool)));
     let pools = inventory.pools.clone();
@@ -79,16 +76,22 @@ pub(super) fn follow_spares(queue: &Queue<Key>, manager: &mut Manager, inventory
     });
 
     let volumes = inventory.volumes.clone();
-    queue.follow(
-        &inventory.claims,
-        move |claim| match marks::controller_of_kind::<Pool>(claim) {
-            Some(pool) => Some(Key::beside(claim, &pool.name)),
-            // A Checkout's pending claim makes a spare promised.
-            None => pool_of_spare(inventory::claim_key(
-                &*volumes.get(&Key::cluster(handover::awaited_volume(claim)?))?,
-            )),
-        },
-    );
+    queue.follow(&inventory.claims, move |claim| match pool_of(claim) {
+        Some(pool) => Some(pool),
+        // A Checkout's pending claim makes a spare promised.
+        None => pool_of_spare(inventory::claim_key(
+            &*volumes.get(&Key::cluster(handover::awaited_volume(claim)?))?,
+        )),
+    });
+}
+
+/// The pool that controls the claim, or that did before a restore from backup.
+fn pool_of(claim: &PersistentVolumeClaim) -> Option<Key> {
+    let name = match marks::controller_of_kind::<Pool>(claim) {
+        Some(pool) => &pool.name,
+        None => lineage::owner_name::<Pool>(claim)?,
+    };
+    Some(Key::beside(claim, name))
 }
 
 impl Pools {

@@ -4,9 +4,9 @@ use kube::{ResourceExt, api::PropagationPolicy};
 use windlass_api::pvpool::Pool;
 use windlass_runtime::{Key, StatusWriter, Written};
 
-use super::{PoolAction, PoolPlan};
+use super::{PoolAction, PoolPlan, restore};
 use crate::{
-    Error, Inventory, PoolReplica, Request, marks,
+    Error, Inventory, PoolReplica, Request, lineage, marks,
     replica::{self, Init},
     template,
 };
@@ -14,14 +14,15 @@ use crate::{
 /// The most requests that one pool has under way.
 const CONCURRENCY: usize = 32;
 
-/// The most creations in one apply, so that a large pool reports progress and notices a change.
+/// The most creations, or markings, in one apply, so that a large pool reports progress and notices a change.
 const MAX_CREATIONS: usize = 255;
 
 impl PoolPlan {
     /// Writes the status, then carries out the actions.
     ///
     /// Creations go out in batches of 1, 2, 4 and so on, so that what is refused is refused once.
-    /// A large pool takes several plans to fill.
+    /// A large pool takes several plans to fill. A pool or a spare that lacks the annotations for a
+    /// restore from backup gets them too.
     ///
     /// # Errors
     /// With one of the requests that failed. The others were still made.
@@ -33,10 +34,14 @@ impl PoolPlan {
         // First, because it records the backoff; and only on this version, because that rules out
         // acting on a spec that has changed since.
         let writer = StatusWriter::for_cache(&inventory.pools);
-        if let Written::Gone = writer
-            .compare_and_swap(&self.pool, |status| *status = self.status())
-            .await?
-        {
+        let written = writer.compare_and_swap(&self.pool, |status| *status = self.status());
+        let pool = match written.await? {
+            Written::Gone => return Ok(()),
+            Written::Updated(updated) => updated,
+            _ => self.pool.clone(),
+        };
+        let adopts = |action: &PoolAction| matches!(action, PoolAction::AdoptSpare(_));
+        if self.actions.iter().any(adopts) && !lineage::is_alive(&*pool, &inventory.pools).await? {
             return Ok(());
         }
 
@@ -53,7 +58,22 @@ impl PoolPlan {
             Ok(())
         };
         let (created, others) = futures::join!(growing, self.carry_out_all(&others, inventory));
-        created.and(others)
+        created.and(others)?;
+        self.mark_for_restore(&pool, inventory).await
+    }
+
+    async fn mark_for_restore(&self, pool: &Pool, inventory: &Inventory) -> Result<(), Error> {
+        if !lineage::has_one(pool) && !marks::is_terminating(pool) {
+            inventory.pools.patch(pool, restore::mark_pool).await?;
+        }
+        // Another action may have changed the spare, and then leads to another plan.
+        if self.actions.iter().all(PoolAction::is_creation) {
+            let writes = self.unmarked.iter().take(MAX_CREATIONS).map(|spare| {
+                (inventory.claims).patch(spare, |spare| restore::mark_spare(spare, pool))
+            });
+            run_all(writes.collect()).await?;
+        }
+        Ok(())
     }
 
     async fn carry_out_all(
@@ -61,15 +81,10 @@ impl PoolPlan {
         actions: &[&PoolAction],
         inventory: &Inventory,
     ) -> Result<(), Error> {
-        let requests: Vec<_> = actions
+        let requests = actions
             .iter()
-            .map(|action| self.carry_out(action, inventory))
-            .collect();
-        let results: Vec<_> = stream::iter(requests)
-            .buffer_unordered(CONCURRENCY)
-            .collect()
-            .await;
-        results.into_iter().collect()
+            .map(|action| self.carry_out(action, inventory));
+        run_all(requests.collect()).await
     }
 
     async fn carry_out(&self, action: &PoolAction, inventory: &Inventory) -> Result<(), Error> {
@@ -84,12 +99,14 @@ impl PoolPlan {
                 .annotations_mut()
                 .entry(marks::REVISION.into())
                 .or_insert_with(|| template::revision(&self.pool));
+            restore::mark_spare(claim, &self.pool);
         };
         match action {
             PoolAction::AddFinalizer => {
                 pools
                     .patch(&self.pool, |pool| {
                         pool.finalizers_mut().push(Pool::FINALIZER.into());
+                        restore::mark_pool(pool);
                     })
                     .await?;
             }
@@ -120,9 +137,11 @@ impl PoolPlan {
                 }
             }
             PoolAction::RecordResult(spare, result) => {
-                claims
-                    .patch(spare, |spare| replica::record_result(spare, result))
-                    .await?;
+                let record = |spare: &mut PersistentVolumeClaim| {
+                    replica::record_result(spare, result);
+                    restore::mark_spare(spare, &self.pool);
+                };
+                claims.patch(spare, record).await?;
             }
             PoolAction::ReleaseJob(job) => drop(jobs.patch(job, marks::release).await?),
             PoolAction::RemoveJob(job) => {
@@ -137,8 +156,8 @@ impl PoolPlan {
             }
             PoolAction::MarkAvailable(spare) => {
                 let offer = |spare: &mut PersistentVolumeClaim| {
-                    stamp(spare);
                     marks::set(spare, marks::PHASE, marks::AVAILABLE);
+                    stamp(spare);
                     if self.pool.spec.max_age_seconds.is_some() {
                         marks::set(spare, marks::AVAILABLE_SINCE, self.report.now.to_string());
                     }
@@ -158,6 +177,10 @@ impl PoolPlan {
                         spare.annotations_mut().remove(marks::STRANDED_SINCE);
                     })
                     .await?;
+            }
+            PoolAction::AdoptSpare(spare) => {
+                let adopt = |spare: &mut _| lineage::adopt(spare, &*self.pool);
+                claims.patch(spare, adopt).await?;
             }
             PoolAction::DeleteSpare(spare) => {
                 claims.delete(spare, PropagationPolicy::Background).await?;
@@ -188,6 +211,15 @@ impl PoolPlan {
         }
         error
     }
+}
+
+/// Makes every request, and fails with one of those that failed.
+async fn run_all<T, E>(requests: Vec<impl Future<Output = Result<T, E>>>) -> Result<(), E> {
+    let results: Vec<_> = stream::iter(requests)
+        .buffer_unordered(CONCURRENCY)
+        .collect()
+        .await;
+    results.into_iter().try_for_each(|result| result.map(drop))
 }
 
 /// Another operator may have run and removed the Job since our view of the spare, and a second run

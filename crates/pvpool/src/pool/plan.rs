@@ -46,6 +46,8 @@ pub enum PoolAction {
     UnmarkStranded(Arc<PersistentVolumeClaim>),
     /// Delete the spare. Its Job is removed once it is terminating.
     DeleteSpare(Arc<PersistentVolumeClaim>),
+    /// Make the pool the owner again of a spare that was restored from a backup.
+    AdoptSpare(Arc<PersistentVolumeClaim>),
 }
 
 impl PoolAction {
@@ -61,6 +63,7 @@ pub struct PoolPlan {
     pub(super) pool: Arc<Pool>,
     pub(super) default_init_image: String,
     pub(super) actions: Vec<PoolAction>,
+    pub(super) unmarked: Vec<Arc<PersistentVolumeClaim>>,
     pub(crate) report: Report,
     recheck_after: Option<Duration>,
 }
@@ -113,8 +116,11 @@ impl PoolState {
             .filter(|spare| marks::get(&*spare.claim, marks::REVISION).is_none());
         actions.extend(unstamped.map(|spare| PoolAction::Stamp(spare.claim.clone())));
         actions.extend(ageing::record_stranding(&census));
+        actions.extend(self.adoptions());
 
+        let restore_wait = self.restore_wait(now).filter(|_| missing > 0);
         let allowed = match &backoff {
+            _ if restore_wait.is_some() || self.adoptions().next().is_some() => 0,
             _ if self.refusal.as_ref().is_some_and(|refusal| refusal.holds) => 0,
             Some(backoff) => {
                 let is_trying = census
@@ -154,8 +160,10 @@ impl PoolState {
                 now,
             ),
             actions,
+            unmarked: self.unmarked(&census),
             recheck_after: pause
                 .into_iter()
+                .chain(restore_wait)
                 .chain(self.next_deadline(&census, now))
                 .min(),
         }
@@ -259,7 +267,8 @@ fn discard(spare: &PoolReplica) -> Option<PoolAction> {
     if marks::is_terminating(&*spare.claim) {
         remove(spare.own_job()?)
     } else {
-        Some(PoolAction::DeleteSpare(spare.claim.clone()))
+        // A volume is reclaimed only if its claim is deleted after the binding.
+        (!spare.awaits_rebinding()).then(|| PoolAction::DeleteSpare(spare.claim.clone()))
     }
 }
 

@@ -87,13 +87,18 @@ impl PoolState {
             settlement: self
                 .stored_refusal()
                 .filter(|_| is_creating)
-                .unwrap_or_else(|| self.settlement(census, backoff.as_ref())),
+                .unwrap_or_else(|| self.settlement(census, backoff.as_ref(), now)),
             backoff,
             now,
         }
     }
 
-    fn settlement(&self, census: &Census<'_>, backoff: Option<&InitBackoff>) -> Verdict {
+    fn settlement(
+        &self,
+        census: &Census<'_>,
+        backoff: Option<&InitBackoff>,
+        now: Timestamp,
+    ) -> Verdict {
         let open = |reason, message: &str| {
             Verdict::new(Pool::SETTLEMENT, Status::Unknown, reason, message)
         };
@@ -140,7 +145,11 @@ impl PoolState {
                     self.wanted()
                 );
                 let unready = census.stranded.first().or(census.initializing.first());
-                match unready.and_then(|spare| self.blocker(spare)) {
+                let blocker = match self.restore_wait(now) {
+                    Some(_) => Some("waiting for the spares to be restored too".into()),
+                    None => unready.and_then(|spare| self.blocker(spare)),
+                };
+                match blocker {
                     Some(blocker) => open(reason, &format!("{progress}; {blocker}")),
                     None => open(reason, &progress),
                 }
@@ -172,6 +181,9 @@ impl PoolState {
                 "no node matches the node affinity of spare {name}, which is replaced after {} minutes of that",
                 STRANDED_GRACE.as_secs() / 60
             ));
+        }
+        if spare.awaits_rebinding() {
+            return Some(format!("waiting for restored claim {name} to be bound"));
         }
         if !spare.is_bound() && self.class_of(spare).is_none() {
             return Some(match Self::class_name(spare) {

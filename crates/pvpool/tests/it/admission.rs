@@ -1,10 +1,11 @@
 use anyhow::Result;
 use kube::{
     Api, Client,
-    api::{DeleteParams, Patch, PatchParams},
+    api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patch, PatchParams},
 };
 use serde_json::{Value, json};
-use windlass_api::pvpool::Checkout;
+use windlass_api::pvpool::{Checkout, LINEAGE};
+use windlass_runtime::ErrorExt;
 use windlass_testkit::{eventually, storage_class::IMMEDIATE, wait_gone};
 
 use crate::lab::{Lab, checkout, exclusive, merge, pool, with, with_job};
@@ -34,10 +35,31 @@ async fn answered(
     object: &Value,
     forbidden_for: Option<&str>,
 ) -> Result<()> {
+    let kind = GroupVersionKind::gvk(
+        "pvpool.puppet.com",
+        "v1alpha1",
+        object["kind"].as_str().unwrap(),
+    );
+    let api = Api::<DynamicObject>::namespaced_with(
+        client.clone(),
+        lab.name(),
+        &ApiResource::from_gvk(&kind),
+    );
+    let mut params = PatchParams::apply("windlass-testkit").force();
+    // Once stored by a server that doesn't enforce the policy yet, it would be exempt as unchanged.
+    params.dry_run = forbidden_for.is_some();
+    let (name, manifest) = (
+        object["metadata"]["name"].as_str().unwrap(),
+        Patch::Apply(object),
+    );
     let attempt = || async {
-        match (refusal(lab, client, object).await, forbidden_for) {
-            (None, None) => Ok(()),
-            (Some((403, message)), Some(cause)) if message.contains(cause) => Ok(()),
+        match (api.patch(name, &params, &manifest).await, forbidden_for) {
+            (Ok(_), None) => Ok(()),
+            (Err(error), Some(cause))
+                if error.code() == Some(403) && error.describe().contains(cause) =>
+            {
+                Ok(())
+            }
             (other, _) => Err(other),
         }
     };
@@ -323,4 +345,45 @@ async fn an_init_job_needs_the_right_to_create_jobs() -> Result<()> {
     )
     .await?;
     answered(&lab, &author, &changed, None).await
+}
+
+#[tokio::test]
+async fn a_lineage_needs_the_right_to_delete_the_claims_that_it_would_adopt() -> Result<()> {
+    let lab = Lab::new().await;
+    let forger = lab.cluster.client_for("forger", &[]);
+    let ours = json!({ "apiGroups": ["pvpool.puppet.com"], "resources": ["*"], "verbs": ["*"] });
+    let claims =
+        json!({ "apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["delete"] });
+    let marked = |object| {
+        with(
+            object,
+            "metadata.annotations",
+            json!({ LINEAGE: "Any/a/b" }),
+        )
+    };
+    let objects = [pool(0, IMMEDIATE), checkout("c")];
+
+    grant(&lab, "forger", json!([ours])).await?;
+    for object in objects.clone() {
+        answered(
+            &lab,
+            &forger,
+            &marked(object.clone()),
+            Some("delete claims"),
+        )
+        .await?;
+        answered(&lab, &forger, &object, None).await?;
+        answered(&lab, &forger, &marked(object), Some("delete claims")).await?;
+    }
+    // The operator has marked the pool, and that doesn't keep its author from editing it.
+    lab.pool_says("Settled").await?;
+    answered(
+        &lab,
+        &forger,
+        &with(pool(0, IMMEDIATE), "spec.maxAgeSeconds", 9),
+        None,
+    )
+    .await?;
+    grant(&lab, "forger", json!([ours, claims])).await?;
+    answered(&lab, &forger, &marked(checkout("d")), None).await
 }

@@ -1,7 +1,4 @@
-use std::{
-    collections::HashSet,
-    time::{Duration, Instant},
-};
+use std::collections::HashSet;
 
 use anyhow::Result;
 use futures::future::try_join_all;
@@ -11,22 +8,24 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use serde_json::json;
+use windlass_api::pvpool::LINEAGE;
 use windlass_conditions::{READY, STALLED, is_true};
 use windlass_testkit::{
-    Fault, Match,
+    Fault, Faults, Match,
     storage_class::{CSI, IMMEDIATE, LOCAL_PATH},
     wait_for, wait_for_list, wait_gone,
 };
 
 use crate::lab::{
     FAULTS, Lab, checkout, claim, delete, is_in, merge, message, pool, volume_of, with,
+    without_resync,
 };
 
 #[tokio::test]
 async fn a_checkout_takes_a_spares_volume_and_frees_it_when_deleted() -> Result<()> {
     let (home, lab) = (Lab::new().await, Lab::new().await);
     let spare = home.fill(&pool(1, LOCAL_PATH)).await?.remove(0);
-    let spec = json!({ "poolRef": { "name": "p", "namespace": home.name() }, "claimName": "data", "accessModes": ["ReadWriteMany"] });
+    let spec = json!({ "poolRef": { "name": "p", "namespace": home.name() }, "claimName": "data", "accessModes": ["ReadWriteOncePod"] });
     lab.put(&with(checkout("c"), "spec", spec)).await?;
 
     let volume = lab.acquired("c").await?;
@@ -47,7 +46,10 @@ async fn a_checkout_takes_a_spares_volume_and_frees_it_when_deleted() -> Result<
         ]),
         json!([served.uid(), true])
     );
-    assert_eq!(json!(claim.status)["accessModes"], json!(["ReadWriteMany"]));
+    assert_eq!(
+        json!(claim.status)["accessModes"],
+        json!(["ReadWriteOncePod"])
+    );
     assert_eq!(
         json!(volume.spec)["persistentVolumeReclaimPolicy"],
         "Delete"
@@ -144,20 +146,18 @@ async fn thirty_at_once_from_a_pool_of_ten_get_different_volumes_and_a_bystander
 
 #[tokio::test]
 async fn no_checkout_waits_for_the_binders_resync() -> Result<()> {
-    let lab = Lab::new().await;
-    lab.fill(&pool(8, IMMEDIATE)).await?;
-    let start = Instant::now();
-    for name in ["a", "b", "c", "d", "e", "f", "g", "h"] {
-        lab.put(&checkout(name)).await?;
-        lab.acquired(name).await?;
-    }
-    // Unprompted, each would wait for a resync of its own, and those are 15 s apart.
-    assert!(
-        start.elapsed() < Duration::from_secs(30),
-        "{:?}",
-        start.elapsed()
-    );
-    Ok(())
+    let (lab, faults) = (Lab::within(without_resync().await).await, Faults::new());
+    let _operator = lab.run_operator(&faults);
+    let volume = volume_of(&lab.fill(&pool(1, IMMEDIATE)).await?[0]);
+    let swap = faults.inject(Match::writes().name(&volume), Fault::Hold);
+    lab.put(&checkout("c")).await?;
+    // The binder has looked at the claim and given up, so only a prompt brings it back.
+    wait_for_list(&lab.api::<Event>(), |events| {
+        (events.iter()).any(|event| event.reason.as_deref() == Some("FailedBinding"))
+    })
+    .await?;
+    swap.release();
+    lab.acquired("c").await.map(drop)
 }
 
 #[tokio::test]
@@ -191,6 +191,11 @@ async fn a_deleted_claim_clears_the_status_and_is_replaced_by_a_fresh_volume() -
         .status
         .unwrap();
     assert_eq!((status.volume_name, status.volume_claim_ref), (None, None));
+    // Or, restored from a backup, it would wait for a claim that it didn't have.
+    wait_for(&lab.checkouts, "c", |c| {
+        !c.annotations().contains_key(LINEAGE)
+    })
+    .await?;
     wait_gone(&lab.volumes, &first).await?;
     lab.put(&pool(1, IMMEDIATE)).await?;
     assert_ne!(lab.acquired("c").await?.name_any(), first);

@@ -68,6 +68,7 @@ async fn the_job_has_the_spare_mounted_and_is_gone_before_it_is_served() -> Resu
     );
     let owner = json!({ "apiVersion": "pvpool.puppet.com/v1alpha1", "kind": "Pool", "namespace": lab.name(), "name": "p", "uid": lab.pools.get("p").await?.uid() });
     assert_eq!(job.annotations()[marks::OWNER].parse::<Value>()?, owner);
+    assert_eq!(pod.annotations()["windlass.dev/do-not-disrupt"], "true");
     let spec = json!(job.spec);
     assert_eq!(
         json!([

@@ -5,11 +5,11 @@ use std::{ops::Deref, sync::LazyLock, time::Duration};
 use anyhow::{Result, ensure};
 use k8s_openapi::api::{
     batch::v1::Job,
-    core::v1::{PersistentVolume, PersistentVolumeClaim, Pod},
+    core::v1::{PersistentVolume, PersistentVolumeClaim, Pod, Secret},
 };
 use kube::{
     Api, Config, ResourceExt,
-    api::{DeleteParams, ListParams, Patch, PatchParams},
+    api::{DeleteParams, ListParams, Patch, PatchParams, PostParams},
 };
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -104,6 +104,15 @@ pub(crate) async fn exclusive() -> (&'static Cluster, Turn) {
     CLUSTERS.take(builder(), await_rights).await
 }
 
+/// A cluster without an operator, whose volume binder never looks at a claim again by itself.
+pub(crate) async fn without_resync() -> &'static Cluster {
+    static CLUSTER: SharedCluster = SharedCluster::new();
+    let builder = builder()
+        .nodes(0)
+        .controller_manager_flag("--pvclaimbinder-sync-period=24h");
+    CLUSTER.get(builder, await_rights).await
+}
+
 impl Lab {
     /// A namespace in the cluster where the operator runs.
     pub(crate) async fn new() -> Self {
@@ -167,6 +176,20 @@ impl Lab {
         .await?;
         claims.retain(is_spare);
         Ok(claims)
+    }
+
+    /// Waits until the Checkout is served, and the pool has replaced the spare that it took.
+    pub(crate) async fn refilled_after(&self, checkout: &str) -> Result<()> {
+        let taken = self.acquired(checkout).await?.name_any();
+        wait_for_list(&self.claims, |claims| {
+            claims
+                .iter()
+                .filter(|claim| volume_of(claim) == taken)
+                .count()
+                == 1
+        })
+        .await?;
+        self.settled().await.map(drop)
     }
 
     pub(crate) async fn pool_says(&self, reason: &str) -> Result<Pool> {
@@ -357,9 +380,22 @@ pub(crate) fn pod(name: &str, claim: &str) -> Value {
 
 /// A quota of that many claims, once the server enforces it.
 pub(crate) async fn limit_claims(lab: &Lab, count: u32) -> Result<()> {
-    let hard = json!({ "persistentvolumeclaims": count.to_string() });
+    let hard = json!({ "persistentvolumeclaims": count.to_string(), "secrets": "0" });
     lab.put(&json!({ "apiVersion": "v1", "kind": "ResourceQuota", "metadata": { "name": "q" }, "spec": { "hard": hard } })).await?;
     let quotas = lab.api::<k8s_openapi::api::core::v1::ResourceQuota>();
     wait_for(&quotas, "q", |quota| json!(quota)["status"]["hard"] == hard).await?;
-    Ok(())
+    // Admission has a cache of its own. Until that has the quota, it admits claims without counting them.
+    let (secrets, mut probe) = (lab.api::<Secret>(), Secret::default());
+    probe.metadata.name = Some("probe".into());
+    let dry_run = PostParams {
+        dry_run: true,
+        ..PostParams::default()
+    };
+    let is_enforced = || async {
+        match secrets.create(&dry_run, &probe).await {
+            Err(error) if error.to_string().contains("exceeded quota") => Ok(()),
+            other => Err(other),
+        }
+    };
+    Ok(eventually("the quota to be enforced", is_enforced).await?)
 }

@@ -6,10 +6,11 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use serde_json::{Value, json};
+use windlass_api::pvpool::{LINEAGE, Pool};
 use windlass_conditions::get;
 use windlass_testkit::{Faults, storage_class::IMMEDIATE, wait_for, wait_gone};
 
-use crate::lab::{Lab, checkout, claim, exclusive, pool, volume_of, with};
+use crate::lab::{Lab, checkout, claim, exclusive, merge, pool, volume_of, with};
 
 async fn child(lab: &Lab, name: &str, owner: &Value, phase: Option<&str>) -> Result<String> {
     let owner = json!({ "apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"], "controller": true });
@@ -40,6 +41,13 @@ async fn pvpools_spares_and_checkouts_are_kept_served_and_later_replaced() -> Re
         lab.apply(&format!("{}\n---\n{}", pool(2, IMMEDIATE), checkout("old")))
             .await?
     );
+    // With the finalizer there already, the marks take a write of their own.
+    merge(
+        &lab.pools,
+        "p",
+        json!({ "metadata": { "finalizers": [Pool::FINALIZER] } }),
+    )
+    .await?;
     let first = child(&lab, "p-1", &stored[0], Some("Available")).await?;
     child(&lab, "p-2", &stored[0], Some("Initializing")).await?;
     let held = child(&lab, "old", &stored[1], None).await?;
@@ -71,6 +79,29 @@ async fn pvpools_spares_and_checkouts_are_kept_served_and_later_replaced() -> Re
     );
     assert!(get(lab.pools.get("p").await?.conditions(), "Audited").is_some());
     assert_eq!(lab.acquired("old").await?.name_any(), held);
+    // They get the marks for a restore from backup on first sight.
+    for (claim, owner) in [("p-1", &stored[0]), ("old", &stored[1])] {
+        let parts = [
+            &owner["kind"],
+            &owner["metadata"]["name"],
+            &owner["metadata"]["uid"],
+        ];
+        let lineage = parts.map(|part| part.as_str().unwrap()).join("/");
+        wait_for(&lab.claims, claim, |claim| {
+            claim.annotations().get(LINEAGE) == Some(&lineage)
+        })
+        .await?;
+    }
+    wait_for(&lab.pools, "p", |p| p.annotations().contains_key(LINEAGE)).await?;
+    wait_for(&lab.checkouts, "old", |c| {
+        c.annotations().contains_key(LINEAGE)
+    })
+    .await?;
+    assert_eq!(
+        lab.claims.get("p-1").await?.annotations()["windlass.dev/filled-volume"],
+        first
+    );
+
     lab.put(&checkout("new")).await?;
     assert_eq!(lab.acquired("new").await?.name_any(), first);
 

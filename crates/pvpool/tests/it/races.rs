@@ -77,9 +77,9 @@ async fn a_spec_edited_while_its_claim_is_created_is_the_one_served() -> Result<
         ("claimName", json!("d"), "d", "ReadWriteOnce"),
         (
             "accessModes",
-            json!(["ReadWriteMany"]),
+            json!(["ReadWriteOncePod"]),
             "c",
-            "ReadWriteMany",
+            "ReadWriteOncePod",
         ),
     ] {
         let lab = Lab::new().await;

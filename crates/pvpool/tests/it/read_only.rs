@@ -2,14 +2,16 @@ use anyhow::Result;
 use kube::ResourceExt;
 use serde_json::json;
 use windlass_conditions::{READY, get};
-use windlass_pvpool::marks;
+use windlass_pvpool::{Error, marks};
 use windlass_testkit::{
-    DiskState, Fault, Faults, Match, SimulatedCsi, Verb,
+    DiskState, Fault, Faults, Match, PodBehavior, SimulatedCsi, Verb,
     storage_class::{CSI, CSI_WAIT, IMMEDIATE},
-    wait_for, wait_gone,
+    wait_for, wait_for_list, wait_gone,
 };
 
-use crate::lab::{FAULTS, Lab, checkout, delete, merge, pool, read_only, volume_of, with};
+use crate::lab::{
+    FAULTS, Lab, checkout, delete, merge, pool, read_only, volume_of, with, with_job,
+};
 
 /// The creation of that volume's copy.
 fn copying(original: &str) -> Match {
@@ -49,18 +51,16 @@ async fn a_csi_volume_is_copied_and_its_disk_lives_as_long_as_the_checkout() -> 
 
 #[tokio::test]
 async fn nothing_else_is_copied() -> Result<()> {
-    let both = with(
-        checkout("c"),
-        "spec.accessModes",
-        json!(["ReadOnlyMany", "ReadWriteOnce"]),
-    );
+    let modes = ["ReadOnlyMany", "ReadWriteOnce"];
+    let both = with(checkout("c"), "spec.accessModes", modes);
     for (class, request) in [
         (IMMEDIATE, read_only("c")),
         (CSI, checkout("c")),
         (CSI, both),
     ] {
         let lab = Lab::new().await;
-        let spare = lab.fill(&pool(1, class)).await?.remove(0);
+        let template = with(pool(1, class), "spec.template.spec.accessModes", modes);
+        let spare = lab.fill(&template).await?.remove(0);
         lab.put(&request).await?;
         assert_eq!(lab.acquired("c").await?.name_any(), volume_of(&spare));
     }
@@ -156,4 +156,45 @@ async fn a_refused_copy_is_explained_and_made_once_it_is_allowed() -> Result<()>
             .all(|key| !key.starts_with("windlass.dev/"))
     );
     lab.clear().await
+}
+
+#[tokio::test]
+async fn the_copy_waits_until_the_init_jobs_attachment_is_gone() -> Result<()> {
+    let lab = Lab::new().await;
+    lab.put(&with_job(
+        pool(1, CSI),
+        &[(PodBehavior::RUN_TIME, "forever")],
+    ))
+    .await?;
+    let is_running = |pod: &_| json!(pod)["status"]["phase"] == "Running";
+    let pod = wait_for_list(&lab.pods, |pods| pods.iter().any(is_running))
+        .await?
+        .remove(0);
+    let name = volume_of(&lab.claims.get(&pod.labels()["job-name"]).await?);
+    let original = lab.volumes.get(&name).await?;
+    let attached = lab
+        .cluster
+        .csi()
+        .hold_detach(SimulatedCsi::handle_of(&original).unwrap());
+    let end = json!({ "metadata": { "annotations": { PodBehavior::RUN_TIME: "0s" } } });
+    merge(&lab.pods, &pod.name_any(), end).await?;
+
+    lab.put(&read_only("c")).await?;
+    wait_for(&lab.checkouts, "c", |c| {
+        get(c.conditions(), READY).is_some_and(|ready| ready.message.contains("detached from node"))
+    })
+    .await?;
+    // Caches that have yet to see the attachment are no excuse.
+    let (reserved, blind) = (lab.volumes.get(&name).await?, lab.inventory(&Faults::new()));
+    let outcome = blind.finish_read_only_copy(&reserved).await;
+    assert!(
+        matches!(outcome, Err(Error::StillAttached(_))),
+        "{outcome:?}"
+    );
+    let copy = volume_of(&lab.claims.get("c").await?);
+    assert_eq!(lab.volumes.get_opt(&copy).await?, None);
+
+    drop(attached);
+    assert_eq!(lab.acquired("c").await?.name_any(), copy);
+    delete(&lab.pools, "p").await.map_err(Into::into)
 }

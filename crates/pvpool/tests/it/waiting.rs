@@ -10,8 +10,7 @@ use windlass_conditions::{READY, STALLED, Status, get, status_of};
 use windlass_testkit::{Fault, Faults, Match, eventually, storage_class::IMMEDIATE, wait_for_list};
 
 use crate::lab::{
-    FAULTS, Lab, checkout, claim, delete, exclusive, is_available, limit_claims, message, pool,
-    volume_of, with,
+    FAULTS, Lab, checkout, claim, delete, exclusive, limit_claims, message, pool, volume_of, with,
 };
 
 #[tokio::test]
@@ -140,11 +139,7 @@ async fn settled_waiting_and_invalid_objects_cause_no_request_even_after_a_resta
     ))
     .await?;
     lab.put(&pool(2, IMMEDIATE)).await?;
-    lab.acquired("served").await?;
-    wait_for_list(&lab.claims, |claims| {
-        claims.len() == 3 && claims.iter().filter(|c| is_available(c)).count() == 2
-    })
-    .await?;
+    lab.refilled_after("served").await?;
     faults.quiet_for(Duration::from_secs(3)).await?;
     drop(operator);
 
@@ -202,8 +197,8 @@ spec: {{policyName: {name}}}
 "#
     ))
     .await?;
-    let shared = |object| with(object, "spec.accessModes", json!(["ReadWriteMany"]));
-    let probe = serde_json::from_value(shared(claim("probe", IMMEDIATE)))?;
+    let narrowed = |object| with(object, "spec.accessModes", json!(["ReadWriteOncePod"]));
+    let probe = serde_json::from_value(narrowed(claim("probe", IMMEDIATE)))?;
     let dry_run = PostParams {
         dry_run: true,
         ..PostParams::default()
@@ -216,7 +211,7 @@ spec: {{policyName: {name}}}
     .await?;
 
     lab.fill(&pool(1, IMMEDIATE)).await?;
-    lab.put(&shared(checkout("c"))).await?;
+    lab.put(&narrowed(checkout("c"))).await?;
     let invalid = lab.checkout_says("c", "Invalid").await?;
     assert!(message(invalid.conditions(), STALLED).contains("accessModes"));
     let mut tries = lab.writes();
