@@ -23,6 +23,7 @@ pub mod navarchos;
 pub mod paralus;
 pub mod pvpool;
 mod schema;
+mod status;
 pub mod steps;
 mod template;
 

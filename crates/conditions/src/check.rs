@@ -1,6 +1,9 @@
 use std::collections::HashSet;
 
-use crate::{Condition, Fields, MAX_MESSAGE_BYTES, READY, STALLED, Status, get, is_true};
+use crate::{
+    Condition, Fields, MAX_MESSAGE_BYTES, READY, STALLED, Status, get, is_true,
+    shape::is_identifier,
+};
 
 /// Checks a reconciled object's status against the rules that generic tools rely on. For tests.
 ///
@@ -122,13 +125,4 @@ impl Checker {
             found.push(Violation::Unexplained(type_()));
         }
     }
-}
-
-/// The pattern that `metav1.Condition` requires of a reason.
-pub(crate) fn is_identifier(reason: &str) -> bool {
-    reason.starts_with(|c: char| c.is_ascii_alphabetic())
-        && !reason.ends_with([',', ':'])
-        && reason
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "_,:".contains(c))
 }

@@ -21,8 +21,8 @@
 //! # Ok::<(), k8s_openapi::jiff::Error>(())
 //! ```
 //!
-//! To use a condition type of your own, implement [`Condition`]. For a kind that passes through
-//! stages, see [`stages!`].
+//! [`Summary`] writes `Ready` and `Stalled` together. To use a condition type of your own, implement
+//! [`Condition`]. For a kind that passes through stages, see [`stages!`].
 
 mod check;
 mod edit;
@@ -31,17 +31,13 @@ mod query;
 mod shape;
 mod stage;
 mod status;
+mod summary;
 
 pub use check::{Checker, Violation};
 pub use edit::{MAX_MESSAGE_BYTES, Update, remove, set, set_stalled, shorten};
 pub use node::NodeConditionType;
 pub use query::{all_of, any_of, first_failing, get, is_true, status_of, summarize};
-pub use shape::{Condition, Fields};
+pub use shape::{Condition, Fields, READY, STALLED};
 pub use stage::{IllegalMove, Role, Stage, Staged};
 pub use status::{Phase, Status};
-
-/// The condition that says whether an object does its job. `kubectl wait`, Helm and Flux read it.
-pub const READY: &str = "Ready";
-
-/// The condition that is present, and true, only while a person must act.
-pub const STALLED: &str = "Stalled";
+pub use summary::{EventType, StandardStatus, Summary};

@@ -1,4 +1,4 @@
-use crate::{Condition, Status, Update};
+use crate::{Condition, Status, Update, shape::is_identifier};
 
 /// The condition of that type.
 pub fn get<'a, C: Condition>(conditions: &'a [C], type_: &str) -> Option<&'a C> {
@@ -59,7 +59,7 @@ pub fn summarize<C: Condition>(conditions: &[C], types: &[&str]) -> Update {
 /// Some shapes keep prose in `reason`, which `Ready` may not: there it becomes the message.
 fn mirror<C: Condition>(source: &C, status: Status, fallback_reason: &str) -> Update {
     let source = source.fields();
-    if crate::check::is_identifier(source.reason) {
+    if is_identifier(source.reason) {
         return Update::ready(status, source.reason).message(source.message);
     }
     let texts = [source.type_, source.reason, source.message];

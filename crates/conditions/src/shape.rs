@@ -2,6 +2,12 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1 as metav1, jiff::Timestamp};
 
 use crate::Status;
 
+/// The condition that says whether an object does its job. `kubectl wait`, Helm and Flux read it.
+pub const READY: &str = "Ready";
+
+/// The condition that is present, and true, only while a person must act.
+pub const STALLED: &str = "Stalled";
+
 /// A type that stores one condition.
 ///
 /// A shape stores the fields that it has room for, and leaves the others at their defaults.
@@ -94,4 +100,13 @@ impl Condition for metav1::Condition {
             last_transition_time: metav1::Time(fields.last_transition_time.unwrap_or_default()),
         }
     }
+}
+
+/// The pattern that `metav1.Condition` requires of a reason.
+pub(crate) fn is_identifier(reason: &str) -> bool {
+    reason.starts_with(|c: char| c.is_ascii_alphabetic())
+        && !reason.ends_with([',', ':'])
+        && reason
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_,:".contains(c))
 }

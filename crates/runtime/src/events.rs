@@ -12,7 +12,7 @@ use kube::{
 };
 use serde_json::json;
 use tokio::{sync::mpsc, time::Instant};
-use windlass_conditions::shorten;
+use windlass_conditions::{EventType, shorten};
 
 use crate::ErrorExt;
 
@@ -34,12 +34,6 @@ const SERIES_GAP: Duration = Duration::from_mins(6);
 /// earlier one word for word counts that Event up, and any other makes a new one.
 #[derive(Clone, Debug)]
 pub struct Events(mpsc::Sender<(News, ObjectReference)>);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum EventType {
-    Normal,
-    Warning,
-}
 
 /// What two Events must share to be one series. The server lets no update change a note.
 #[derive(Debug, PartialEq, Eq, Hash)]

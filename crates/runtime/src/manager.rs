@@ -11,12 +11,11 @@ use std::{
 use futures::{FutureExt, future::BoxFuture};
 use kube::{Resource, core::PartialObjectMetaExt};
 use tokio::{sync::watch, task::JoinSet};
-use windlass_conditions::{Condition, READY, STALLED, is_true};
+use windlass_conditions::{Condition, EventType, READY, STALLED, is_true};
 
 use crate::{
     Cache, Cacheable, Connection, Events, Next, Queue, WatchError,
     attempt::Attempts,
-    events::EventType,
     metrics::{Gauge, Metrics},
 };
 

@@ -1,11 +1,13 @@
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
 use kube::{Client, Resource, api::GetParams, core::object::HasStatus};
 use serde::Serialize;
 use serde_json::json;
+use windlass_conditions::{EventType, StandardStatus, Summary};
 
 use crate::{
-    Cache, Cacheable, ErrorExt,
+    Cache, Cacheable, ErrorExt, Events,
     request::{self, Secrecy},
 };
 
@@ -111,6 +113,37 @@ where
             },
             Err(error) => Err(error),
         }
+    }
+
+    /// Like [`compare_and_swap`](Self::compare_and_swap), and after `edit` it writes `summary` and
+    /// `observedGeneration`. Once that is stored, it records the Event that the change deserves.
+    ///
+    /// # Errors
+    /// As `compare_and_swap`. No Event is recorded then.
+    pub async fn report(
+        &self,
+        object: &K,
+        summary: &Summary,
+        events: &Events,
+        edit: impl FnOnce(&mut K::Status),
+    ) -> kube::Result<Written<K>>
+    where
+        K::Status: StandardStatus,
+    {
+        let (generation, mut event) = (object.meta().generation, None);
+        let writing = self.compare_and_swap(object, |status| {
+            event = summary.event_after(status.conditions_mut(), generation);
+            edit(status);
+            summary.write_status(status, generation, Timestamp::now());
+        });
+        let written = writing.await?;
+        if let (Written::Updated(_), Some(event)) = (&written, event) {
+            match event {
+                EventType::Normal => events.normal(object, &summary.reason, &summary.message),
+                EventType::Warning => events.warning(object, &summary.reason, &summary.message),
+            }
+        }
+        Ok(written)
     }
 
     async fn read_again(&self, object: &K) -> kube::Result<Option<K>> {

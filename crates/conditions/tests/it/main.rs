@@ -5,6 +5,7 @@ mod check;
 mod edit;
 mod query;
 mod stage;
+mod summary;
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition as Standard, jiff::Timestamp};
 use windlass_conditions::{Update, set};

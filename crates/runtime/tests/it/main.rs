@@ -11,6 +11,7 @@ mod status;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{Api, CustomResource, api::PostParams};
 use serde::{Deserialize, Serialize};
+use windlass_conditions::StandardStatus;
 use windlass_runtime::Connection;
 use windlass_testkit::{Cluster, Faults, SharedCluster, TestNamespace};
 
@@ -31,6 +32,20 @@ struct WidgetSpec {
 struct WidgetStatus {
     #[serde(default)]
     conditions: Vec<Condition>,
+    #[serde(rename = "observedGeneration", skip_serializing_if = "Option::is_none")]
+    observed_generation: Option<i64>,
+}
+
+impl StandardStatus for WidgetStatus {
+    type Condition = Condition;
+
+    fn conditions_mut(&mut self) -> &mut Vec<Condition> {
+        &mut self.conditions
+    }
+
+    fn set_observed_generation(&mut self, generation: i64) {
+        self.observed_generation = Some(generation);
+    }
 }
 
 /// Without a schema, so that the server accepts what doesn't decode.
