@@ -249,6 +249,7 @@ rules:
 - apiGroups:
   - apps
   resources:
+  - daemonsets
   - replicasets
   - statefulsets
   verbs:

@@ -22,6 +22,7 @@
 //! |---|---|
 //! | Is this object ready? | [`readiness`] |
 //! | Is a metadata watch enough to know? | [`needs_more_than_metadata`] |
+//! | Has this pod finished? | [`pod::has_finished`] |
 //! | How did this Job end? | [`JobOutcome::of`] |
 //! | Why does it wait, or why did it fail? | [`explain_job`], [`explain_pods`], [`stuck_pod`] |
 //! | Has this pod been healthy for long enough? | [`allocation::Judge`] |
@@ -29,6 +30,8 @@
 pub mod allocation;
 mod explain;
 mod job;
+pub mod meta;
+pub mod pod;
 mod problem;
 mod readiness;
 mod stuck_pod;

@@ -32,8 +32,6 @@ pub(crate) const FILLED_VOLUME: &str = "windlass.dev/filled-volume";
 pub(crate) const OWNER_UID: &str = "windlass.dev/volume-owner-uid";
 /// On a claim that was given back to its owner after a restore from backup.
 pub(crate) const RESTORED: &str = "windlass.dev/volume-restored";
-/// On an init Job's pods, so that a node rollout waits for them.
-pub(crate) const DO_NOT_DISRUPT: &str = "windlass.dev/do-not-disrupt";
 /// The finalizer that keeps an init Job until its result is recorded.
 pub(crate) const JOB_FINALIZER: &str = "windlass.dev/init-result";
 /// On a Checkout's claim: the volume of the spare that it takes.

@@ -10,6 +10,7 @@ use windlass_api::{
     pvpool::{AccessMode, Pool},
     without_empty_values,
 };
+use windlass_health::pod::DO_NOT_DISRUPT;
 
 use crate::{lineage, marks};
 
@@ -131,7 +132,7 @@ pub(crate) fn job(pool: &Pool, spare: &PersistentVolumeClaim, default_image: &st
 
 /// An eviction would fail the Job. The template's own value wins, and so does a malformed one.
 fn protect_from_drains(pod_template: &mut Value) {
-    let path = ["metadata", "annotations", marks::DO_NOT_DISRUPT];
+    let path = ["metadata", "annotations", DO_NOT_DISRUPT];
     let slot = path.into_iter().try_fold(pod_template, |parent, key| {
         (parent.is_object() || parent.is_null()).then(|| &mut parent[key])
     });

@@ -4,8 +4,11 @@
 //! - `dispatch` alone starts replacements, in order and within the limits.
 //! - `replacement` does the work on a node that has started.
 //! - `cordon` and `jobs` let go of what no replacement needs any more.
+//!
+//! Rollouts and replacements each keep a `checkpoint`, from which they resume after a restore.
 
 mod capacity;
+mod checkpoint;
 mod cordon;
 mod dispatch;
 mod inventory;
@@ -20,6 +23,8 @@ mod verdict;
 mod versions;
 mod workloads;
 
+use std::time::Duration;
+
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use windlass_runtime::{Manager, rule};
 
@@ -33,12 +38,16 @@ pub struct Options {
     /// The namespace of the Lease that records the nodes in progress. Every operator of a cluster
     /// must use the same. The default is `kube-system`.
     pub slots_namespace: String,
+    /// How long a missing replacement is taken to be on its way from a backup. Only then is its cordon
+    /// lifted, or does a restored rollout make a new one. The default is 20 seconds.
+    pub restore_grace: Duration,
 }
 
 impl Default for Options {
     fn default() -> Self {
         Self {
             slots_namespace: "kube-system".into(),
+            restore_grace: Duration::from_secs(20),
         }
     }
 }
@@ -55,7 +64,7 @@ enum Error {
 ///
 /// The cluster needs [`windlass_api::navarchos::bundle`], and the connection the rights of [`rules`].
 pub fn mount(manager: &mut Manager, options: &Options) {
-    let inventory = Inventory::new(manager);
+    let inventory = Inventory::new(manager, options.restore_grace);
     rollout::mount(manager, &inventory);
     dispatch::mount(manager, &inventory, options);
     replacement::mount(manager, &inventory);
@@ -95,7 +104,7 @@ pub fn rules() -> Vec<PolicyRule> {
         rule("", &["replicationcontrollers"], &["get", "list", "watch"]),
         rule(
             "apps",
-            &["replicasets", "statefulsets"],
+            &["daemonsets", "replicasets", "statefulsets"],
             &["get", "list", "watch"],
         ),
         rule("batch", &["jobs"], MANAGE),

@@ -6,6 +6,7 @@
 mod budget;
 mod eviction;
 mod filter;
+mod mark;
 mod progress;
 mod record;
 mod run;
@@ -34,6 +35,7 @@ pub(crate) use self::budget::{covering, disruptions_allowed, lets_unready_go};
 use self::eviction::{Attempt, Circumstances};
 pub use self::{
     filter::{Exemption, Objection, Treatment},
+    mark::Mark,
     progress::{Outcome, PodRef, Progress, Wait},
     record::{Record, Target},
 };
@@ -58,6 +60,8 @@ pub struct Options {
     pub wait_for: Option<Selector>,
     /// Pods that are left alone. This beats `wait_for`.
     pub ignore: Option<Selector>,
+    /// Evict pods in spite of a [`Mark`], or of the label `cluster.x-k8s.io/drain: skip`.
+    pub override_marks: bool,
 }
 
 impl Default for Options {
@@ -69,6 +73,7 @@ impl Default for Options {
             force: false,
             wait_for: None,
             ignore: None,
+            override_marks: false,
         }
     }
 }

@@ -20,6 +20,8 @@
 //! `NodeReplacement` to a [`Manager`](windlass_runtime::Manager).
 
 #[cfg(feature = "controller")]
+mod control_plane;
+#[cfg(feature = "controller")]
 mod controller;
 pub mod drain;
 #[cfg(feature = "controller")]

@@ -70,3 +70,24 @@ pub(crate) fn node_name(pod: &Pod) -> Option<&str> {
         .as_deref()
         .filter(|name| !name.is_empty())
 }
+
+/// Whether the pod is meant to keep running, as opposed to running to completion.
+#[cfg(feature = "controller")]
+pub(crate) fn restarts_always(pod: &Pod) -> bool {
+    pod.spec
+        .as_ref()
+        .and_then(|spec| spec.restart_policy.as_deref())
+        == Some("Always")
+}
+
+/// Whether a custom resource controls the pod, and can be expected to replace it.
+#[cfg(feature = "controller")]
+pub(crate) fn has_custom_controller(pod: &Pod) -> bool {
+    restarts_always(pod) && controller(pod).is_some_and(is_custom)
+}
+
+/// The group of a custom resource must have a dot. Those of the built-in workloads have none.
+#[cfg(feature = "controller")]
+pub(crate) fn is_custom(owner: &OwnerReference) -> bool {
+    owner.api_version.contains('.')
+}

@@ -12,6 +12,7 @@
 //! # Ok(()) }
 //! ```
 
+mod remarks;
 mod render;
 mod simulate;
 mod snapshot;
@@ -84,6 +85,15 @@ pub struct NodePreview {
     pub ignored: Vec<Remark>,
     /// The pods that would make the node wait or fail.
     pub blockers: Vec<Remark>,
+    /// Why the node wouldn't start, if the cause is other nodes.
+    #[serde(rename = "heldBack", skip_serializing_if = "Option::is_none")]
+    pub held_back: Option<String>,
+}
+
+impl NodePreview {
+    fn is_blocked(&self) -> bool {
+        !self.blockers.is_empty() || self.held_back.is_some()
+    }
 }
 
 /// A pod that leaves its node.

@@ -9,6 +9,7 @@ use std::{
 use k8s_openapi::{
     api::core::v1::{Node, Pod},
     apimachinery::pkg::apis::meta::v1::LabelSelector,
+    jiff::Timestamp,
 };
 use kube::{
     ResourceExt,
@@ -128,6 +129,7 @@ pub(crate) fn drain_options(spec: &DrainSpec) -> drain::Options {
         force: spec.force,
         wait_for,
         ignore,
+        override_marks: spec.override_marks,
     }
 }
 
@@ -136,10 +138,11 @@ pub(crate) fn ledger_drain<'a>(
     nodes: impl IntoIterator<Item = &'a String>,
     pods: &[&Pod],
     options: &drain::Options,
+    now: Timestamp,
 ) -> windlass_cluster::Drain {
     let needs_no_room = |pod: &&&Pod| {
         matches!(
-            options.treatment(pod),
+            options.treatment_at(pod, now),
             Treatment::Ignore(_) | Treatment::LetFinish
         )
     };

@@ -32,6 +32,7 @@
 //! ```
 
 mod access;
+mod apply;
 mod attempt;
 mod backoff;
 mod cache;
@@ -50,6 +51,7 @@ mod status;
 pub mod trim;
 
 pub use access::{AccessError, check_access, rule};
+pub use apply::apply_request;
 pub use backoff::{Backoff, Delays};
 pub use cache::{Cache, Cacheable, Index, WatchError};
 pub use connection::{ConnectError, Connection, Identity};

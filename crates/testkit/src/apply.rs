@@ -3,11 +3,13 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, Client,
-    api::{DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, TypeMeta},
+    api::{DynamicObject, GroupVersionKind, ListParams, TypeMeta},
+    core::Request,
     discovery::{ApiCapabilities, ApiResource, Scope, pinned_kind},
 };
 use serde::Deserialize;
 use serde_json::Value;
+use windlass_runtime::apply_request;
 
 use crate::{Error, Result, eventually, wait_for};
 
@@ -42,11 +44,19 @@ impl Document {
 }
 
 pub(crate) fn parse(yaml: &str) -> Result<Vec<Document>> {
+    // YAML would misread some characters that JSON leaves unescaped.
+    let json = serde_json::from_str(yaml).ok();
+    let is_yaml = json.is_none();
+    let parts = serde_yaml::Deserializer::from_str(yaml).take_while(|_| is_yaml);
+    let sources = json
+        .map(Ok)
+        .into_iter()
+        .chain(parts.map(Value::deserialize));
     let mut documents = Vec::new();
-    for (number, source) in (1..).zip(serde_yaml::Deserializer::from_str(yaml)) {
+    for (number, source) in (1..).zip(sources) {
         let invalid =
             |why| Error::Invalid(format!("YAML document {number} can't be applied: {why}"));
-        let bodies = match Value::deserialize(source).map_err(|error| invalid(error.to_string()))? {
+        let bodies = match source.map_err(|error| invalid(error.to_string()))? {
             Value::Null => Vec::new(),
             body => match body["items"].as_array() {
                 Some(items) if body["kind"] == "List" => items.clone(),
@@ -65,9 +75,6 @@ pub(crate) async fn apply(
     namespace: &str,
     yaml: &str,
 ) -> Result<Vec<DynamicObject>> {
-    let params = PatchParams::apply(FIELD_MANAGER)
-        .force()
-        .validation_strict();
     let mut stored = Vec::new();
     for Document {
         kind,
@@ -77,7 +84,13 @@ pub(crate) async fn apply(
     } in parse(yaml)?
     {
         let api = discover(client, &kind, Some(own.as_deref().unwrap_or(namespace))).await?;
-        stored.push(api.patch(&name, &params, &Patch::Apply(body)).await?);
+        let request = apply_request(
+            &Request::new(api.resource_url()),
+            &name,
+            FIELD_MANAGER,
+            &body,
+        )?;
+        stored.push(client.request(request).await?);
         if kind.group == "apiextensions.k8s.io" && kind.kind == "CustomResourceDefinition" {
             await_served(client, &name).await?;
         }

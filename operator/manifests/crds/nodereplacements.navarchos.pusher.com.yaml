@@ -210,6 +210,7 @@ spec:
                   deleteEmptyDirData: true
                   detachTimeoutSeconds: 420
                   force: false
+                  overrideMarks: false
                   timeoutSeconds: 900
                 description: How pods are evicted.
                 properties:
@@ -221,7 +222,7 @@ spec:
                     type: boolean
                   detachTimeoutSeconds:
                     default: 420
-                    description: How long the evicted pods' CSI volumes have to detach before the node fails.
+                    description: How long the evicted pods' volumes have to detach before the node fails.
                     format: int32
                     maximum: 2592000.0
                     minimum: 1.0
@@ -291,6 +292,12 @@ spec:
                       rule: >-
                         size(self.?matchLabels.orValue({})) + size(self.?matchExpressions.orValue([]))
                         > 0
+                  overrideMarks:
+                    default: false
+                    description: |-
+                      Evicts pods in spite of marks such as `karpenter.sh/do-not-disrupt`. If false, a marked pod is
+                      left to finish, as with `waitFor`.
+                    type: boolean
                   timeoutSeconds:
                     default: 900
                     description: How long the pods have to leave before the node fails.
@@ -619,7 +626,7 @@ spec:
                 minimum: 0.0
                 type: integer
               nodeUID:
-                description: The UID of the node that was found, if the spec gives none.
+                description: "The UID of the node that was found by name: if the spec gives none, or after a restore."
                 nullable: true
                 type: string
               observedGeneration:
@@ -629,6 +636,16 @@ spec:
                   the replacement.
                 format: int64
                 type: integer
+              observedRetry:
+                description: The value of the annotation `windlass.dev/retry` that was last acted on.
+                nullable: true
+                type: string
+              observedUID:
+                description: >-
+                  The UID of the object that this status is about. A restore from backup changes
+                  the UID.
+                nullable: true
+                type: string
               phase:
                 default: New
                 description: >-
@@ -644,6 +661,39 @@ spec:
                 description: The operator's record of the work, from which it resumes after a restart.
                 nullable: true
                 properties:
+                  daemonSets:
+                    description: The `DaemonSet` objects that had a ready pod on the node.
+                    items:
+                      description: A workload that had a pod on the node.
+                      properties:
+                        custom:
+                          description: Whether its kind is a custom one, of which only the pods can be observed.
+                          type: boolean
+                        kind:
+                          description: The workload's kind.
+                          type: string
+                        name:
+                          description: The workload's name.
+                          type: string
+                        namespace:
+                          description: The workload's namespace.
+                          type: string
+                        ready:
+                          description: How many of its pods were ready.
+                          format: int32
+                          minimum: 0.0
+                          type: integer
+                        uid:
+                          description: The workload's UID.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      - ready
+                      - uid
+                      type: object
+                    type: array
                   evictions:
                     description: The pods that are evicted, or are to be.
                     items:
@@ -698,9 +748,17 @@ spec:
                     - name
                     - namespace
                     type: object
+                  nodeDeleted:
+                    description: Whether the node was deleted, which leaves only the workloads to wait for.
+                    type: boolean
                   reopened:
                     default: false
                     description: Whether the node was open again after `uncordon`.
+                    type: boolean
+                  restored:
+                    description: >-
+                      Whether this record comes from a backup. The objects that it names may have new
+                      UIDs.
                     type: boolean
                   since:
                     description: When that step began. Its time limit counts from here.
@@ -713,11 +771,14 @@ spec:
                     - Drained
                     - RunningJob
                     - Rebooting
+                    - Verifying
                     - Reopening
                     - Recovering
                     type: string
                   volumes:
-                    description: The names of those pods' CSI volumes.
+                    description: >-
+                      The names of the evicted pods' volumes. A disk that a pod names itself is
+                      `disk/NAME`.
                     items:
                       type: string
                     type: array
@@ -726,6 +787,9 @@ spec:
                     items:
                       description: A workload that had a pod on the node.
                       properties:
+                        custom:
+                          description: Whether its kind is a custom one, of which only the pods can be observed.
+                          type: boolean
                         kind:
                           description: The workload's kind.
                           type: string

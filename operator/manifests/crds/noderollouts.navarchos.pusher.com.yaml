@@ -215,6 +215,7 @@ spec:
                   deleteEmptyDirData: true
                   detachTimeoutSeconds: 420
                   force: false
+                  overrideMarks: false
                   timeoutSeconds: 900
                 description: How pods are evicted.
                 properties:
@@ -226,7 +227,7 @@ spec:
                     type: boolean
                   detachTimeoutSeconds:
                     default: 420
-                    description: How long the evicted pods' CSI volumes have to detach before the node fails.
+                    description: How long the evicted pods' volumes have to detach before the node fails.
                     format: int32
                     maximum: 2592000.0
                     minimum: 1.0
@@ -296,6 +297,12 @@ spec:
                       rule: >-
                         size(self.?matchLabels.orValue({})) + size(self.?matchExpressions.orValue([]))
                         > 0
+                  overrideMarks:
+                    default: false
+                    description: |-
+                      Evicts pods in spite of marks such as `karpenter.sh/do-not-disrupt`. If false, a marked pod is
+                      left to finish, as with `waitFor`.
+                    type: boolean
                   timeoutSeconds:
                     default: 900
                     description: How long the pods have to leave before the node fails.
@@ -581,6 +588,13 @@ spec:
             description: Which nodes the rollout has, and how far it has come.
             nullable: true
             properties:
+              awaitedReplacements:
+                description: >-
+                  The nodes that had started before a backup, and whose replacements have yet to
+                  be restored.
+                items:
+                  type: string
+                type: array
               completionTimestamp:
                 description: When the last node was completed. Written once.
                 format: date-time
@@ -648,6 +662,20 @@ spec:
                   the rollout.
                 format: int64
                 type: integer
+              observedRetry:
+                description: The value of the annotation `windlass.dev/retry` that was last acted on.
+                nullable: true
+                type: string
+              observedUID:
+                description: >-
+                  The UID of the object that this status is about. A restore from backup changes
+                  the UID.
+                nullable: true
+                type: string
+              originalUID:
+                description: The UID that the rollout first had, if it was restored from a backup.
+                nullable: true
+                type: string
               phase:
                 default: New
                 description: >-
@@ -695,9 +723,9 @@ spec:
                       format: int64
                       type: integer
                     replacement:
-                      description: >-
-                        The name of its replacement, if Navarchos made that. Otherwise it follows from
-                        the UIDs.
+                      description: |-
+                        The name of its replacement, if Navarchos made that or it was restored. Otherwise it follows
+                        from the UIDs.
                       nullable: true
                       type: string
                     uid:

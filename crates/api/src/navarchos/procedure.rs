@@ -69,7 +69,7 @@ pub enum CapacityCheck {
 }
 
 /// How the evicted pods' workloads must recover: each needs as many healthy pods as it had ready
-/// before, or as it now wants if that is fewer.
+/// before, or as it now wants if that is fewer. The node's `DaemonSet` pods must be ready again too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, bon::Builder)]
 #[serde(rename_all = "camelCase", default)]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -123,7 +123,7 @@ pub struct DrainSpec {
     #[builder(default)]
     pub force: bool,
 
-    /// How long the evicted pods' CSI volumes have to detach before the node fails.
+    /// How long the evicted pods' volumes have to detach before the node fails.
     #[schemars(range(min = 1, max = LONGEST_WAIT), extend("format" = "int32"))]
     // Longer than the six minutes after which Kubernetes detaches by force.
     #[builder(default = 420)]
@@ -138,6 +138,11 @@ pub struct DrainSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "pod_selector")]
     pub ignore: Option<LabelSelector>,
+
+    /// Evicts pods in spite of marks such as `karpenter.sh/do-not-disrupt`. If false, a marked pod is
+    /// left to finish, as with `waitFor`.
+    #[builder(default)]
+    pub override_marks: bool,
 }
 
 fn pod_selector(generator: &mut SchemaGenerator) -> Schema {

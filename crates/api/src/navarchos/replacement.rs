@@ -108,11 +108,19 @@ pub struct NodeReplacementStatus {
     #[serde(default = "schema::unobserved")]
     pub observed_generation: i64,
 
+    /// The UID of the object that this status is about. A restore from backup changes the UID.
+    #[serde(rename = "observedUID", skip_serializing_if = "Option::is_none")]
+    pub observed_uid: Option<String>,
+
+    /// The value of the annotation `windlass.dev/retry` that was last acted on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_retry: Option<String>,
+
     /// New until it is the node's turn, then `InProgress`, and at last Completed or Failed.
     #[serde(default)]
     pub phase: Phase,
 
-    /// The UID of the node that was found, if the spec gives none.
+    /// The UID of the node that was found by name: if the spec gives none, or after a restore.
     #[serde(rename = "nodeUID", skip_serializing_if = "Option::is_none")]
     pub node_uid: Option<String>,
 
@@ -212,9 +220,12 @@ impl NodeReplacement {
         self.status.as_ref()?.work.as_ref()
     }
 
-    /// The node's UID, from the spec or else from the status.
+    /// The node's UID, from the status or else from the spec.
     pub fn node_uid(&self) -> Option<&str> {
-        let given = self.spec.node_uid.as_deref().filter(|uid| !uid.is_empty());
-        given.or_else(|| self.status.as_ref()?.node_uid.as_deref())
+        let found = self
+            .status
+            .as_ref()
+            .and_then(|status| status.node_uid.as_deref());
+        found.or(self.spec.node_uid.as_deref().filter(|uid| !uid.is_empty()))
     }
 }

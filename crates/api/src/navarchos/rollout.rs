@@ -127,6 +127,22 @@ pub struct NodeRolloutStatus {
     #[serde(default = "schema::unobserved")]
     pub observed_generation: i64,
 
+    /// The UID of the object that this status is about. A restore from backup changes the UID.
+    #[serde(rename = "observedUID", skip_serializing_if = "Option::is_none")]
+    pub observed_uid: Option<String>,
+
+    /// The value of the annotation `windlass.dev/retry` that was last acted on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_retry: Option<String>,
+
+    /// The UID that the rollout first had, if it was restored from a backup.
+    #[serde(rename = "originalUID", skip_serializing_if = "Option::is_none")]
+    pub original_uid: Option<String>,
+
+    /// The nodes that had started before a backup, and whose replacements have yet to be restored.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub awaited_replacements: Vec<String>,
+
     /// New until the nodes are resolved, then `InProgress`, and at last Completed or Failed.
     #[serde(default)]
     pub phase: Phase,
@@ -178,7 +194,8 @@ pub struct SelectedNode {
     pub uid: String,
     /// The node's priority.
     pub priority: i64,
-    /// The name of its replacement, if Navarchos made that. Otherwise it follows from the UIDs.
+    /// The name of its replacement, if Navarchos made that or it was restored. Otherwise it follows
+    /// from the UIDs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replacement: Option<String>,
 }

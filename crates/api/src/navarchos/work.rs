@@ -23,7 +23,12 @@ pub struct Work {
     #[builder(default)]
     pub workloads: Vec<WorkloadRecord>,
 
-    /// The names of those pods' CSI volumes.
+    /// The `DaemonSet` objects that had a ready pod on the node.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[builder(default)]
+    pub daemon_sets: Vec<WorkloadRecord>,
+
+    /// The names of the evicted pods' volumes. A disk that a pod names itself is `disk/NAME`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[builder(default)]
     pub volumes: Vec<String>,
@@ -36,6 +41,16 @@ pub struct Work {
     #[serde(default)]
     #[builder(default)]
     pub reopened: bool,
+
+    /// Whether the node was deleted, which leaves only the workloads to wait for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[builder(default)]
+    pub node_deleted: bool,
+
+    /// Whether this record comes from a backup. The objects that it names may have new UIDs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[builder(default)]
+    pub restored: bool,
 }
 
 /// A step of the work on a node, in the order of their occurrence.
@@ -52,6 +67,8 @@ pub enum Stage {
     RunningJob,
     /// The Job has ended, and the node has yet to come back.
     Rebooting,
+    /// The node's `DaemonSet` pods have yet to be ready again.
+    Verifying,
     /// The node is uncordoned once it is Ready.
     Reopening,
     /// The work on the node is done, and the workloads have yet to be healthy.
@@ -114,4 +131,8 @@ pub struct WorkloadRecord {
     /// How many of its pods were ready.
     #[schemars(extend("format" = "int32"))]
     pub ready: u32,
+    /// Whether its kind is a custom one, of which only the pods can be observed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[builder(default)]
+    pub custom: bool,
 }

@@ -34,6 +34,7 @@ mod sealed {
     }
 }
 use sealed::Record;
+use windlass_health::pod;
 
 macro_rules! kinds {
     ($($kind:ident),+) => {
@@ -82,17 +83,8 @@ impl Record for Node {
 
 impl Record for Pod {
     fn record(&self, key: ObjectKey, ledger: &mut Ledger) -> Result<(), QuantityError> {
-        let phase = self
-            .status
-            .as_ref()
-            .and_then(|status| status.phase.as_deref());
-        let node = self
-            .spec
-            .as_ref()
-            .and_then(|spec| spec.node_name.as_deref());
         // A pod holds room from its binding until it has ended, also while it terminates.
-        match node.filter(|node| !node.is_empty() && !matches!(phase, Some("Succeeded" | "Failed")))
-        {
+        match pod::node_name(self).filter(|_| !pod::has_finished(self)) {
             Some(node) => {
                 let record = PodRecord::of(key, self, &mut ledger.shared)?;
                 ledger

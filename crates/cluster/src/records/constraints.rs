@@ -60,14 +60,7 @@ impl Needs {
         Ok(Self {
             requests: requests::of_pod(pod, spec)?,
             node_selector: Requirement::all_equal(spec.node_selector.as_ref()),
-            node_affinity: affinity
-                .and_then(|a| {
-                    a.node_affinity
-                        .as_ref()?
-                        .required_during_scheduling_ignored_during_execution
-                        .as_ref()
-                })
-                .map(NodeAffinity::of),
+            node_affinity: NodeAffinity::required_by(spec),
             host_ports: host_ports(spec),
             anti_affinity,
             unmodelled: unmodelled(spec).or(unmodelled_term.then_some(Unmodelled::AntiAffinity)),

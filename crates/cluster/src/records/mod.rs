@@ -13,6 +13,7 @@ pub use network::Route;
 pub(crate) use network::{ClassRecord, IngressRecord, SliceRecord};
 pub(crate) use node::{NodeRecord, Taint};
 pub(crate) use pod::{Owner, PodRecord};
+pub use selector::selects_node;
 pub(crate) use selector::{Labels, Requirement};
 pub(crate) use volume::{AttachmentRecord, ClaimRecord, VolumeRecord};
 

@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::{
-    api::core::v1::{NodeSelector, NodeSelectorRequirement},
+    api::core::v1::{Node, NodeSelector, NodeSelectorRequirement, PodSpec},
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 use kube::core::{Expression, ObjectMeta};
@@ -136,6 +136,12 @@ struct NodeTerm {
 }
 
 impl NodeAffinity {
+    pub(super) fn required_by(spec: &PodSpec) -> Option<Self> {
+        let affinity = spec.affinity.as_ref()?.node_affinity.as_ref()?;
+        let required = &affinity.required_during_scheduling_ignored_during_execution;
+        required.as_ref().map(Self::of)
+    }
+
     pub(super) fn of(selector: &NodeSelector) -> Self {
         let read = |list: &Option<Vec<NodeSelectorRequirement>>| {
             list.iter()
@@ -154,9 +160,20 @@ impl NodeAffinity {
     }
 
     pub(crate) fn admits(&self, name: &str, node: &NodeRecord) -> bool {
+        self.matches(name, &node.labels)
+    }
+
+    fn matches(&self, name: &str, labels: &Labels) -> bool {
         self.0.iter().any(|term| {
-            node.labels.satisfy(&term.labels)
-                && term.name.iter().all(|field| field.accepts(Some(name)))
+            labels.satisfy(&term.labels) && term.name.iter().all(|field| field.accepts(Some(name)))
         })
     }
+}
+
+/// Whether the node meets a pod's node selector and required node affinity. Taints and room don't count.
+pub fn selects_node(pod: &PodSpec, node: &Node) -> bool {
+    let labels = Labels::of(&node.metadata, &mut Shared::default());
+    let name = node.metadata.name.as_deref().unwrap_or_default();
+    labels.satisfy(&Requirement::all_equal(pod.node_selector.as_ref()))
+        && NodeAffinity::required_by(pod).is_none_or(|affinity| affinity.matches(name, &labels))
 }

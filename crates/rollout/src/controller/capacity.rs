@@ -5,6 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
+use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
 use windlass_api::navarchos::{NodeReplacement, WorkloadRecord};
 use windlass_cluster::{Drain, Ledger, Totals, Tracked, Verdict};
@@ -166,6 +167,7 @@ impl Round<'_> {
             [node],
             &borrowed(&pods),
             &drain_options(&replacement.spec.procedure.drain),
+            Timestamp::now(),
         )
     }
 }

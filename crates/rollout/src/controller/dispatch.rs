@@ -7,10 +7,7 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
-use k8s_openapi::{
-    api::{coordination::v1::Lease, core::v1::Node},
-    jiff::Timestamp,
-};
+use k8s_openapi::{api::coordination::v1::Lease, jiff::Timestamp};
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
 use windlass_api::navarchos::{NodeReplacement, NodeReplacementStatus, Phase, Stage, Work};
@@ -21,13 +18,15 @@ use windlass_runtime::{ErrorExt, Key, Manager, Next, Queue};
 use super::{
     Inventory, Options,
     capacity::Capacity,
-    roster::{Roster, resolved},
+    checkpoint::{ReplacementCheckpoint, RolloutCheckpoint},
+    roster::{Roster, gist, refusal, resolved},
     schedule::{Decision, Hold, decide},
     slots::{Slot, Slots},
     verdict::{Verdict, report, status_saying, until},
 };
 use crate::{
-    objects::{borrowed, is_deleting, is_node_ready, uid},
+    control_plane,
+    objects::{borrowed, is_deleting, uid},
     selection::select,
     status::on_the_wire,
 };
@@ -83,11 +82,6 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>, options: 
     manager.add_controller("node-dispatch", &queue, move |_| {
         dispatcher.clone().reconcile()
     });
-}
-
-/// What of a node matters for selecting and ordering it.
-pub(super) fn gist(node: &Node) -> impl PartialEq {
-    (uid(node), node.labels(), is_node_ready(node))
 }
 
 fn running_stage(replacement: &NodeReplacement) -> Option<(&str, Option<i64>, Stage)> {
@@ -155,7 +149,11 @@ impl Dispatcher {
         let inventory = &*self.inventory;
         let (nodes, now) = (inventory.nodes.all(), Timestamp::now());
         let mut rollouts = inventory.rollouts.all();
-        rollouts.retain(|rollout| rollout.phase() != Phase::Completed);
+        rollouts.retain(|rollout| {
+            rollout.phase() != Phase::Completed
+                && refusal(rollout).is_none()
+                && RolloutCheckpoint::pending(rollout).is_none()
+        });
         rollouts.sort_by_key(|rollout| (rollout.creation_timestamp(), rollout.name_any()));
         let mut rosters = Vec::new();
         for rollout in rollouts {
@@ -171,15 +169,20 @@ impl Dispatcher {
             .filter_map(|entry| entry.replacement.as_deref());
         let members: HashSet<_> = members.map(uid).collect();
         let mut others = inventory.replacements.all();
+        let failed = others.iter().filter(|other| other.phase() == Phase::Failed);
+        let stopped = failed
+            .filter_map(|other| Some(ReplacementCheckpoint::read(other)?.rollout?.uid))
+            .collect();
         others.retain(|other| {
             matches!(other.phase(), Phase::New | Phase::InProgress)
                 && !members.contains(uid(&**other))
+                && ReplacementCheckpoint::pending(other).is_none()
         });
         others.sort_by_key(|other| (other.creation_timestamp(), other.name_any()));
         rosters.extend(
             others
                 .into_iter()
-                .filter_map(|other| Roster::alone(other, nodes.len(), inventory, now)),
+                .filter_map(|other| Roster::alone(other, nodes.len(), &stopped, inventory, now)),
         );
         let mut round = self.capacity.round(inventory, running);
         let names = running
@@ -188,7 +191,9 @@ impl Dispatcher {
         let busy = names
             .map(|name| (name, inventory.nodes.get(&Key::cluster(name))))
             .collect();
-        decide(&rosters, busy, |replacement, must_fit| {
+        let mut control_plane = borrowed(&nodes);
+        control_plane.retain(|node| control_plane::is_member(node));
+        decide(&rosters, busy, &control_plane, |replacement, must_fit| {
             round.reserve(replacement, must_fit)
         })
     }
@@ -206,6 +211,9 @@ impl Dispatcher {
 
         let running = inventory.running();
         *decision = self.decide(&running);
+        if self.refresh_control_plane(decision).await? {
+            *decision = self.decide(&running);
+        }
         let slot_of = |replacement: &Arc<NodeReplacement>| {
             let known = slots
                 .taken
@@ -252,6 +260,24 @@ impl Dispatcher {
             );
         }
         Ok(taken.into_iter().map(|slot| slot.uid).collect())
+    }
+
+    /// Reads the control-plane nodes from the server if one is to start, and returns whether it did.
+    async fn refresh_control_plane(&self, decision: &Decision) -> kube::Result<bool> {
+        let nodes = &self.inventory.nodes;
+        let mut starting = (decision.starts.iter())
+            .filter_map(|(replacement, _)| nodes.get(&Key::cluster(&replacement.spec.node_name)));
+        if !starting.any(|node| control_plane::is_member(&node)) {
+            return Ok(false);
+        }
+        for node in nodes
+            .all()
+            .iter()
+            .filter(|node| control_plane::is_member(node))
+        {
+            nodes.refresh(&Key::of(&**node)).await?;
+        }
+        Ok(true)
     }
 
     /// Makes sure that nobody starts on a grant whose slot we are about to free.

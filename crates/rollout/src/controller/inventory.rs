@@ -1,6 +1,10 @@
 //! The caches that the reconcilers share, and the ways to be sure of them.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use k8s_openapi::{
     api::{
@@ -13,7 +17,7 @@ use k8s_openapi::{
 };
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
-use windlass_api::navarchos::{NodeReplacement, NodeRollout, Phase};
+use windlass_api::navarchos::{NodeReplacement, NodeRollout, Phase, Stage};
 use windlass_runtime::{Cache, Cacheable, Connection, Events, Index, Key, Manager};
 
 use super::{versions, workloads::Workloads};
@@ -26,6 +30,7 @@ use crate::{
 pub(super) struct Inventory {
     pub(super) connection: Connection,
     pub(super) events: Events,
+    pub(super) restore_grace: Duration,
     pub(super) rollouts: Cache<NodeRollout>,
     pub(super) replacements: Cache<NodeReplacement>,
     pub(super) nodes: Cache<Node>,
@@ -44,10 +49,12 @@ pub(super) struct Inventory {
     pub(super) budgets_by_namespace: Index<PodDisruptionBudget>,
     /// Those in progress, under the empty term.
     pub(super) running: Index<NodeReplacement>,
+    /// Those that wait for a workload, by its namespace.
+    pub(super) recovering: Index<NodeReplacement>,
 }
 
 impl Inventory {
-    pub(super) fn new(manager: &mut Manager) -> Arc<Self> {
+    pub(super) fn new(manager: &mut Manager, restore_grace: Duration) -> Arc<Self> {
         let replacements = manager.cache::<NodeReplacement>();
         let (pods, budgets) = (
             manager.cache::<Pod>(),
@@ -72,8 +79,10 @@ impl Inventory {
                 .index(|replacement| Some(owner::<NodeRollout>(replacement)?.uid.clone())),
             running: replacements
                 .index(|replacement| (replacement.phase() == Phase::InProgress).then(String::new)),
+            recovering: replacements.index(awaited_namespaces),
             pods_by_node: pods.index(|pod| node_name(pod).map(String::from)),
             budgets_by_namespace: budgets.index(ResourceExt::namespace),
+            restore_grace,
             replacements,
             pods,
             budgets,
@@ -97,6 +106,18 @@ impl Inventory {
         self.rollouts
             .get(&Key::cluster(&owner.name))
             .filter(|rollout| uid(&**rollout) == owner.uid)
+    }
+
+    /// Like [`node`](Self::node), but the server has the last word on an absence.
+    pub(super) async fn find_node(
+        &self,
+        name: &str,
+        node_uid: &str,
+    ) -> kube::Result<Option<Arc<Node>>> {
+        if self.node(name, node_uid).is_none() {
+            self.nodes.refresh(&Key::cluster(name)).await?;
+        }
+        Ok(self.node(name, node_uid))
     }
 
     /// Brings the cached pods of a node up to date.
@@ -142,6 +163,18 @@ impl Inventory {
     }
 }
 
+fn awaited_namespaces(replacement: &NodeReplacement) -> BTreeSet<String> {
+    let work = replacement.work().filter(|work| match replacement.phase() {
+        Phase::InProgress => matches!(work.stage, Stage::Verifying | Stage::Recovering),
+        Phase::Failed => work.node_deleted,
+        _ => false,
+    });
+    work.into_iter()
+        .flat_map(|work| work.workloads.iter().chain(&work.daemon_sets))
+        .map(|workload| workload.namespace.clone())
+        .collect()
+}
+
 /// The object's controller, if that is of kind `K`.
 pub(super) fn owner<K: Resource<DynamicType = ()>>(
     object: &impl Resource,
@@ -164,17 +197,18 @@ pub(super) async fn set_held<K: Cacheable + Serialize>(
     held: bool,
 ) -> kube::Result<()> {
     if is_held(object) != held {
-        let edit = |object: &mut K| {
-            object
-                .finalizers_mut()
-                .retain(|finalizer| finalizer != FINALIZER);
-            object
-                .finalizers_mut()
-                .extend(held.then(|| FINALIZER.to_owned()));
-        };
-        cache.patch(object, edit).await?;
+        cache.patch(object, |object| hold(object, held)).await?;
     }
     Ok(())
+}
+
+/// Puts our finalizer on a copy of an object, or takes it off.
+pub(super) fn hold(object: &mut impl Resource, held: bool) {
+    if is_held(object) != held {
+        let finalizers = object.finalizers_mut();
+        finalizers.retain(|finalizer| finalizer != FINALIZER);
+        finalizers.extend(held.then(|| FINALIZER.to_owned()));
+    }
 }
 
 /// Reads the object again, and returns whether this is still its latest version. If not, the cache

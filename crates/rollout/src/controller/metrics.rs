@@ -6,7 +6,7 @@ use windlass_api::navarchos::{NodeReplacement, NodeRollout, Phase};
 use windlass_cluster::{Quantity, Resource};
 use windlass_runtime::Manager;
 
-use super::{Inventory, capacity::Capacity};
+use super::{Inventory, capacity::Capacity, checkpoint::ReplacementCheckpoint};
 use crate::objects::uid;
 
 const OUTCOMES: [(Phase, &str); 2] = [(Phase::Completed, "completed"), (Phase::Failed, "failed")];
@@ -33,6 +33,7 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Inventory, capacity: &Arc
         if let Some((before, after)) = before.zip(after)
             && uid(before) == uid(after)
             && before.phase() != after.phase()
+            && ReplacementCheckpoint::pending(before).is_none()
             && let Some((_, outcome)) = OUTCOMES.iter().find(|(end, _)| *end == after.phase())
         {
             outcomes.add([outcome], 1);

@@ -1,11 +1,15 @@
 //! Reconciles a `NodeReplacement`: observes, has the next step planned, and takes it.
 
 mod after_drain;
+mod agents;
+mod deleted_node;
 mod ending;
-mod gates;
 mod observe;
 mod plan;
 mod pod_lists;
+mod recovery;
+mod restore;
+mod volumes;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -20,13 +24,16 @@ use self::{
     plan::{Action, Step},
 };
 use super::{
-    Error, Inventory, cordon,
-    inventory::{is_current, is_held, owner, set_held},
-    verdict::{Verdict, report, status_saying},
+    Error, Inventory,
+    checkpoint::ReplacementCheckpoint,
+    cordon,
+    inventory::{is_current, is_held},
+    jobs,
+    verdict::{Verdict, report, retry_request, status_saying},
 };
 use crate::{
     drain::Drain,
-    marks::DRAIN_COMPLETED,
+    marks::{DRAIN_COMPLETED, RETRY},
     objects::{is_deleting, node_name, uid},
     selection::drain_options,
 };
@@ -49,7 +56,7 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
         Some(Key::of(replacement))
     });
     queue.follow(&inventory.jobs, |job| {
-        Some(Key::cluster(&owner::<NodeReplacement>(job)?.name))
+        jobs::replacement_name(job).map(Key::cluster)
     });
     let by_node = inventory.replacements_by_node.clone();
     queue.follow(&inventory.nodes, move |node| {
@@ -68,6 +75,7 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
     follow_recovery(&queue, inventory, &inventory.pods);
     follow_recovery(&queue, inventory, &inventory.workloads.replica_sets);
     follow_recovery(&queue, inventory, &inventory.workloads.stateful_sets);
+    follow_recovery(&queue, inventory, &inventory.workloads.daemon_sets);
     follow_recovery(
         &queue,
         inventory,
@@ -92,109 +100,117 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
 
 /// Pushes the replacements that wait for a workload in the namespace of a changed object.
 fn follow_recovery<K: Cacheable>(queue: &Queue<Key>, inventory: &Inventory, cache: &Cache<K>) {
-    let running = inventory.running.clone();
+    let recovering = inventory.recovering.clone();
     queue.follow(cache, move |object| {
-        let is_concerned = |replacement: &Arc<NodeReplacement>| {
-            let mut workloads = replacement
-                .work()
-                .filter(|work| work.stage == Stage::Recovering)
-                .into_iter()
-                .flat_map(|work| &work.workloads);
-            workloads.any(|workload| object.meta().namespace.as_ref() == Some(&workload.namespace))
-        };
-        running
-            .get("")
+        let concerned = recovering.get(object.meta().namespace.as_deref().unwrap_or_default());
+        concerned
             .into_iter()
-            .filter(is_concerned)
             .map(|replacement| Key::of(&*replacement))
-            .collect::<Vec<_>>()
     });
 }
 
 impl Replacements {
     async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next, Error> {
         let inventory = &*self.inventory;
-        let remembered = self.drains.lock().remove(&key);
         let Some(replacement) = inventory.replacements.get(&key) else {
+            self.drains.lock().remove(&key);
             return Ok(Next::OnChange);
         };
         let replacement = &*replacement;
+        if replacement.phase() != Phase::InProgress {
+            self.drains.lock().remove(&key);
+        }
+        if is_deleting(replacement) {
+            if replacement.phase() != Phase::Completed
+                && !ending::must_finish(inventory, replacement).await?
+            {
+                ending::abort(inventory, replacement).await?;
+                return Ok(Next::OnChange);
+            }
+        } else if let Some(checkpoint) = ReplacementCheckpoint::pending(replacement) {
+            return Ok(restore::resume(inventory, replacement, checkpoint).await?);
+        } else if restore::save(inventory, replacement).await? {
+            return Ok(Next::OnChange);
+        }
+
         if replacement.phase() == Phase::Completed {
             ending::conclude(inventory, replacement).await?;
-        } else if is_deleting(replacement) {
-            ending::abort(inventory, replacement).await?;
-        } else if let Some(node) = self.find_node(replacement).await? {
-            if replacement.phase() != Phase::InProgress {
-                ending::restate(inventory, replacement).await?;
-            } else if !is_held(replacement) {
-                set_held(&inventory.replacements, replacement, true).await?;
-            } else {
-                let version = (uid(replacement).to_owned(), replacement.metadata.generation);
-                let remembered = remembered
-                    .filter(|(known, _)| *known == version && pod_lists::has_begun(replacement));
-                let mut drain = remembered.map_or_else(
-                    || {
-                        Drain::new(
-                            &inventory.connection,
-                            &node,
-                            drain_options(&replacement.spec.procedure.drain),
-                        )
-                    },
-                    |(_, drain)| drain,
-                );
-                if let Some(record) = pod_lists::record(replacement) {
-                    drain = drain.resuming(record);
+        } else if let Some(node_uid) = replacement.node_uid() {
+            return match inventory
+                .find_node(&replacement.spec.node_name, node_uid)
+                .await?
+            {
+                None => deleted_node::follow(inventory, replacement).await,
+                Some(node) if replacement.phase() == Phase::InProgress => {
+                    self.resume_work(replacement, node).await
                 }
-                let outcome = self.work(replacement, node, &mut drain).await;
-                self.drains.lock().insert(key, (version, drain));
-                return outcome;
-            }
+                Some(node) => {
+                    if let Some(mark) = ending::missing_mark(replacement, &node) {
+                        inventory.nodes.patch(&node, |node| mark.mark(node)).await?;
+                    }
+                    ending::restate(inventory, replacement).await?;
+                    Ok(Next::OnChange)
+                }
+            };
+        } else {
+            self.look_for_node(replacement).await?;
         }
         Ok(Next::OnChange)
     }
 
-    /// The replacement's node. If there is none to work on, the status has been told why.
-    async fn find_node(&self, replacement: &NodeReplacement) -> Result<Option<Arc<Node>>, Error> {
-        let (inventory, name, now) = (
-            &*self.inventory,
-            &replacement.spec.node_name,
-            Timestamp::now(),
+    /// Records which node has the name. If none has, only an edit or a retry makes us look again:
+    /// a node that joins days later isn't the one that was meant.
+    async fn look_for_node(&self, replacement: &NodeReplacement) -> kube::Result<()> {
+        let (name, retry) = (&replacement.spec.node_name, retry_request(replacement));
+        let missing = Verdict::stalled(
+            "NodeNotFound",
+            format!(
+                "there is no node named {name}. To look again, set the annotation {RETRY} to a new value"
+            ),
         );
-        let key = Key::cluster(name);
-        let status = if let Some(node_uid) = replacement.node_uid() {
-            if inventory.node(name, node_uid).is_none() {
-                inventory.nodes.refresh(&key).await?;
-            }
-            match inventory.node(name, node_uid) {
-                None => plan::gone(replacement, now)?,
-                found => return Ok(found),
-            }
+        let has_looked = replacement.status.as_ref().is_some_and(|status| {
+            Some(status.observed_generation) == replacement.metadata.generation
+                && (status.observed_retry == retry || status.observed_uid.is_none())
+                && Verdict::read(&status.conditions)
+                    .is_some_and(|verdict| verdict.reason == missing.reason)
+        });
+        let node = if has_looked {
+            None
         } else {
-            let missing = status_saying(
-                replacement,
-                &Verdict::stalled("NodeNotFound", format!("there is no node named {name}")),
-                now,
-            );
-            if inventory.nodes.get(&key).is_none() && replacement.status.as_ref() == Some(&missing)
-            {
-                return Ok(None);
-            }
-            inventory
-                .nodes
-                .refresh(&key)
-                .await?
-                .map_or(missing, |node| {
-                    let mut status = status_saying(
-                        replacement,
-                        &Verdict::waiting("WaitingForSlot", "the node was found"),
-                        now,
-                    );
-                    status.node_uid = node.uid();
-                    status
-                })
+            self.inventory.nodes.refresh(&Key::cluster(name)).await?
         };
-        report(inventory, replacement, status).await?;
-        Ok(None)
+        let verdict = match node {
+            Some(_) => Verdict::waiting("WaitingForSlot", "the node was found"),
+            None => missing,
+        };
+        let mut status = status_saying(replacement, &verdict, Timestamp::now());
+        (status.node_uid, status.observed_retry) = (node.and_then(|node| node.uid()), retry);
+        report(&self.inventory, replacement, status).await
+    }
+
+    /// Works on the node with the drain that was last used, if that still fits.
+    async fn resume_work(
+        &self,
+        replacement: &NodeReplacement,
+        node: Arc<Node>,
+    ) -> Result<Next, Error> {
+        let key = Key::of(replacement);
+        let version = (uid(replacement).to_owned(), replacement.metadata.generation);
+        let remembered = self.drains.lock().remove(&key);
+        let mut drain = match remembered {
+            Some((known, drain)) if known == version && pod_lists::has_begun(replacement) => drain,
+            _ => Drain::new(
+                &self.inventory.connection,
+                &node,
+                drain_options(&replacement.spec.procedure.drain),
+            ),
+        };
+        if let Some(record) = pod_lists::record(replacement) {
+            drain = drain.resuming(record);
+        }
+        let outcome = self.work(replacement, node, &mut drain).await;
+        self.drains.lock().insert(key, (version, drain));
+        outcome
     }
 
     async fn work(
@@ -203,8 +219,14 @@ impl Replacements {
         node: Arc<Node>,
         drain: &mut Drain,
     ) -> Result<Next, Error> {
-        let observed = Observed::of(&self.inventory, replacement, node, drain).await?;
-        match observed.plan()? {
+        let mut observed = Observed::of(&self.inventory, replacement, node, drain).await?;
+        let mut step = observed.plan()?;
+        // A stale cache would show a broken agent as ready.
+        if !observed.agents.is_empty() && step.leaves(observed.work.stage) {
+            observed.refresh_agents(&self.inventory).await?;
+            step = observed.plan()?;
+        }
+        match step {
             Step::Report { status, recheck } => {
                 let is_draining = status.phase == Phase::InProgress
                     && status
@@ -214,6 +236,12 @@ impl Replacements {
                     && observed.progress.is_some();
                 // First, so that no pod is evicted without a record of it.
                 report(&self.inventory, replacement, *status).await?;
+                if is_draining
+                    && let Some(reported) = self.inventory.replacements.get(&Key::of(replacement))
+                    && uid(&*reported) == uid(replacement)
+                {
+                    restore::save(&self.inventory, &reported).await?;
+                }
                 let has_answers = is_draining && drain.evict().await;
                 Ok(if has_answers {
                     Next::After(Duration::ZERO)
@@ -261,6 +289,7 @@ impl Replacements {
                     .await
                     .map(drop)
             }
+            Action::MarkJob(mark) => nodes.patch(node, |node| mark.mark(node)).await.map(drop),
             Action::StartJob(job) => job.start(&self.inventory.jobs).await.map(drop),
         }
     }

@@ -1,8 +1,9 @@
 //! Reconciles a `NodeRollout`.
 
+mod restore;
 mod summary;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use futures::{StreamExt, stream};
 use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
@@ -12,21 +13,23 @@ use kube::{
 };
 use windlass_api::navarchos::{
     NodeReplacement, NodeReplacementSpec, NodeRollout, NodeRolloutStatus, Phase, ReplacementSpec,
-    SelectedNode,
 };
 use windlass_runtime::{ErrorExt, Key, Manager, Next, Queue, StatusWriter, describe};
 
 use self::summary::Trouble;
 use super::{
     Error, Inventory,
-    dispatch::gist,
+    checkpoint::{Link, Membership, ReplacementCheckpoint, RolloutCheckpoint},
+    cordon,
     inventory::{is_current, is_held, owner, set_held},
-    roster::{Entry, Roster, replacement_name, resolved},
-    verdict::{announce, until},
+    roster::{Entry, Roster, gist, refusal, replacement_name, resolved},
+    verdict::{Verdict, announce, until},
 };
 use crate::{
-    objects::{borrowed, is_deleting, uid},
-    selection::{SelectionError, select},
+    marks::RETRY,
+    objects::{is_deleting, uid},
+    selection::select,
+    text::listing,
 };
 
 /// How many replacements are written at once.
@@ -36,7 +39,10 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
     let queue = Queue::new();
     queue.follow(&inventory.rollouts, |rollout| Some(Key::of(rollout)));
     queue.follow(&inventory.replacements, |replacement| {
-        Some(Key::cluster(&owner::<NodeRollout>(replacement)?.name))
+        Some(match owner::<NodeRollout>(replacement) {
+            Some(owner) => Key::cluster(&owner.name),
+            None => Key::cluster(ReplacementCheckpoint::read(replacement)?.rollout?.name),
+        })
     });
     let (rollouts, waker) = (inventory.rollouts.clone(), queue.clone());
     inventory.nodes.on_change(move |before, after| {
@@ -69,10 +75,12 @@ async fn reconcile(inventory: Arc<Inventory>, key: Key) -> Result<Next, Error> {
         .is_some_and(|status| !status.selected_nodes.is_empty());
     if is_deleting(&*rollout) {
         step.abort().await?;
+    } else if let Some(checkpoint) = RolloutCheckpoint::pending(&rollout) {
+        return step.resume(checkpoint).await;
+    } else if step.save().await? || step.adopt().await? {
+        // The write calls for another reconcile.
     } else if rollout.phase() == Phase::Completed {
         return step.retire().await;
-    } else if !is_held(&*rollout) {
-        set_held(&inventory.rollouts, &rollout, true).await?;
     } else if is_resolved {
         return step.follow().await;
     } else {
@@ -88,6 +96,11 @@ struct Step<'a> {
 }
 
 impl Step<'_> {
+    fn roster(&self) -> Roster {
+        let selected = resolved(self.rollout, self.inventory).unwrap_or_default();
+        Roster::of(self.rollout, selected, self.inventory, self.now)
+    }
+
     /// Records the selection, before any replacement is made from it.
     async fn resolve(&self) -> Result<(), Error> {
         let Self {
@@ -103,17 +116,10 @@ impl Step<'_> {
                 .write(summary::resolved(rollout, inherited, now)?)
                 .await;
         }
-        let status_for = |selection: Result<Vec<SelectedNode>, SelectionError>| match selection {
-            Ok(selected) => summary::resolved(rollout, selected, now),
-            Err(error) => summary::unresolved(
-                rollout,
-                &Trouble::lasting("ErrorFilteringNodes", describe(&error)),
-                now,
-            ),
-        };
-        let cached = status_for(select(&rollout.spec, &borrowed(&inventory.nodes.all())))?;
-        if rollout.status.as_ref() == Some(&cached) {
-            return Ok(());
+        if let Some(message) = refusal(rollout) {
+            return self
+                .write(summary::refused(rollout, message.into(), now)?)
+                .await;
         }
         // The selection is for good, so it must not miss a node that the cache is late with.
         match Api::<Node>::all(inventory.connection.client())
@@ -128,8 +134,16 @@ impl Step<'_> {
                         ..Node::default()
                     })
                     .collect();
-                self.write(status_for(select(&rollout.spec, &Vec::from_iter(&nodes)))?)
-                    .await
+                let status = match select(&rollout.spec, &Vec::from_iter(&nodes)) {
+                    Ok(selected) => summary::resolved(rollout, selected, now),
+                    Err(error) => {
+                        let advice = format!(
+                            "To look again, edit the rollout or set the annotation {RETRY} to a new value"
+                        );
+                        summary::refused(rollout, format!("{}. {advice}", describe(&error)), now)
+                    }
+                };
+                self.write(status?).await
             }
             Err(error) => {
                 self.write(summary::unresolved(
@@ -150,22 +164,12 @@ impl Step<'_> {
             rollout,
             now,
         } = *self;
-        let roster = || {
-            Roster::of(
-                rollout,
-                resolved(rollout, inventory).unwrap_or_default(),
-                inventory,
-                now,
-            )
-        };
-        let before = roster();
+        let before = self.roster();
         let outdated: Vec<_> = before
             .in_phase(Phase::New)
-            .filter(|entry| {
-                entry
-                    .replacement
-                    .as_ref()
-                    .is_none_or(|replacement| !before.has_handed_down(replacement))
+            .filter(|entry| match &entry.replacement {
+                Some(replacement) => !before.has_handed_down(replacement),
+                None => !self.expects_replacement(&entry.selected.name),
             })
             .map(|entry| self.provide(&before, entry))
             .collect();
@@ -188,12 +192,17 @@ impl Step<'_> {
         }
         self.write(summary::progress(
             rollout,
-            &roster(),
+            &self.roster(),
             trouble.as_ref(),
             now,
         )?)
         .await?;
-        let next = before.next_change().map(|at| until(at, Timestamp::now()));
+        let next = before
+            .next_change()
+            .into_iter()
+            .chain(self.next_restore_deadline())
+            .min();
+        let next = next.map(|at| until(at, Timestamp::now()));
         failure.map_or(Ok(next.into()), |error| Err(error.into()))
     }
 
@@ -229,6 +238,11 @@ impl Step<'_> {
             .rollout
             .controller_owner_ref(&())
             .map(|owner| vec![owner]);
+        let checkpoint = ReplacementCheckpoint {
+            rollout: Some(Membership::of(self.rollout, Link::Owned)),
+            ..ReplacementCheckpoint::default()
+        };
+        checkpoint.write(&mut replacement);
         replacements.create(&key, &replacement).await.map(|_| None)
     }
 
@@ -256,9 +270,11 @@ impl Step<'_> {
     }
 
     /// Deletes the replacements, each of which undoes its own work, and waits for them.
-    async fn abort(&self) -> kube::Result<()> {
+    async fn abort(&self) -> Result<(), Error> {
         let Self {
-            inventory, rollout, ..
+            inventory,
+            rollout,
+            now,
         } = *self;
         // With `--cascade=orphan` the garbage collector first sets the replacements free.
         if !is_held(rollout)
@@ -275,8 +291,27 @@ impl Step<'_> {
         }
         let mut doomed = owned();
         if doomed.is_empty() {
-            return set_held(&inventory.rollouts, rollout, false).await;
+            // A node that awaited another try has our cordon, and no replacement that would lift it.
+            for entry in self.roster().entries {
+                let name = replacement_name(rollout, &entry.selected);
+                if let Some(node) = entry
+                    .node
+                    .filter(|node| cordon::holder(node) == Some(&name))
+                {
+                    cordon::release(inventory, &node, None).await?;
+                }
+            }
+            return Ok(set_held(&inventory.rollouts, rollout, false).await?);
         }
+        let has_job = |replacement: &&Arc<NodeReplacement>| {
+            replacement.phase() == Phase::InProgress
+                && replacement.work().is_some_and(|work| work.job.is_some())
+        };
+        let finishing: BTreeSet<_> = doomed
+            .iter()
+            .filter(has_job)
+            .map(|replacement| replacement.spec.node_name.clone())
+            .collect();
         doomed.retain(|replacement| !is_deleting(&**replacement));
         doomed.sort_by_key(|replacement| replacement.phase() != Phase::InProgress);
         let deletions: Vec<_> = doomed
@@ -291,7 +326,20 @@ impl Step<'_> {
             .buffered(CONCURRENCY)
             .collect()
             .await;
-        outcomes.into_iter().collect()
+        outcomes.into_iter().collect::<kube::Result<()>>()?;
+        if !finishing.is_empty() {
+            let message = format!(
+                "waiting for the afterDrain Job to end on {}",
+                listing(finishing)
+            );
+            self.write(summary::saying(
+                rollout,
+                &Verdict::waiting("Aborting", message),
+                now,
+            )?)
+            .await?;
+        }
+        Ok(())
     }
 
     async fn write(&self, next: NodeRolloutStatus) -> Result<(), Error> {

@@ -12,13 +12,22 @@ use windlass_api::{
     child_name, fingerprint,
     navarchos::{NodeReplacement, NodeRollout, Phase, Procedure, SelectedNode},
 };
-use windlass_conditions::{Status, status_of};
+use windlass_conditions::{Status, get, status_of};
 
-use super::{Inventory, inventory::owner, schedule::Hold};
+use super::{
+    Inventory,
+    checkpoint::{Link, ReplacementCheckpoint},
+    inventory::owner,
+    schedule::Hold,
+    verdict::retry_request,
+};
 use crate::{
     objects::{is_deleting, is_node_ready, uid},
     window::{BadWindow, Gate},
 };
+
+/// The reason of a rollout whose spec selects no node.
+pub(super) const ERROR_FILTERING: &str = "ErrorFilteringNodes";
 
 pub(super) struct Roster {
     pub(super) procedure: Procedure,
@@ -55,6 +64,10 @@ impl Roster {
             .iter()
             .flat_map(|status| &status.replacements_completed)
             .collect();
+        let awaited = rollout
+            .status
+            .as_ref()
+            .map_or(&[][..], |status| &status.awaited_replacements);
         let entry = |selected: SelectedNode| {
             // Anyone can write an owner reference, so it must be for the very node too.
             let replacement = owned
@@ -66,10 +79,11 @@ impl Roster {
                 });
             Entry {
                 phase: match &replacement {
-                    _ if completed.contains(&selected.name) || selected.uid.is_empty() => {
+                    _ if completed.contains(&selected.name) => Phase::Completed,
+                    Some(replacement) => replacement.phase(),
+                    None if selected.uid.is_empty() && !awaited.contains(&selected.name) => {
                         Phase::Completed
                     }
-                    Some(replacement) => replacement.phase(),
                     None => Phase::New,
                 },
                 node: inventory.node(&selected.name, &selected.uid),
@@ -93,20 +107,29 @@ impl Roster {
             obstacle: if is_deleting(rollout) {
                 Some(Hold::Abandoned)
             } else {
-                is_incomplete.then_some(Hold::Incomplete)
+                (is_incomplete || !awaited.is_empty()).then_some(Hold::Incomplete)
             },
         }
     }
 
     /// For a replacement that is in no rollout's roster, once it is known which node it means.
+    /// `stopped` are the original UIDs of the rollouts that left an orphan which has failed.
     pub(super) fn alone(
         replacement: Arc<NodeReplacement>,
         cluster_size: usize,
+        stopped: &HashSet<String>,
         inventory: &Inventory,
         now: Timestamp,
     ) -> Option<Self> {
         let (spec, node_uid) = (&replacement.spec, replacement.node_uid()?);
         let is_stray = owner::<NodeRollout>(&*replacement).is_some() || is_deleting(&*replacement);
+        let obstacle =
+            match ReplacementCheckpoint::read(&replacement).and_then(|found| found.rollout) {
+                _ if is_stray => Some(Hold::Abandoned),
+                Some(rollout) if rollout.link != Link::Orphaned => Some(Hold::Abandoned),
+                Some(rollout) => stopped.contains(&rollout.uid).then_some(Hold::Stopped),
+                None => None,
+            };
         Some(Self {
             procedure: without_nulls(&spec.procedure),
             limit: spec.procedure.max_unavailable.of(cluster_size),
@@ -116,7 +139,7 @@ impl Roster {
                 .as_ref()
                 .map(|window| Gate::of(window, now)),
             max_failed: 0,
-            obstacle: is_stray.then_some(Hold::Abandoned),
+            obstacle,
             entries: vec![Entry {
                 selected: SelectedNode::builder()
                     .name(&spec.node_name)
@@ -191,6 +214,24 @@ impl Roster {
         let theirs = &replacement.spec.procedure;
         *theirs == self.procedure || without_nulls(theirs) == self.procedure
     }
+}
+
+/// What of a node matters for selecting and ordering it.
+pub(super) fn gist(node: &Node) -> impl PartialEq {
+    (uid(node), node.labels(), is_node_ready(node))
+}
+
+/// Why the rollout selected no node, unless it was edited or retried since. Nothing else makes it look
+/// again: a label that appears days later must not start a forgotten rollout.
+pub(super) fn refusal(rollout: &NodeRollout) -> Option<&str> {
+    let status = rollout.status.as_ref()?;
+    let created = get(&status.conditions, NodeRollout::REPLACEMENTS_CREATED)?;
+    let stands = created.reason == ERROR_FILTERING
+        && status.replacements_created.is_none()
+        && Some(status.observed_generation) == rollout.metadata.generation
+        // A status without a UID is from a version that recorded no retries.
+        && (status.observed_retry == retry_request(rollout) || status.observed_uid.is_none());
+    stands.then_some(&created.message)
 }
 
 /// The nodes that the rollout was resolved to, if it has been.

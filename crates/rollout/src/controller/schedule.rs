@@ -15,7 +15,7 @@ use super::{
     roster::{Entry, Roster},
     verdict::Verdict,
 };
-use crate::{objects::is_deleting, text::listing, window::BadWindow};
+use crate::{control_plane, objects::is_deleting, text::listing, window::BadWindow};
 
 /// The record of the slots must fit in an annotation, whatever the length of the names.
 const MOST_SLOTS: usize = 400;
@@ -33,6 +33,7 @@ pub(super) enum Hold {
     BadWindow(BadWindow),
     Priority,
     NodeBusy,
+    ControlPlane(control_plane::Obstacle),
     Topology(String),
     Slots(usize),
     NoRoom(Fit),
@@ -43,11 +44,11 @@ impl Hold {
         let (reason, message) = match self {
             Self::Abandoned => (
                 "NotInRollout",
-                "the rollout that it names as its owner is deleted, or doesn't list it".into(),
+                "its rollout is deleted, is yet to be restored, or doesn't list it".into(),
             ),
             Self::Incomplete => (
                 "RolloutIncomplete",
-                "its rollout can't create or update all of its replacements".into(),
+                "some of its rollout's replacements are missing or out of date".into(),
             ),
             Self::Stopped => (
                 "RolloutStopped",
@@ -72,6 +73,7 @@ impl Hold {
                 "WaitingForNode",
                 "another replacement is working on the node".into(),
             ),
+            Self::ControlPlane(obstacle) => ("WaitingForControlPlane", obstacle.to_string()),
             Self::NoRoom(fit) => ("WaitingForCapacity", fit.to_string()),
             Self::Slots(limit) => (
                 "WaitingForSlot",
@@ -136,11 +138,12 @@ impl<'a> Terms<'a> {
     }
 }
 
-/// `busy` are all nodes in progress, in a roster or not. `reserve` sets room aside for a node's
-/// pods, unless it is told that they must fit and they don't.
+/// `busy` are all nodes in progress, in a roster or not, and `control_plane` all control-plane nodes.
+/// `reserve` sets room aside for a node's pods, unless it is told that they must fit and they don't.
 pub(super) fn decide<'a>(
     rosters: &'a [Roster],
     mut busy: HashMap<&'a str, Option<Arc<Node>>>,
+    control_plane: &[&Node],
     mut reserve: impl FnMut(&NodeReplacement, bool) -> Option<Fit>,
 ) -> Decision {
     let mut decision = Decision {
@@ -185,6 +188,10 @@ pub(super) fn decide<'a>(
             decision.hold(entry, Hold::Topology(listing(&terms.topology_keys)));
         } else if busy.len() >= terms.limit || busy.len() + relapsed >= roster.limit {
             decision.hold(entry, Hold::Slots(terms.limit));
+        } else if let Some(obstacle) = entry.node.as_deref().and_then(|node| {
+            control_plane::obstacle(node, control_plane, |name| busy.contains_key(name))
+        }) {
+            decision.hold(entry, Hold::ControlPlane(obstacle));
         } else if decision.admit(roster, entry, &mut reserve) {
             busy.insert(&entry.selected.name, entry.node.clone());
         }

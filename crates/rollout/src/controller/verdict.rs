@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use kube::Resource;
+use kube::{Resource, ResourceExt};
+use serde::{Deserialize, Serialize};
 use windlass_api::navarchos::{NodeReplacement, NodeReplacementStatus, RolloutCondition};
 use windlass_conditions::{self as conditions, READY, STALLED, Status, Update};
 use windlass_runtime::{Events, StatusWriter};
 
 use super::Inventory;
+use crate::marks::RETRY;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Verdict {
     pub(super) reason: String,
     pub(super) message: String,
@@ -96,6 +98,7 @@ pub(super) fn status_saying(
 ) -> NodeReplacementStatus {
     let mut status = replacement.status.clone().unwrap_or_default();
     status.observed_generation = replacement.metadata.generation.unwrap_or_default();
+    status.observed_uid = replacement.uid();
     verdict.write(&mut status.conditions, replacement.metadata.generation, now);
     status
 }
@@ -117,6 +120,10 @@ pub(super) async fn report(
         &after,
     );
     Ok(())
+}
+
+pub(super) fn retry_request(object: &impl Resource) -> Option<String> {
+    object.annotations().get(RETRY).cloned()
 }
 
 pub(super) fn seconds_after(start: Timestamp, seconds: u32) -> Timestamp {

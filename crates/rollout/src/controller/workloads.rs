@@ -1,30 +1,39 @@
 //! The workloads that replace evicted pods, and how they stand.
+//!
+//! A workload is found by its kind and name, since a restore from backup gives it a new UID.
 
 use std::sync::Arc;
 
 use k8s_openapi::api::{
-    apps::v1::{ReplicaSet, ReplicaSetSpec, StatefulSet, StatefulSetSpec},
+    apps::v1::{DaemonSet, ReplicaSet, ReplicaSetSpec, StatefulSet, StatefulSetSpec},
     core::v1::{Pod, PodTemplateSpec, ReplicationController},
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, ResourceExt};
 use windlass_api::navarchos::WorkloadRecord;
 use windlass_runtime::{Cache, Cacheable, Index, Key, Manager};
 
 use super::inventory::owner;
-use crate::objects::{controller, has_finished, is_deleting, is_pod_ready, optional, uid};
+use crate::objects::{
+    controller, has_custom_controller, has_finished, is_custom, is_deleting, is_pod_ready,
+    optional, uid,
+};
 
 pub(super) struct Workloads {
     pub(super) replica_sets: Cache<ReplicaSet>,
     pub(super) stateful_sets: Cache<StatefulSet>,
     pub(super) replication_controllers: Cache<ReplicationController>,
-    /// By their own UID, and by that of their Deployment or its like.
+    pub(super) daemon_sets: Cache<DaemonSet>,
+    /// By the [`term`] of their Deployment or its like.
     sets_by_workload: Index<ReplicaSet>,
+    /// By the UID of a built-in controller, or the [`term`] of a custom one.
     pods_by_owner: Index<Pod>,
 }
 
 /// A workload as it is now. One that is deleted wants no pods.
 #[derive(Default)]
 pub(super) struct Standing {
+    pub(super) exists: bool,
     pub(super) desired: u32,
     /// Those that aren't on their way out.
     pub(super) pods: Vec<Arc<Pod>>,
@@ -50,14 +59,16 @@ impl Workloads {
             }
         });
         Self {
-            sets_by_workload: replica_sets.index(|set| {
-                set.uid()
-                    .into_iter()
-                    .chain(controller(set).map(|owner| owner.uid.clone()))
+            sets_by_workload: replica_sets.index(|set| Some(term_of(set, controller(set)?))),
+            pods_by_owner: manager.cache::<Pod>().index(|pod| {
+                let owner = controller(pod)?;
+                Some(if is_custom(owner) {
+                    term_of(pod, owner)
+                } else {
+                    owner.uid.clone()
+                })
             }),
-            pods_by_owner: manager
-                .cache::<Pod>()
-                .index(|pod| Some(controller(pod)?.uid.clone())),
+            daemon_sets: manager.cache(),
             replication_controllers: manager.cache(),
             replica_sets,
             stateful_sets,
@@ -66,55 +77,54 @@ impl Workloads {
 
     /// The workload that will replace the pod, with its present count of ready pods.
     pub(super) async fn of(&self, pod: &Pod) -> kube::Result<Option<WorkloadRecord>> {
-        let reference = if let Some(set) = look_up(&self.replica_sets, pod).await? {
-            controller(&*set).or(controller(pod)).cloned()
-        } else if look_up(&self.stateful_sets, pod).await?.is_some()
+        let mut found = if let Some(set) = look_up(&self.replica_sets, pod).await? {
+            // Whatever controls a ReplicaSet is observed through it.
+            let owner = controller(&*set).or(controller(pod));
+            owner.map(|owner| record(pod, owner, false))
+        } else if has_custom_controller(pod)
+            || look_up(&self.stateful_sets, pod).await?.is_some()
             || look_up(&self.replication_controllers, pod).await?.is_some()
         {
-            controller(pod).cloned()
+            controller_record(pod)
         } else {
             None
         };
-        Ok(reference.map(|owner| {
-            let record = WorkloadRecord::builder().namespace(pod.namespace().unwrap_or_default());
-            let mut record = record
-                .kind(owner.kind)
-                .name(owner.name)
-                .uid(owner.uid)
-                .ready(0)
-                .build();
-            let pods = self.standing(&record).pods;
+        if let Some(record) = &mut found {
+            let pods = self.standing(record).pods;
             record.ready = pods.iter().map(|pod| u32::from(is_pod_ready(pod))).sum();
-            record
-        }))
+        }
+        Ok(found)
     }
 
     pub(super) fn standing(&self, record: &WorkloadRecord) -> Standing {
         let mut standing = Standing::default();
         let mut add = |owner: &str, replicas: Option<i32>| {
+            standing.exists = true;
             standing.desired += replicas.unwrap_or(1).unsigned_abs();
             let pods = self.pods_by_owner.get(owner).into_iter();
             standing
                 .pods
                 .extend(pods.filter(|pod| !is_deleting(&**pod) && !has_finished(pod)));
         };
+        let term = term(&record.namespace, &record.kind, &record.name);
+        if record.custom {
+            // We can't read how many pods it wants, so it needs as many as it had.
+            add(&term, record.ready.try_into().ok());
+            return standing;
+        }
         if let Some(set) = named(&self.stateful_sets, record) {
             add(
-                &record.uid,
+                uid(&*set),
                 optional::<&StatefulSetSpec>(&set.spec).and_then(|spec| spec.replicas),
             );
         }
         if let Some(set) = named(&self.replication_controllers, record) {
-            add(
-                &record.uid,
-                set.spec.as_ref().and_then(|spec| spec.replicas),
-            );
+            add(uid(&*set), set.spec.as_ref().and_then(|spec| spec.replicas));
         }
         // A Deployment is the sum of its sets, so one that is being updated counts in full.
-        let mut sets = self.sets_by_workload.get(&record.uid);
-        sets.retain(|set| {
-            !is_deleting(&**set) && set.metadata.namespace.as_ref() == Some(&record.namespace)
-        });
+        let mut sets = self.sets_by_workload.get(&term);
+        sets.retain(|set| !is_deleting(&**set));
+        sets.extend(named(&self.replica_sets, record));
         for set in &sets {
             add(
                 uid(&**set),
@@ -134,9 +144,52 @@ impl Workloads {
     }
 }
 
-fn named<K: Cacheable>(cache: &Cache<K>, record: &WorkloadRecord) -> Option<Arc<K>> {
+/// The pod's controller, as a workload with one ready pod.
+pub(super) fn controller_record(pod: &Pod) -> Option<WorkloadRecord> {
+    controller(pod).map(|owner| record(pod, owner, is_custom(owner)))
+}
+
+fn record(pod: &Pod, owner: &OwnerReference, custom: bool) -> WorkloadRecord {
+    WorkloadRecord::builder()
+        .namespace(pod.namespace().unwrap_or_default())
+        .kind(&owner.kind)
+        .name(&owner.name)
+        .uid(&owner.uid)
+        .ready(1)
+        .custom(custom)
+        .build()
+}
+
+/// Adds the workload, unless the list has it.
+pub(super) fn add_new(list: &mut Vec<WorkloadRecord>, new: WorkloadRecord) {
+    if !list.iter().any(|known| is_same(known, &new)) {
+        list.push(new);
+    }
+}
+
+pub(super) fn is_same(a: &WorkloadRecord, b: &WorkloadRecord) -> bool {
+    (&a.namespace, &a.kind, &a.name, a.custom) == (&b.namespace, &b.kind, &b.name, b.custom)
+}
+
+fn term(namespace: &str, kind: &str, name: &str) -> String {
+    format!("{namespace}/{kind}/{name}")
+}
+
+fn term_of(object: &impl Resource, owner: &OwnerReference) -> String {
+    term(
+        &object.namespace().unwrap_or_default(),
+        &owner.kind,
+        &owner.name,
+    )
+}
+
+/// The workload, if it is a `K` and isn't deleted.
+pub(super) fn named<K: Cacheable<DynamicType = ()>>(
+    cache: &Cache<K>,
+    record: &WorkloadRecord,
+) -> Option<Arc<K>> {
     let found = cache.get(&Key::namespaced(&record.namespace, &record.name))?;
-    (uid(&*found) == record.uid && !is_deleting(&*found)).then_some(found)
+    (record.kind == K::kind(&()) && !is_deleting(&*found)).then_some(found)
 }
 
 /// The pod's controller, if that is a `K`. A miss would skip the gate, so the server has the last word.

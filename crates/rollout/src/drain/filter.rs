@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use kube::{
     ResourceExt,
     core::{Selector, SelectorExt},
 };
 
-use super::Options;
+use super::{Mark, Options, Wait, mark::asks_to_stay};
 use crate::objects::{controller, has_finished, is_deleting};
 
 /// What a drain does with a pod.
@@ -37,6 +37,8 @@ pub enum Exemption {
     CameBack,
     /// [`Options::ignore`] selects it.
     Selected,
+    /// It has the label `cluster.x-k8s.io/drain: skip`.
+    Marked,
 }
 
 /// Why evicting a pod needs consent.
@@ -52,6 +54,19 @@ pub enum Objection {
 impl Options {
     /// What a drain with these options does with a pod that it finds at its start.
     pub fn treatment(&self, pod: &Pod) -> Treatment {
+        self.treatment_at(pod, Timestamp::now())
+    }
+
+    /// Why a pod is left to finish, given that it is.
+    pub(crate) fn reason_to_wait(&self, pod: &Pod, now: Timestamp) -> Wait {
+        self.mark(pod, now).map_or(Wait::Finishing, Wait::Marked)
+    }
+
+    fn mark(&self, pod: &Pod, now: Timestamp) -> Option<Mark> {
+        Mark::of(pod, now).filter(|_| !self.override_marks)
+    }
+
+    pub(crate) fn treatment_at(&self, pod: &Pod, now: Timestamp) -> Treatment {
         let selects = |selector: &Option<Selector>| {
             selector
                 .as_ref()
@@ -68,6 +83,8 @@ impl Options {
             Treatment::Ignore(Exemption::Mirror)
         } else if selects(&self.ignore) {
             Treatment::Ignore(Exemption::Selected)
+        } else if asks_to_stay(pod) && !self.override_marks {
+            Treatment::Ignore(Exemption::Marked)
         } else if has_finished(pod) {
             Treatment::Evict
         } else if controller(pod).is_some_and(|owner| owner.kind == "DaemonSet") {
@@ -75,7 +92,7 @@ impl Options {
         } else if is_deleting(pod) {
             // It is going whatever we do, so there is nothing to consent to.
             Treatment::Evict
-        } else if selects(&self.wait_for) {
+        } else if selects(&self.wait_for) || self.mark(pod, now).is_some() {
             Treatment::LetFinish
         } else if controller(pod).is_none() && !self.force {
             Treatment::Refuse(Objection::NoController)
@@ -114,6 +131,7 @@ impl fmt::Display for Exemption {
             Self::DaemonSet => "it belongs to a DaemonSet",
             Self::CameBack => "it tolerates the cordon, and replaces a pod that was evicted",
             Self::Selected => "the ignore selector matches it",
+            Self::Marked => "it is marked cluster.x-k8s.io/drain=skip",
         })
     }
 }

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
-use super::{Exemption, Objection};
+use super::{Exemption, Mark, Objection};
 use crate::{objects::uid, text::listing};
 
 /// One pod, and no namesake of it. It displays as `namespace/name`.
@@ -75,6 +75,8 @@ pub enum Wait {
     Terminating,
     /// It is left to finish by itself.
     Finishing,
+    /// It is left to finish, because it asks for that.
+    Marked(Mark),
     /// Its budget allows no disruption. The name is absent until we have seen that budget.
     Budget(Option<String>),
     /// These budgets all select it, and Kubernetes evicts no pod that has more than one.
@@ -92,7 +94,10 @@ pub enum Wait {
 impl Wait {
     /// Whether something is in the way, as opposed to the pod being on its way.
     pub fn is_blocked(&self) -> bool {
-        !matches!(self, Self::Due | Self::Terminating | Self::Finishing)
+        !matches!(
+            self,
+            Self::Due | Self::Terminating | Self::Finishing | Self::Marked(_)
+        )
     }
 }
 
@@ -108,6 +113,7 @@ impl fmt::Display for Wait {
             Self::Due => f.write_str("it is yet to be evicted"),
             Self::Terminating => f.write_str("it is terminating"),
             Self::Finishing => f.write_str("it is left to finish"),
+            Self::Marked(mark) => write!(f, "it is marked {mark}, and is left to finish"),
             Self::Budget(Some(name)) => write!(f, "budget {name} allows no disruption"),
             Self::Budget(None) => f.write_str("its budget allows no disruption"),
             Self::SeveralBudgets(names) => {

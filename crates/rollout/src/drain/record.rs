@@ -97,7 +97,7 @@ impl Record {
                     .filter(|known| !is_known && known.is_akin(&target))
             };
             let stay = stay_left(pod, kin().filter(|known| known.late).count(), now);
-            let wait = match options.treatment(pod) {
+            let wait = match options.treatment_at(pod, now) {
                 Treatment::Ignore(why) => {
                     progress.ignored.push((target.pod, why));
                     continue;
@@ -115,10 +115,14 @@ impl Record {
                     progress.waiting.push((target.pod, Wait::KeepsComingBack));
                     continue;
                 }
-                Treatment::LetFinish => Wait::Finishing,
+                Treatment::LetFinish => options.reason_to_wait(pod, now),
                 Treatment::Evict if is_deleting(pod) => Wait::Terminating,
                 Treatment::Evict => Wait::Due,
             };
+            if let Wait::Marked(mark) = wait {
+                let left = mark.end().map(|end| now.duration_until(end).unsigned_abs());
+                progress.recheck_after = progress.recheck_after.into_iter().chain(left).min();
+            }
             progress.waiting.push((target.pod.clone(), wait));
             new.extend((!is_known).then_some(target));
         }

@@ -33,7 +33,7 @@ impl fmt::Display for Preview {
             .waves
             .iter()
             .flat_map(|wave| &wave.nodes)
-            .filter(|node| !node.blockers.is_empty());
+            .filter(|node| node.is_blocked());
         let blocked = listing(blocked.map(|node| &node.name));
         match self.stops_at_wave {
             Some(wave) => writeln!(
@@ -51,6 +51,9 @@ impl fmt::Display for Preview {
 
 fn write_node(f: &mut fmt::Formatter<'_>, node: &NodePreview) -> fmt::Result {
     writeln!(f, "  {} (priority {})", node.name, node.priority)?;
+    if let Some(cause) = &node.held_back {
+        writeln!(f, "    BLOCKED  {cause}")?;
+    }
     for eviction in &node.evicted {
         write!(f, "    evict    {}", eviction.pod)?;
         eviction

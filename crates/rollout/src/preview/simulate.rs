@@ -16,11 +16,16 @@ use kube::ResourceExt;
 use windlass_api::navarchos::{CapacityCheck, NodeRolloutSpec, Procedure, SelectedNode};
 use windlass_cluster::{Drain, Fate, ObjectKey, Placement, Simulation, Verdict};
 
-use super::{Error, Eviction, NodePreview, Preview, Remark, Snapshot, Wave};
+use super::{
+    Error, NodePreview, Preview, Snapshot, Wave,
+    remarks::{eviction, finishing, remark},
+};
 use crate::{
+    control_plane::{self, Obstacle},
     drain::{self, Treatment, Wait},
     objects::{
-        controller, has_finished, is_cordoned, is_deleting, is_node_ready, is_pod_ready, node_name,
+        controller, has_custom_controller, has_finished, is_cordoned, is_deleting, is_node_ready,
+        is_pod_ready, node_name, restarts_always,
     },
     selection::{drain_options, ledger_drain, pod_selectors, select},
     window::Gate,
@@ -31,6 +36,8 @@ struct Play<'a> {
     procedure: &'a Procedure,
     options: drain::Options,
     nodes: BTreeMap<String, &'a Node>,
+    control_plane: Vec<&'a Node>,
+    now: Timestamp,
     budgets: Vec<&'a PodDisruptionBudget>,
     simulation: Simulation,
     /// The ready pods that were evicted and have no successor, each with its budget.
@@ -62,6 +69,12 @@ impl Snapshot {
                 .iter()
                 .map(|node| (node.name_any(), node))
                 .collect(),
+            control_plane: self
+                .nodes
+                .iter()
+                .filter(|node| control_plane::is_member(node))
+                .collect(),
+            now,
             budgets: self.budgets.iter().collect(),
             simulation: self.ledger.simulate(),
             down: BTreeMap::new(),
@@ -71,19 +84,20 @@ impl Snapshot {
         let mut failed = 0;
         while !queue.is_empty() {
             let number = preview.waves.len() + 1;
-            let (nodes, lacks_room) = play.take_wave(&mut queue, limit);
-            let wave = Wave {
+            let (nodes, is_stuck) = play.take_wave(&mut queue, limit);
+            let obstacle = play.obstacle(&[], &nodes[0]);
+            let lacks_room = is_stuck && obstacle.is_none();
+            let mut wave = Wave {
                 number,
                 ..play.run(&nodes, lacks_room, failed < spec.max_failed as usize)
             };
-            failed += wave
-                .nodes
-                .iter()
-                .filter(|node| !node.blockers.is_empty())
-                .count();
+            if let Some(first) = wave.nodes.first_mut() {
+                first.held_back = obstacle.map(|obstacle| obstacle.to_string());
+            }
+            failed += wave.nodes.iter().filter(|node| node.is_blocked()).count();
             preview.would_block = failed > 0;
-            // A node that waits for room never fails, so `maxFailed` doesn't get past it.
-            if lacks_room || failed > spec.max_failed as usize {
+            // A node that can't start never fails, so `maxFailed` doesn't get past it.
+            if is_stuck || failed > spec.max_failed as usize {
                 preview.stops_at_wave.get_or_insert(number);
             }
             preview.waves.push(wave);
@@ -116,7 +130,7 @@ impl<'a> Play<'a> {
             .get(self.procedure.topology_key.as_ref()?)
     }
 
-    /// The nodes that would start next, and whether `Enforce` would hold them all back.
+    /// The nodes that would start next, and whether none could: the first in line is then returned.
     fn take_wave(&self, queue: &mut Vec<SelectedNode>, limit: usize) -> (Vec<SelectedNode>, bool) {
         let top = queue[0].priority;
         let mut wave: Vec<SelectedNode> = Vec::new();
@@ -126,6 +140,7 @@ impl<'a> Play<'a> {
                 && wave
                     .first()
                     .is_none_or(|first| self.domain(first) == self.domain(node))
+                && self.obstacle(&wave, node).is_none()
                 && self.has_room(&wave, node);
             wave.extend(joins.then(|| node.clone()));
             !joins
@@ -135,6 +150,12 @@ impl<'a> Play<'a> {
         } else {
             (wave, false)
         }
+    }
+
+    fn obstacle(&self, wave: &[SelectedNode], next: &SelectedNode) -> Option<Obstacle> {
+        control_plane::obstacle(self.nodes[&next.name], &self.control_plane, |name| {
+            wave.iter().any(|node| node.name == name)
+        })
     }
 
     fn has_room(&self, wave: &[SelectedNode], next: &SelectedNode) -> bool {
@@ -152,7 +173,7 @@ impl<'a> Play<'a> {
             .clone()
             .flat_map(|node| self.running_on(&node.name))
             .collect();
-        ledger_drain(nodes.map(|node| &node.name), &pods, &self.options)
+        ledger_drain(nodes.map(|node| &node.name), &pods, &self.options, self.now)
     }
 
     fn running_on(&self, node: &str) -> Vec<&'a Pod> {
@@ -256,7 +277,7 @@ impl<'a> Play<'a> {
             ..NodePreview::default()
         };
         for &pod in pods {
-            let eviction = match self.options.treatment(pod) {
+            let eviction = match self.options.treatment_at(pod, self.now) {
                 Treatment::Ignore(why) => {
                     preview.ignored.push(remark(pod, &why));
                     continue;
@@ -266,22 +287,12 @@ impl<'a> Play<'a> {
                     continue;
                 }
                 Treatment::LetFinish => {
-                    if pod
-                        .spec
-                        .as_ref()
-                        .and_then(|spec| spec.restart_policy.as_deref())
-                        == Some("Always")
-                    {
-                        preview.blockers.push(remark(
-                            pod,
-                            &"it is left to finish, but its restartPolicy is Always",
-                        ));
-                    }
-                    Eviction {
-                        pod: key(pod),
-                        to: None,
-                        note: Some(Wait::Finishing.to_string()),
-                    }
+                    let why = self.options.reason_to_wait(pod, self.now);
+                    preview.blockers.extend(
+                        self.outlasts_drain(pod, &why)
+                            .map(|cause| remark(pod, &cause)),
+                    );
+                    finishing(pod, &why)
                 }
                 Treatment::Evict => {
                     let eviction = eviction(pod, fate(pod));
@@ -300,6 +311,14 @@ impl<'a> Play<'a> {
             preview.evicted.push(eviction);
         }
         preview
+    }
+
+    /// Why a pod that is left to finish would still be there at the drain's timeout.
+    fn outlasts_drain(&self, pod: &Pod, why: &Wait) -> Option<String> {
+        let ends_in_time = |end| self.now.duration_until(end).unsigned_abs() < self.options.timeout;
+        let expires = matches!(why, Wait::Marked(mark) if mark.end().is_some_and(ends_in_time));
+        (restarts_always(pod) && !expires)
+            .then(|| format!("{why}, but its restartPolicy is Always"))
     }
 
     /// What would refuse the eviction for good. A pod that has a successor only borrows from its budget.
@@ -343,40 +362,9 @@ impl<'a> Play<'a> {
 /// Whether the recovery gate would wait for the pod's successor.
 fn is_gated(pod: &Pod) -> bool {
     let kind = controller(pod).map(|owner| owner.kind.as_str());
-    is_pod_ready(pod)
-        && matches!(
-            kind,
-            Some("ReplicaSet" | "StatefulSet" | "ReplicationController")
-        )
-}
-
-fn eviction(pod: &Pod, fate: Option<&Fate>) -> Eviction {
-    let (to, note) = match fate {
-        Some(Fate::Replaced(Placement::Fits(node))) => (Some(node), None),
-        Some(Fate::Replaced(Placement::Unknown {
-            node, constraint, ..
-        })) => (Some(node), Some(format!("not checked: {constraint}"))),
-        Some(Fate::Replaced(Placement::NoFit(refusal))) => {
-            (None, Some(format!("it fits on no node: {refusal}")))
-        }
-        Some(Fate::AlreadyReplaced) => (None, Some(Wait::Terminating.to_string())),
-        Some(_) => (None, Some("nothing recreates it".into())),
-        None => (None, Some("it has finished".into())),
-    };
-    Eviction {
-        pod: key(pod),
-        to: to.map(ToString::to_string),
-        note,
-    }
-}
-
-fn key(pod: &Pod) -> String {
-    ObjectKey::of(&pod.metadata).to_string()
-}
-
-fn remark(pod: &Pod, reason: &impl ToString) -> Remark {
-    Remark {
-        pod: key(pod),
-        reason: reason.to_string(),
-    }
+    let is_built_in = matches!(
+        kind,
+        Some("ReplicaSet" | "StatefulSet" | "ReplicationController")
+    );
+    is_pod_ready(pod) && (is_built_in || has_custom_controller(pod))
 }

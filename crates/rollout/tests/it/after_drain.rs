@@ -1,28 +1,20 @@
 //! The Job on the drained node, and the reboot.
 
 use anyhow::Result;
-use k8s_openapi::api::core::v1::Pod;
-use kube::{ResourceExt, api::ListParams};
+use k8s_openapi::api::events::v1::Event;
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, ListParams},
+};
 use serde_json::{Value, json};
 use windlass_api::navarchos::Phase;
 use windlass_rollout::marks;
-use windlass_testkit::{wait_for_list, wait_gone};
+use windlass_testkit::{wait_for, wait_for_list, wait_gone};
 
 use crate::{
     lab::{Lab, delete, merge},
     workloads::{is_ready, overlaid, sim},
 };
-
-async fn running_pod(lab: &Lab) -> Result<Pod> {
-    let is_the_jobs = |pod: &Pod| pod.name_any().starts_with("after-drain") && is_ready(pod);
-    Ok(
-        wait_for_list(&lab.pods, |pods| pods.iter().any(is_the_jobs))
-            .await?
-            .into_iter()
-            .find(is_the_jobs)
-            .unwrap(),
-    )
-}
 
 async fn roll(lab: &Lab, pod: &Value, extra: &Value) -> Result<()> {
     lab.roll(
@@ -44,7 +36,7 @@ async fn the_job_runs_on_the_drained_node_and_is_not_evicted() -> Result<()> {
     )
     .await?;
 
-    let pod = running_pod(&lab).await?;
+    let pod = lab.job_pod().await?;
     let (spec, variable) = (
         json!(pod.spec),
         json!({ "name": "NODE_NAME", "value": lab.n("a") }),
@@ -83,6 +75,8 @@ async fn the_job_runs_on_the_drained_node_and_is_not_evicted() -> Result<()> {
     )
     .await?;
     assert!(lab.cordoned().await?.is_empty());
+    delete(&lab.rollouts, "r").await?;
+    wait_for_list(&lab.jobs, <[_]>::is_empty).await?;
     Ok(())
 }
 
@@ -154,7 +148,7 @@ async fn a_killed_pod_is_forgiven_and_not_run_again() -> Result<()> {
         &json!({ "reboot": true }),
     )
     .await?;
-    running_pod(&lab).await?;
+    lab.job_pod().await?;
     lab.machine("a").reboot().await?;
     lab.says("r", "Completed").await?;
     assert_eq!(
@@ -205,11 +199,7 @@ async fn a_deleted_job_has_failed() -> Result<()> {
         &json!({ "reboot": true }),
     )
     .await?;
-    delete(
-        &lab.jobs,
-        &running_pod(&lab).await?.owner_references()[0].name,
-    )
-    .await?;
+    delete(&lab.jobs, &lab.job_pod().await?.owner_references()[0].name).await?;
     lab.node_says("a", "JobFailed", "deleted before it finished")
         .await?;
     wait_for_list(&lab.jobs, <[_]>::is_empty).await?;
@@ -217,36 +207,75 @@ async fn a_deleted_job_has_failed() -> Result<()> {
 }
 
 #[tokio::test]
-async fn an_abort_stops_the_job_before_it_opens_the_node() -> Result<()> {
-    let lab = Lab::new(&["a"]).await?;
-    roll(
-        &lab,
-        &overlaid(
-            sim("run-time", "forever"),
-            &sim("stuck-terminating", "true"),
-        ),
-        &json!({}),
-    )
-    .await?;
-    let pod = running_pod(&lab).await?;
-    delete(&lab.rollouts, "r").await?;
-    lab.node_says("a", "Aborting", "to stop").await?;
-    assert_eq!(lab.cordoned().await?, ["a"]);
+async fn an_abort_lets_the_job_and_the_reboot_finish_before_it_opens_the_node() -> Result<()> {
+    let lab = Lab::new(&["a", "b"]).await?;
+    lab.patch_nodes(&json!({ "afterDrain": { "reboot": true } }))
+        .await?;
+    let pod = lab.job_pod().await?;
+    lab.rollouts
+        .delete("r", &DeleteParams::foreground())
+        .await?;
+    lab.says("r", "Aborting").await?;
+    wait_for_list(&lab.replacements, |all| all.len() == 1).await?;
+    lab.settle().await?;
+    assert!(is_ready(&lab.pods.get(&pod.name_any()).await?));
 
-    merge(
-        &lab.pods,
-        &pod.name_any(),
-        json!({ "metadata": { "annotations": { "windlass.dev/sim.stuck-terminating": null } } }),
-    )
-    .await?;
+    lab.end_job("0").await?;
+    lab.node_says("a", "Rebooting", "a new boot ID").await?;
+    assert_eq!(lab.cordoned().await?, ["a"]);
+    lab.machine("a").reboot().await?;
     wait_gone(&lab.rollouts, "r").await?;
     assert!(lab.cordoned().await?.is_empty());
-    assert!(
-        !lab.node("a")
-            .await?
-            .labels()
-            .contains_key(marks::DRAIN_COMPLETED)
-    );
-    wait_for_list(&lab.jobs, <[_]>::is_empty).await?;
+    let node = lab.node("a").await?;
+    assert!(!node.labels().contains_key(marks::DRAIN_COMPLETED));
+    assert!(!node.annotations().contains_key(marks::UNVERIFIED_JOB));
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_deletion_reopens_a_node_whose_job_failed_or_takes_its_log() -> Result<()> {
+    for awaits_retry in [false, true] {
+        let lab = Lab::new(&["a"]).await?;
+        lab.patch_nodes(&json!({})).await?;
+        let pod = lab.job_pod().await?;
+        lab.end_job("1").await?;
+        let failed = lab.node_says("a", "JobFailed", "").await?;
+        if awaits_retry {
+            lab.edit("r", json!({ "paused": true })).await?;
+            delete(&lab.replacements, &failed.name_any()).await?;
+            lab.node_says("a", "Paused", "").await?;
+        }
+        lab.rollouts
+            .delete("r", &DeleteParams::foreground())
+            .await?;
+        wait_gone(&lab.rollouts, "r").await?;
+
+        let job = &pod.owner_references()[0].name;
+        let events = Api::<Event>::namespaced(lab.cluster.client(), "default");
+        let tells = |event: &Event| {
+            let event = json!(event);
+            event["regarding"]["kind"] == "Node"
+                && event["regarding"]["name"] == lab.n("a")
+                && event["note"]
+                    .as_str()
+                    .is_some_and(|note| note.contains(job))
+        };
+        wait_for_list(&events, |all| all.iter().any(tells)).await?;
+        assert_eq!(lab.cordoned().await?, ["a"]);
+        let kept = wait_for(&lab.jobs, job, |job| job.finalizers().is_empty()).await?;
+        assert!(kept.owner_references().is_empty() && kept.metadata.deletion_timestamp.is_none());
+        lab.pods.get(&pod.name_any()).await?;
+
+        merge(
+            &lab.nodes,
+            &lab.n("a"),
+            json!({ "spec": { "unschedulable": null } }),
+        )
+        .await?;
+        wait_for(&lab.nodes, &lab.n("a"), |node| {
+            !node.annotations().contains_key(marks::UNVERIFIED_JOB)
+        })
+        .await?;
+    }
     Ok(())
 }

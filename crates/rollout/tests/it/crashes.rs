@@ -21,7 +21,7 @@ use crate::{
     workloads::{is_ready, sim},
 };
 
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 const NODES: [&str; 2] = ["a", "b"];
 
@@ -35,7 +35,9 @@ impl Story {
         if self.aborts {
             wait_gone(&lab.rollouts, "r").await?;
             wait_for_list(&lab.replacements, <[_]>::is_empty).await?;
-            wait_for_list(&lab.jobs, <[_]>::is_empty).await?;
+            let has_ended =
+                |job: &Job| json!(job.status)["succeeded"] == 1 && job.finalizers().is_empty();
+            wait_for_list(&lab.jobs, |jobs| matches!(jobs, [job] if has_ended(job))).await?;
             ensure!(is_ready(&lab.pods.get("on-b").await?));
         } else {
             ensure!(lab.completed(&lab.says("r", "Completed").await?) == NODES);
@@ -55,7 +57,10 @@ impl Story {
         for node in NODES {
             let node = lab.node(node).await?;
             ensure!(
-                !is_cordoned(&node) && !node.annotations().contains_key(marks::CORDONED_BY),
+                !is_cordoned(&node)
+                    && [marks::CORDONED_BY, marks::UNVERIFIED_JOB]
+                        .iter()
+                        .all(|mark| !node.annotations().contains_key(*mark)),
                 "{node:?}"
             );
             ensure!(node.labels().contains_key(marks::DRAIN_COMPLETED) != self.aborts);
@@ -64,8 +69,21 @@ impl Story {
     }
 }
 
-fn require(holds: bool, otherwise: &str) -> Result<(), String> {
+pub(crate) fn require(holds: bool, otherwise: &str) -> Result<(), String> {
     holds.then_some(()).ok_or_else(|| otherwise.into())
+}
+
+pub(crate) fn runs_once(lab: &Lab) -> Invariant {
+    let mut jobs = HashMap::new();
+    Invariant::new(lab.jobs.clone(), move |all: &[Job]| {
+        let mut is_first = |job: &Job| {
+            *jobs
+                .entry(json!(job.spec)["template"]["spec"]["nodeName"].to_string())
+                .or_insert(job.uid())
+                == job.uid()
+        };
+        require(all.iter().all(&mut is_first), "a node got a second Job")
+    })
 }
 
 impl Scenario for Story {
@@ -108,16 +126,6 @@ impl Scenario for Story {
                 )
             },
         );
-        let mut jobs = HashMap::new();
-        let runs_once = Invariant::new(lab.jobs.clone(), move |all: &[Job]| {
-            let mut is_first = |job: &Job| {
-                *jobs
-                    .entry(json!(job.spec)["template"]["spec"]["nodeName"].to_string())
-                    .or_insert(job.uid())
-                    == job.uid()
-            };
-            require(all.iter().all(&mut is_first), "a node got a second Job")
-        });
         let drained_first = Invariant::new(lab.pods.clone(), |pods: &[Pod]| {
             let mut nodes = HashSet::new();
             let is_alone = |pod: &Pod| nodes.insert(json!(pod.spec)["nodeName"].to_string());
@@ -126,7 +134,7 @@ impl Scenario for Story {
                 "a Job started before its node was drained",
             )
         });
-        vec![one_closed, one_each, runs_once, drained_first]
+        vec![one_closed, one_each, runs_once(&lab), drained_first]
     }
 
     async fn act(&self, namespace: &TestNamespace) -> Result<(), BoxError> {
@@ -140,6 +148,8 @@ impl Scenario for Story {
         if self.aborts {
             wait_for_list(&lab.jobs, |jobs| !jobs.is_empty()).await?;
             delete(&lab.rollouts, "r").await?;
+            lab.says("r", "Aborting").await?;
+            lab.end_job("0").await?;
         }
         Ok(())
     }
@@ -241,7 +251,10 @@ impl Scenario for Budgeted {
     }
 }
 
-async fn sweep<S: Scenario>(name: &str, scenario: fn(&'static Cluster) -> S) -> Result<()> {
+pub(crate) async fn sweep<S: Scenario>(
+    name: &str,
+    scenario: fn(&'static Cluster) -> S,
+) -> Result<()> {
     let (cluster, _turn) = exclusive().await?;
     let sweep = Sweep::new(name).sample(2, 1);
     sweep.run(cluster, &scenario(cluster)).await?;

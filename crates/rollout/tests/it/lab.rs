@@ -94,7 +94,9 @@ pub(crate) async fn exclusive() -> Result<(&'static Cluster, Turn)> {
     Ok((cluster, turn))
 }
 
-async fn wipe<K: Resource + Clone + Debug + DeserializeOwned>(api: &Api<K>) -> Result<()> {
+pub(crate) async fn wipe<K: Resource + Clone + Debug + DeserializeOwned>(
+    api: &Api<K>,
+) -> Result<()> {
     api.delete_collection(&DeleteParams::background(), &ListParams::default())
         .await?;
     for object in api.list_metadata(&ListParams::default()).await? {
@@ -122,7 +124,9 @@ pub(crate) fn operate(cluster: &Cluster, faults: Faults) -> impl Future<Output =
         );
         manager.cache().trim(trim::pod);
         manager.cache().trim(trim::job);
-        windlass_rollout::mount(&mut manager, &Options::default());
+        let mut options = Options::default();
+        options.restore_grace = Duration::from_secs(2);
+        windlass_rollout::mount(&mut manager, &options);
         manager.run(std::future::pending()).await.unwrap();
     }
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use windlass_rollout::preview::{Preview, Snapshot};
+use windlass_testkit::Faults;
 
 use crate::{
     lab::{Lab, cluster},
@@ -21,9 +22,10 @@ pub(crate) async fn preview(lab: &Lab, spec: &Value) -> Result<(Preview, String)
         json!({ "nodeSelectors": [{ "matchLabels": { "lab": lab.name() } }] }),
         spec,
     );
-    let snapshot = Snapshot::load(&lab.faults.client(lab.cluster.config())?).await?;
+    let faults = Faults::new();
+    let snapshot = Snapshot::load(&faults.client(lab.cluster.config())?).await?;
     let preview = snapshot.preview(&serde_json::from_value(spec)?, Timestamp::now())?;
-    assert!(lab.faults.writes().is_empty());
+    assert!(faults.writes().is_empty());
     let text = preview
         .to_string()
         .replace(&lab.n(""), "")

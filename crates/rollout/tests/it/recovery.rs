@@ -5,10 +5,14 @@ use k8s_openapi::{
     api::{
         apps::v1::Deployment,
         core::v1::{PersistentVolume, Pod},
+        storage::v1::VolumeAttachment,
     },
     jiff::Timestamp,
 };
-use kube::{Api, ResourceExt, api::ListParams};
+use kube::{
+    Api, ResourceExt,
+    api::{ListParams, Patch, PatchParams},
+};
 use serde_json::{Value, json};
 use windlass_api::navarchos::Phase;
 use windlass_health::allocation::State;
@@ -233,6 +237,47 @@ async fn a_volume_that_stays_attached_fails_the_node() -> Result<()> {
         lab.node_says("a", "DetachTimedOut", &volume).await?.phase(),
         Phase::Failed
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_in_tree_volume_that_attaches_through_csi_must_detach_too() -> Result<()> {
+    let lab = Lab::new(&["a"]).await?;
+    let (name, size) = (lab.n("disk"), json!({ "storage": "1Gi" }));
+    let object = |api_version, kind, spec| json!({ "apiVersion": api_version, "kind": kind, "metadata": { "name": name }, "spec": spec });
+    let volume = json!({ "awsElasticBlockStore": { "volumeID": "vol-0a1" }, "capacity": size, "accessModes": ["ReadWriteOnce"] });
+    let claim = json!({ "volumeName": name, "storageClassName": "", "resources": { "requests": size }, "accessModes": ["ReadWriteOnce"] });
+    lab.put(&object("v1", "PersistentVolume", volume)).await?;
+    lab.put(&object("v1", "PersistentVolumeClaim", claim))
+        .await?;
+    let volumes = json!({ "spec": { "volumes": [{ "name": "data", "persistentVolumeClaim": { "claimName": name } }] } });
+    lab.pod("db", "a", &volumes).await?;
+
+    // Kubernetes asks the CSI driver of EBS for the attachment, and this test answers for it.
+    let attachments = Api::<VolumeAttachment>::all(lab.cluster.client());
+    let is_ours = |one: &VolumeAttachment| one.spec.node_name == lab.n("a");
+    let all = wait_for_list(&attachments, |all| all.iter().any(is_ours)).await?;
+    let attachment = all.into_iter().find(is_ours).unwrap().name_any();
+    merge(
+        &attachments,
+        &attachment,
+        json!({ "metadata": { "finalizers": ["example.com/attacher"] } }),
+    )
+    .await?;
+    let attached = Patch::Merge(json!({ "status": { "attached": true } }));
+    attachments
+        .patch_status(&attachment, &PatchParams::default(), &attached)
+        .await?;
+
+    lab.roll("r", json!({})).await?;
+    lab.node_says("a", "Detaching", &name).await?;
+    merge(
+        &attachments,
+        &attachment,
+        json!({ "metadata": { "finalizers": null } }),
+    )
+    .await?;
+    lab.says("r", "Completed").await?;
     Ok(())
 }
 

@@ -134,6 +134,37 @@ impl Lab {
             .map(drop)
     }
 
+    /// The pod of an `afterDrain` Job, once one runs.
+    pub(crate) async fn job_pod(&self) -> Result<Pod> {
+        let runs = |pod: &Pod| pod.name_any().starts_with("after-drain") && is_ready(pod);
+        let pods = wait_for_list(&self.pods, |pods| pods.iter().any(runs)).await?;
+        Ok(pods.into_iter().find(runs).unwrap())
+    }
+
+    /// Lets the running `afterDrain` Job exit with that code.
+    pub(crate) async fn end_job(&self, code: &str) -> Result<()> {
+        let name = self.job_pod().await?.name_any();
+        merge(
+            &self.pods,
+            &name,
+            overlaid(sim("run-time", "1ms"), &sim("exit-code", code)),
+        )
+        .await?;
+        wait_for_list(&self.pods, |pods| {
+            !pods
+                .iter()
+                .any(|pod| pod.name_any() == name && is_ready(pod))
+        })
+        .await?;
+        Ok(())
+    }
+
+    /// A rollout named `r` that reopens its nodes, and whose Jobs run until [`end_job`](Self::end_job).
+    pub(crate) async fn patch_nodes(&self, extra: &Value) -> Result<()> {
+        let spec = json!({ "uncordon": true, "afterDrain": self.after_drain(&sim("run-time", "forever")) });
+        self.roll("r", overlaid(spec, extra)).await
+    }
+
     /// An `afterDrain` whose pod template has `extra`.
     pub(crate) fn after_drain(&self, extra: &Value) -> Value {
         let pod = overlaid(

@@ -8,7 +8,7 @@ use kube::{
 };
 use serde_json::json;
 use windlass_api::steps::{ObjectState, StepStatus};
-use windlass_runtime::{ErrorExt, Key};
+use windlass_runtime::{ErrorExt, Key, apply_request};
 
 use super::{Pass, desired::contains, target::Target};
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
     managers,
     run::Purpose,
     wanted::{WantedObject, WantedStep},
-    wire::{self, Effect},
+    wire::Effect,
 };
 
 /// How often a conflict leads to a fresh read before it is left to the backoff.
@@ -300,7 +300,7 @@ impl Pass<'_> {
             ));
         }
         let manifest = self.manifest(target, wanted, live.as_deref());
-        let request = wire::apply(&target.collection(), name, &marks.field_manager, &manifest)?;
+        let request = apply_request(&target.collection(), name, &marks.field_manager, &manifest)?;
         client.request(request).await
     }
 

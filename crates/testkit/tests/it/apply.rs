@@ -132,3 +132,15 @@ async fn every_user_of_a_shared_cluster_learns_why_it_did_not_start() {
         );
     }
 }
+
+#[tokio::test]
+async fn values_arrive_as_written_in_yaml_and_in_json() {
+    let namespace = cluster().await.namespace("values").await;
+    let value = "a\u{85}b \u{2028} c\u{7f}\u{1f600}";
+    let yaml = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: yaml}, data: {k: "a\Nb \L c\x7f\U0001f600"}}"#;
+    let json = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "json" }, "data": { "k": value } });
+    for text in [yaml, &json.to_string()] {
+        let stored = namespace.apply(text).await.unwrap();
+        assert_eq!(stored[0].data["data"]["k"], value);
+    }
+}

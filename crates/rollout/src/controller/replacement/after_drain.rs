@@ -4,6 +4,7 @@ use k8s_openapi::api::{batch::v1::Job, core::v1::Node};
 use kube::ResourceExt;
 use windlass_api::navarchos::{AfterDrain, JobRecord, Stage};
 use windlass_health::JobOutcome;
+use windlass_runtime::Key;
 use windlass_steps::job::{self, JobProgress};
 
 use super::{
@@ -11,7 +12,10 @@ use super::{
     plan::{Action, Planned, Step},
 };
 use crate::{
-    controller::{jobs, verdict::Verdict},
+    controller::{
+        jobs,
+        verdict::{Verdict, until},
+    },
     objects::{borrowed, controller, is_node_ready, uid},
 };
 
@@ -41,6 +45,8 @@ impl Observed<'_> {
         );
         let mut work = self.at(Stage::RunningJob);
         work.job = Some(record);
+        // From here on, the record is of work that this very object does.
+        work.restored = false;
         self.report(work, &verdict, None)
     }
 
@@ -60,6 +66,8 @@ impl Observed<'_> {
             (Some(_), _) => {
                 return self.fail(FAILED, format!("the name {key} is taken by another Job"));
             }
+            // It may have run before the backup, so it is never started again.
+            (None, _) if self.work.restored => return self.await_restored_job(&key),
             (None, Some(after_drain)) => {
                 return Ok(Step::Act(Action::StartJob(
                     jobs::build(self.replacement, after_drain, record).into(),
@@ -97,6 +105,30 @@ impl Observed<'_> {
             }
             _ => self.after_job(),
         }
+    }
+
+    fn await_restored_job(&self, key: &Key) -> Planned {
+        if self.now < self.grace_end {
+            let verdict = Verdict::waiting("Restoring", format!("Job {key} is yet to be restored"));
+            return self.report(
+                self.work.clone(),
+                &verdict,
+                Some(until(self.grace_end, self.now)),
+            );
+        }
+        let lost =
+            format!("Job {key} hadn't ended at the time of the backup, and its result is unknown");
+        if self.now >= self.deadline() {
+            return self.fail(FAILED, lost);
+        }
+        let message =
+            format!("{lost}. Check the node, and delete this NodeReplacement to run the Job again");
+        let recheck = until(self.deadline(), self.now);
+        self.report(
+            self.work.clone(),
+            &Verdict::stalled("JobNotRestored", message),
+            Some(recheck),
+        )
     }
 
     /// Whether the Job's failure may be the reboot's doing: no container gave up by itself.

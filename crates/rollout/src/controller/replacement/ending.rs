@@ -1,18 +1,19 @@
 //! What is left to do for a replacement that has ended, or is deleted.
 
-use k8s_openapi::jiff::Timestamp;
-use windlass_api::navarchos::{NodeReplacement, Phase};
-use windlass_steps::job;
+use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
+use windlass_api::navarchos::{NodeReplacement, Phase, Stage};
+use windlass_runtime::Key;
 
+use super::agents;
 use crate::{
     controller::{
-        Inventory, cordon,
+        Inventory,
+        cordon::{self, UnverifiedJob},
         inventory::{is_held, set_held},
         jobs,
         verdict::{Verdict, report, status_saying},
     },
-    marks::FINALIZER,
-    objects::{controller, has_finished, is_deleting, is_node_ready, uid},
+    objects::{is_cordoned, is_deleting, is_node_ready, uid},
 };
 
 /// Lets go of a completed replacement and of its cordon.
@@ -25,11 +26,23 @@ pub(super) async fn conclude(
     }
     let name = &replacement.spec.node_name;
     let node = inventory.node(name, replacement.node_uid().unwrap_or_default());
-    // The node was asked to stay cordoned, so no later abort or `uncordon` may open it.
-    if let Some(node) =
-        node.filter(|node| !replacement.spec.procedure.uncordon && cordon::holder(node).is_some())
-    {
-        inventory.nodes.patch(&node, cordon::disown).await?;
+    if let Some(node) = node {
+        let (stays_closed, job) = (
+            !replacement.spec.procedure.uncordon,
+            job_result(replacement),
+        );
+        let edit = |node: &mut Node| {
+            // The node was asked to stay cordoned, so no later abort or `uncordon` may open it.
+            if stays_closed && cordon::holder(node).is_some() {
+                cordon::disown(node);
+            } else if job == Some(JobResult::Verified)
+                && cordon::holder(node).is_none()
+                && UnverifiedJob::on(node).is_some()
+            {
+                UnverifiedJob::clear(node);
+            }
+        };
+        inventory.nodes.patch(&node, edit).await?;
     }
     // Were it deleted before its rollout has counted it, the node would be drained again.
     let is_uncounted = inventory.rollout_of(replacement).is_some_and(|rollout| {
@@ -65,7 +78,75 @@ pub(super) async fn restate(
     }
 }
 
-/// Stops the Job, lifts our cordon, and lets the replacement go.
+/// How a node has come out of its `afterDrain` Job.
+#[derive(Clone, Copy, PartialEq)]
+enum JobResult {
+    Verified,
+    /// The Job has yet to end, has failed, or has left the node unhealthy.
+    Unverified,
+}
+
+/// `None` if no Job is known to have started.
+fn job_result(replacement: &NodeReplacement) -> Option<JobResult> {
+    let work = replacement.work()?;
+    work.job
+        .as_ref()
+        .filter(|job| job.uid.is_some() || work.restored)?;
+    let is_unverified = match replacement.phase() {
+        Phase::Completed => false,
+        Phase::Failed if work.stage == Stage::Recovering => Verdict::read(replacement.conditions())
+            .is_some_and(|verdict| verdict.reason == agents::NOT_READY),
+        Phase::Failed => true,
+        _ => work.stage < Stage::Reopening,
+    };
+    Some(if is_unverified {
+        JobResult::Unverified
+    } else {
+        JobResult::Verified
+    })
+}
+
+/// The mark that the node needs and lacks, so that no deletion reopens it.
+pub(super) fn missing_mark(replacement: &NodeReplacement, node: &Node) -> Option<UnverifiedJob> {
+    let is_needed = job_result(replacement) == Some(JobResult::Unverified)
+        && cordon::is_held_by(node, replacement);
+    let mark = UnverifiedJob::of(replacement.work()?).filter(|_| is_needed)?;
+    (UnverifiedJob::on(node).as_ref() != Some(&mark)).then_some(mark)
+}
+
+/// Whether a deleted replacement must go on, because its Job has started and the node isn't through it.
+pub(super) async fn must_finish(
+    inventory: &Inventory,
+    replacement: &NodeReplacement,
+) -> kube::Result<bool> {
+    let Some((work, record)) = replacement
+        .work()
+        .and_then(|work| Some((work, work.job.as_ref()?)))
+    else {
+        return Ok(false);
+    };
+    if replacement.phase() != Phase::InProgress || !is_held(replacement) {
+        return Ok(false);
+    }
+    let node_uid = replacement.node_uid().unwrap_or_default();
+    let Some(node) = inventory
+        .find_node(&replacement.spec.node_name, node_uid)
+        .await?
+    else {
+        return Ok(false);
+    };
+    Ok(match work.stage {
+        // A Job whose creation got no reply isn't in the cache.
+        Stage::RunningJob if record.uid.is_none() => {
+            (inventory.jobs.refresh(&jobs::key(record)).await?)
+                .is_some_and(|job| jobs::is_ours(&job, replacement, record))
+        }
+        Stage::Reopening => !is_node_ready(&node),
+        stage => stage < Stage::Reopening,
+    })
+}
+
+/// Lifts our cordon, unless the Job has harmed the node, and lets the replacement go.
 pub(super) async fn abort(
     inventory: &Inventory,
     replacement: &NodeReplacement,
@@ -73,41 +154,26 @@ pub(super) async fn abort(
     if !is_held(replacement) {
         return Ok(());
     }
-    let name = &replacement.spec.node_name;
     // A cordon whose reply was lost isn't in the cache.
     let node = inventory
         .nodes
-        .refresh(&windlass_runtime::Key::cluster(name))
+        .refresh(&Key::cluster(&replacement.spec.node_name))
         .await?;
-    let node = node.filter(|node| replacement.node_uid() == Some(uid(&**node)));
-
-    if let Some(record) = replacement.work().and_then(|work| work.job.as_ref()) {
-        let found = inventory.jobs.refresh(&jobs::key(record)).await?;
-        if let Some(job) = found.filter(|job| jobs::is_ours(job, replacement, record)) {
-            job::remove(&inventory.jobs, &job, FINALIZER).await?;
-            inventory.refresh_pods_on(name).await?;
-            let pods = inventory.pods_by_node.get(name);
-            let still_runs = pods.iter().any(|pod| {
-                controller(&**pod).is_some_and(|owner| owner.uid == uid(&*job))
-                    && !has_finished(pod)
-            });
-            // A node that is down would never confirm the end, and takes no pods anyway.
-            if still_runs && node.as_deref().is_some_and(is_node_ready) {
-                let verdict = Verdict::waiting(
-                    "Aborting",
-                    format!("waiting for the pod of Job {} to stop", jobs::key(record)),
-                );
-                return report(
-                    inventory,
-                    replacement,
-                    status_saying(replacement, &verdict, Timestamp::now()),
-                )
-                .await;
+    if let Some(node) = node.filter(|node| replacement.node_uid() == Some(uid(&**node))) {
+        let edit = |node: &mut Node| {
+            if let Some(mark) = missing_mark(replacement, node) {
+                mark.mark(node);
+            } else if job_result(replacement) == Some(JobResult::Verified)
+                && is_cordoned(node)
+                && cordon::is_held_by(node, replacement)
+            {
+                UnverifiedJob::clear(node);
+                cordon::close(node, replacement);
             }
+        };
+        if let Some(node) = inventory.nodes.patch(&node, edit).await? {
+            cordon::release(inventory, &node, Some(replacement)).await?;
         }
-    }
-    if let Some(node) = node {
-        cordon::release(inventory, &node, Some(replacement)).await?;
     }
     set_held(&inventory.replacements, replacement, false).await
 }

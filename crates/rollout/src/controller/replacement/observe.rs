@@ -14,9 +14,12 @@ use windlass_api::navarchos::{JobRecord, NodeReplacement, Stage, Work};
 use windlass_health::JobOutcome;
 use windlass_runtime::Key;
 
-use super::{gates, pod_lists};
+use super::{
+    agents::{self, Agent},
+    pod_lists, recovery, volumes,
+};
 use crate::{
-    controller::{Inventory, jobs, workloads::Standing},
+    controller::{Inventory, checkpoint::after_restore, jobs, workloads::Standing},
     drain::{Drain, Outcome, Progress, Record},
     objects::{borrowed, is_cordoned, uid},
     status::on_the_wire,
@@ -35,10 +38,23 @@ pub(super) struct Observed<'a> {
     pub(super) job: Option<Arc<Job>>,
     /// One for each workload of the record, while they are recovering.
     pub(super) standings: Vec<Standing>,
+    /// The `DaemonSet` objects that should have a ready pod on the node, once the work on it is done.
+    pub(super) agents: Vec<Agent>,
+    /// Until when a missing Job may be on its way from a backup, if the replacement was restored.
+    pub(super) grace_end: Timestamp,
     pub(super) now: Timestamp,
 }
 
 impl<'a> Observed<'a> {
+    /// Reads the node's pods from the server, and looks at the agents again.
+    pub(super) async fn refresh_agents(&mut self, inventory: &Inventory) -> kube::Result<()> {
+        let name = &self.replacement.spec.node_name;
+        inventory.refresh_pods_on(name).await?;
+        self.pods = inventory.pods_by_node.get(name);
+        self.agents = agents::observe(inventory, &self.work, &self.node, &self.pods);
+        Ok(())
+    }
+
     pub(super) async fn of(
         inventory: &Inventory,
         replacement: &'a NodeReplacement,
@@ -102,10 +118,19 @@ impl<'a> Observed<'a> {
         let (mut attached, mut standings) = (BTreeSet::new(), Vec::new());
         match (work.stage, &progress) {
             (Stage::Draining, Some((_, record))) => {
-                gates::note_dependents(inventory, &mut work, record, &borrowed(&pods)).await?;
+                agents::note(&mut work, &node, &borrowed(&pods));
+                let mut leaving = borrowed(&pods);
+                leaving.retain(|pod| {
+                    record
+                        .targets
+                        .iter()
+                        .any(|target| target.pod.uid == uid(*pod))
+                });
+                recovery::note_dependents(inventory, &mut work, &leaving).await?;
             }
             (Stage::Drained, _) => {
-                attached = gates::still_attached(inventory, &work, name, &borrowed(&pods));
+                attached =
+                    volumes::still_attached(inventory, &work.volumes, name, &borrowed(&pods));
             }
             (Stage::Recovering, _) => standings.extend(
                 work.workloads
@@ -113,6 +138,10 @@ impl<'a> Observed<'a> {
                     .map(|workload| inventory.workloads.standing(workload)),
             ),
             _ => {}
+        }
+        let mut agents = Vec::new();
+        if matches!(work.stage, Stage::Verifying | Stage::Recovering) {
+            agents = agents::observe(inventory, &work, &node, &pods);
         }
         Ok(Self {
             replacement,
@@ -123,6 +152,8 @@ impl<'a> Observed<'a> {
             attached,
             job,
             standings,
+            agents,
+            grace_end: after_restore(replacement, inventory.restore_grace),
             now,
         })
     }

@@ -10,10 +10,10 @@ use windlass_api::navarchos::{
 use windlass_runtime::ErrorExt;
 use windlass_steps::job::OneOff;
 
-use super::{observe::Observed, pod_lists};
+use super::{ending, observe::Observed, pod_lists, recovery::Shortfall};
 use crate::{
     controller::{
-        cordon,
+        cordon::{self, UnverifiedJob},
         verdict::{Verdict, seconds_after, status_saying, until},
     },
     drain::{Outcome, Progress, Record},
@@ -37,6 +37,7 @@ pub(super) enum Action {
     Cordon,
     Label(String),
     StartJob(Box<OneOff>),
+    MarkJob(UnverifiedJob),
     Uncordon,
 }
 
@@ -46,6 +47,9 @@ impl Observed<'_> {
     pub(super) fn plan(&self) -> Planned {
         if self.work.stage < Stage::Reopening && !is_cordoned(&self.node) {
             return Ok(Step::Act(Action::Cordon));
+        }
+        if let Some(mark) = ending::missing_mark(self.replacement, &self.node) {
+            return Ok(Step::Act(Action::MarkJob(mark)));
         }
         if let Some((progress, record)) = &self.progress {
             if self.work.stage == Stage::Draining {
@@ -62,6 +66,7 @@ impl Observed<'_> {
             Stage::Drained => self.after_eviction(),
             Stage::RunningJob => self.run_job(),
             Stage::Rebooting => self.await_reboot(),
+            Stage::Verifying => self.verify(),
             Stage::Reopening => self.reopen(),
             _ => self.recover(),
         }
@@ -115,6 +120,14 @@ impl Observed<'_> {
     }
 
     pub(super) fn after_job(&self) -> Planned {
+        if self.work.daemon_sets.is_empty() || self.procedure().recovery.disabled {
+            return self.after_verification();
+        }
+        let verdict = Verdict::waiting("Verifying", "checking the node's DaemonSet pods");
+        self.report(self.at(Stage::Verifying), &verdict, None)
+    }
+
+    pub(super) fn after_verification(&self) -> Planned {
         if self.procedure().uncordon {
             self.report(
                 self.at(Stage::Reopening),
@@ -130,16 +143,20 @@ impl Observed<'_> {
         if !is_cordoned(&self.node) {
             self.begin_recovery(true)
         } else if !is_node_ready(&self.node) {
-            self.wait(
-                "Reopening",
-                "NodeNotReady",
-                "the node to be Ready, before it is uncordoned",
-            )
-        } else if cordon::holder(&self.node) == Some(&self.replacement.name_any()) {
+            self.await_ready_node()
+        } else if cordon::is_held_by(&self.node, self.replacement) {
             Ok(Step::Act(Action::Uncordon))
         } else {
             self.begin_recovery(false)
         }
+    }
+
+    pub(super) fn await_ready_node(&self) -> Planned {
+        self.wait(
+            "Reopening",
+            "NodeNotReady",
+            "the node to be Ready, before it is uncordoned",
+        )
     }
 
     fn begin_recovery(&self, reopened: bool) -> Planned {
@@ -164,7 +181,25 @@ impl Observed<'_> {
         })
     }
 
-    pub(super) fn complete(&self) -> Planned {
+    /// Waits until each workload is as healthy as it was, or has shrunk to fit.
+    fn recover(&self) -> Planned {
+        if let Some(wait) = self.recheck_agents() {
+            return wait;
+        }
+        let (recovery, deadline) = (&self.procedure().recovery, self.deadline());
+        let shortfall = Shortfall::of(&self.work, &self.standings, recovery, deadline, self.now);
+        match shortfall.verdict(self.now >= deadline) {
+            None => self.complete(),
+            Some(verdict) if verdict.is_stalled() => self.fail(&verdict.reason, verdict.message),
+            Some(verdict) => self.report(
+                self.work.clone(),
+                &verdict,
+                Some(until(shortfall.wake, self.now)),
+            ),
+        }
+    }
+
+    fn complete(&self) -> Planned {
         let message = match (self.work.reopened, self.procedure().uncordon) {
             (true, _) => "the node was drained and reopened",
             (false, true) => {
@@ -217,9 +252,10 @@ impl Observed<'_> {
     pub(super) fn deadline(&self) -> Timestamp {
         let procedure = self.procedure();
         let seconds = match (self.work.stage, &procedure.after_drain) {
-            (Stage::RunningJob | Stage::Rebooting | Stage::Reopening, Some(after_drain)) => {
-                after_drain.timeout_seconds
-            }
+            (
+                Stage::RunningJob | Stage::Rebooting | Stage::Verifying | Stage::Reopening,
+                Some(after_drain),
+            ) => after_drain.timeout_seconds,
             (Stage::Drained, _) => procedure.drain.detach_timeout_seconds,
             (Stage::Recovering, _) => procedure.recovery.deadline_seconds,
             _ => procedure.drain.timeout_seconds,
@@ -292,30 +328,27 @@ impl Observed<'_> {
     }
 }
 
+impl Step {
+    /// Whether it ends that stage, in whichever way.
+    pub(super) fn leaves(&self, stage: Stage) -> bool {
+        matches!(self, Self::Report { status, .. }
+            if status.phase != Phase::InProgress || status.work.as_ref().is_some_and(|work| work.stage != stage))
+    }
+}
+
 impl Action {
     fn failure(&self) -> (&'static str, &'static str) {
         match self {
             Self::Cordon => ("ErrorCordoningNode", "cordon the node"),
             Self::Label(_) => ("ErrorLabelingNode", "label the node"),
             Self::StartJob(_) => ("ErrorCreatingJob", "create the afterDrain Job"),
+            Self::MarkJob(_) => ("ErrorAnnotatingNode", "annotate the node"),
             Self::Uncordon => ("ErrorUncordoningNode", "uncordon the node"),
         }
     }
 }
 
-/// The status of a replacement whose node no longer exists.
-pub(super) fn gone(
-    replacement: &NodeReplacement,
-    now: Timestamp,
-) -> Result<NodeReplacementStatus, WrittenOnce> {
-    completed(
-        replacement,
-        &Verdict::done("NodeGone", "the node no longer exists"),
-        now,
-    )
-}
-
-fn completed(
+pub(super) fn completed(
     replacement: &NodeReplacement,
     verdict: &Verdict,
     now: Timestamp,

@@ -1,15 +1,18 @@
 //! The status of a rollout, from what was observed. No I/O.
 
 use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 use windlass_api::navarchos::{NodeRollout, NodeRolloutStatus, Phase, SelectedNode};
 use windlass_runtime::ErrorExt;
 
 use crate::{
     controller::{
-        roster::{Entry, Roster},
+        checkpoint::{PATIENCE, after_restore},
+        roster::{ERROR_FILTERING, Entry, Roster},
         schedule::Hold,
-        verdict::{Verdict, seconds_after},
+        verdict::{Verdict, retry_request, seconds_after},
     },
+    marks::RETRY,
     status::{Finding, Merge, RolloutResult, WrittenOnce, on_the_wire},
     text::listing,
     window::Gate,
@@ -47,6 +50,49 @@ pub(super) fn unresolved(rollout: &NodeRollout, trouble: &Trouble, now: Timestam
     merge(rollout, &result, &trouble.0, now)
 }
 
+/// For a rollout whose spec selects no node.
+pub(super) fn refused(rollout: &NodeRollout, message: String, now: Timestamp) -> Merged {
+    let mut status = unresolved(rollout, &Trouble::lasting(ERROR_FILTERING, message), now)?;
+    status.observed_retry = retry_request(rollout);
+    Ok(status)
+}
+
+/// For a rollout that is restored from a backup, at which time it may have been completed.
+pub(super) fn restored(
+    rollout: &NodeRollout,
+    selected: Vec<SelectedNode>,
+    completion: Option<Timestamp>,
+    now: Timestamp,
+) -> Merged {
+    let mut rollout = rollout.clone();
+    let status = resolved(&rollout, selected, now)?;
+    let status = rollout.status.insert(status);
+    let Some(completion) = completion else {
+        return Ok(status.clone());
+    };
+    let tally = tally(
+        status.replacements_completed_count,
+        status.replacements_created_count,
+    );
+    let mut result = RolloutResult {
+        created: Some(Finding::reason("CreatedNodeReplacements")),
+        ..RolloutResult::default()
+    };
+    let verdict = complete(&mut result, &tally, completion);
+    merge(&rollout, &result, &verdict, now)
+}
+
+fn tally(completed: usize, all: usize) -> String {
+    format!("{completed} of {all} nodes are completed")
+}
+
+fn complete(result: &mut RolloutResult, tally: &str, at: Timestamp) -> Verdict {
+    result.phase = Some(Phase::Completed);
+    result.completion_timestamp = Some(at);
+    result.in_progress = Some(Finding::reason("ReplacementsCompleted").with_error(tally));
+    Verdict::done("Completed", tally)
+}
+
 pub(super) fn resolved(
     rollout: &NodeRollout,
     selected: Vec<SelectedNode>,
@@ -80,11 +126,11 @@ pub(super) fn progress(
             .as_ref()
             .and_then(|done| done.status.as_ref()?.completion_timestamp.as_ref())
     });
-    let tally = format!(
-        "{} of {} nodes are completed",
-        done.len(),
-        roster.entries.len()
-    );
+    let tally = tally(done.len(), roster.entries.len());
+    let awaited = rollout
+        .status
+        .as_ref()
+        .map_or(&[][..], |status| &status.awaited_replacements);
     let mut result = RolloutResult {
         phase: trouble.is_none().then_some(Phase::InProgress),
         replacements_completed: done
@@ -100,10 +146,7 @@ pub(super) fn progress(
     };
 
     let verdict = if done.len() == roster.entries.len() {
-        result.phase = Some(Phase::Completed);
-        result.completion_timestamp = Some(now);
-        result.in_progress = Some(Finding::reason("ReplacementsCompleted").with_error(&tally));
-        Verdict::done("Completed", tally)
+        complete(&mut result, &tally, now)
     } else if roster.has_stopped() {
         let names = listing(
             roster
@@ -123,6 +166,13 @@ pub(super) fn progress(
         )
     } else if let Some(trouble) = trouble {
         trouble.0.clone()
+    } else if !awaited.is_empty() {
+        let message = format!(
+            "the NodeReplacements of nodes that had started are yet to be restored: {}. \
+             To start those nodes again instead, set the annotation {RETRY} to a new value",
+            listing(awaited)
+        );
+        Verdict::waiting("Restoring", message).stalled_if(now >= after_restore(rollout, PATIENCE))
     } else {
         under_way(roster, tally)
     };
@@ -193,7 +243,12 @@ fn account(entry: &Entry) -> String {
 pub(super) fn completed(rollout: &NodeRollout, now: Timestamp) -> Merged {
     let verdict = Verdict::read(rollout.conditions())
         .unwrap_or_else(|| Verdict::done("Completed", "all nodes are completed"));
-    merge(rollout, &RolloutResult::default(), &verdict, now)
+    saying(rollout, &verdict, now)
+}
+
+/// The present status, with another verdict.
+pub(super) fn saying(rollout: &NodeRollout, verdict: &Verdict, now: Timestamp) -> Merged {
+    merge(rollout, &RolloutResult::default(), verdict, now)
 }
 
 /// When a completed rollout is deleted, if ever.
@@ -221,6 +276,7 @@ fn merge(
 ) -> Merged {
     let mut status = result.merge(&rollout.status.clone().unwrap_or_default(), now)?;
     status.observed_generation = rollout.metadata.generation.unwrap_or_default();
+    status.observed_uid = rollout.uid();
     verdict.write(&mut status.conditions, rollout.metadata.generation, now);
     Ok(status)
 }

@@ -1,0 +1,131 @@
+//! The recovery gate: the evicted pods' workloads must be as healthy as they were.
+
+use std::time::Duration;
+
+use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
+use kube::ResourceExt;
+use windlass_api::navarchos::{Recovery, Work, WorkloadRecord};
+use windlass_health::{
+    allocation::{Judge, State, Verdict as Health},
+    explain_pods,
+};
+
+use super::volumes;
+use crate::{
+    controller::{
+        Inventory,
+        verdict::Verdict,
+        workloads::{Standing, add_new},
+    },
+    objects::{borrowed, has_finished, is_deleting, uid},
+    text::listing,
+};
+
+/// Adds the workloads and volumes of those leaving pods that the record doesn't have yet. They are
+/// written with those pods, and so before their eviction.
+pub(super) async fn note_dependents(
+    inventory: &Inventory,
+    work: &mut Work,
+    leaving: &[&Pod],
+) -> kube::Result<()> {
+    for &pod in leaving {
+        if work.evictions.iter().any(|known| known.uid == uid(pod)) {
+            continue;
+        }
+        for volume in volumes::of(inventory, pod) {
+            if !work.volumes.contains(&volume) {
+                work.volumes.push(volume);
+            }
+        }
+        if !has_finished(pod)
+            && !is_deleting(pod)
+            && let Some(workload) = inventory.workloads.of(pod).await?
+        {
+            add_new(&mut work.workloads, workload);
+        }
+    }
+    Ok(())
+}
+
+/// What a gate still waits for.
+pub(super) struct Shortfall {
+    /// One description for each workload.
+    pub(super) ailing: Vec<String>,
+    /// When to look again if no pod changes.
+    pub(super) wake: Timestamp,
+}
+
+impl Shortfall {
+    /// Compares each workload of the record with its standing.
+    pub(super) fn of(
+        work: &Work,
+        standings: &[Standing],
+        recovery: &Recovery,
+        deadline: Timestamp,
+        now: Timestamp,
+    ) -> Self {
+        let judge = Judge::new(
+            Duration::from_secs(recovery.min_healthy_seconds.into()),
+            deadline,
+        );
+        let (mut wake, mut ailing) = (deadline, Vec::new());
+        let workloads = work.workloads.iter().zip(standings);
+        for (record, standing) in workloads.filter(|_| !recovery.disabled) {
+            let mut healthy = 0;
+            for pod in &standing.pods {
+                match judge.verdict(&State::of(pod), now) {
+                    Health::Healthy => healthy += 1,
+                    Health::Pending { look_again, .. } => wake = wake.min(look_again),
+                    Health::Unhealthy(_) => {}
+                }
+            }
+            if healthy < record.ready.min(standing.desired) {
+                ailing.push(ailment(record, standing, healthy));
+            } else if work.restored && !standing.exists && record.ready > 0 && now < deadline {
+                ailing.push(describe(record, "it is yet to be restored"));
+            }
+        }
+        Self { ailing, wake }
+    }
+
+    /// Why the node isn't complete. It is stalled if the time is up.
+    pub(super) fn verdict(&self, is_overdue: bool) -> Option<Verdict> {
+        let ailing = listing(&self.ailing);
+        (!self.ailing.is_empty()).then(|| {
+            if is_overdue {
+                Verdict::stalled("NotRecovered", format!("not recovered in time: {ailing}"))
+            } else {
+                Verdict::waiting("Recovering", format!("waiting for {ailing}"))
+            }
+        })
+    }
+}
+
+pub(super) fn describe(record: &WorkloadRecord, state: &str) -> String {
+    format!(
+        "{} {}/{} ({state})",
+        record.kind, record.namespace, record.name
+    )
+}
+
+fn ailment(record: &WorkloadRecord, standing: &Standing, healthy: u32) -> String {
+    let needed = record.ready.min(standing.desired);
+    let mut pods = borrowed(&standing.pods);
+    pods.sort_by_key(|pod| pod.name_any());
+    let cause = explain_pods(pods)
+        .map(|why| why.to_string())
+        .or_else(|| standing.complaint.clone());
+    let cause = cause.unwrap_or_else(|| {
+        let is_short = standing.pods.len() < needed as usize;
+        if is_short {
+            "a pod has yet to be created"
+        } else {
+            "a pod hasn't been ready for long enough"
+        }
+        .into()
+    });
+    describe(
+        record,
+        &format!("{healthy} of {needed} pods are healthy; {cause}"),
+    )
+}
