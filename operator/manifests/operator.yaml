@@ -61,7 +61,6 @@ rules:
   - ""
   resources:
   - persistentvolumeclaims
-  - persistentvolumes
   verbs:
   - get
   - list
@@ -72,7 +71,6 @@ rules:
 - apiGroups:
   - ""
   resources:
-  - nodes
   - pods
   - resourcequotas
   - limitranges
@@ -91,6 +89,31 @@ rules:
   - patch
   - delete
 - apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumes
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - storage.k8s.io
   resources:
   - storageclasses
@@ -99,12 +122,11 @@ rules:
   - list
   - watch
 - apiGroups:
-  - events.k8s.io
+  - ""
   resources:
-  - events
+  - namespaces
   verbs:
-  - create
-  - patch
+  - get
 - apiGroups:
   - "*"
   resources:

@@ -1,13 +1,8 @@
 use std::fmt;
 
 use clap::{ValueEnum, builder::NonEmptyStringValueParser};
-use k8s_openapi::api::{
-    batch::v1::Job,
-    core::v1::{Node, Pod},
-    rbac::v1::PolicyRule,
-};
 use windlass_api::Bundle;
-use windlass_runtime::{Manager, trim};
+use windlass_runtime::{Manager, Namespaces, Rights};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Controller {
@@ -19,7 +14,7 @@ enum Controller {
     Rollouts,
 }
 
-/// Which controllers run.
+/// Which controllers run, and where.
 #[derive(clap::Args)]
 pub(crate) struct Selection {
     /// The controllers to run. Only their CRDs and rights are needed
@@ -31,6 +26,10 @@ pub(crate) struct Selection {
         default_value = "pools,steps,rollouts"
     )]
     controllers: Vec<Controller>,
+
+    /// Work only in these namespaces, such as shop,ci [default: all]
+    #[arg(long, env = "WINDLASS_NAMESPACES", value_name = "LIST")]
+    namespaces: Option<Namespaces>,
 }
 
 /// The controllers, and their settings.
@@ -64,19 +63,17 @@ impl Selection {
         all.filter(|controller| self.controllers.contains(controller))
     }
 
-    pub(crate) fn rules(&self) -> Vec<PolicyRule> {
-        let rules = |controller| match controller {
-            Controller::Pools => windlass_pvpool::rules(),
-            Controller::Steps => windlass_steps::rules(),
-            Controller::Rollouts => windlass_rollout::rules(),
+    pub(crate) fn namespaces(&self) -> Namespaces {
+        self.namespaces.clone().unwrap_or_default()
+    }
+
+    pub(crate) fn rights(&self, rollouts: &windlass_rollout::Options) -> Rights {
+        let rights = |controller| match controller {
+            Controller::Pools => windlass_pvpool::rights(),
+            Controller::Steps => windlass_steps::rights(),
+            Controller::Rollouts => windlass_rollout::rights(rollouts),
         };
-        let mut all = Vec::new();
-        for rule in self.enabled().flat_map(rules) {
-            if !all.contains(&rule) {
-                all.push(rule);
-            }
-        }
-        all
+        self.enabled().map(rights).collect()
     }
 
     pub(crate) fn bundle(&self) -> Bundle {
@@ -101,18 +98,13 @@ impl fmt::Display for Selection {
 }
 
 impl ControllerArgs {
+    pub(crate) fn rollout_options(&self) -> windlass_rollout::Options {
+        let mut options = windlass_rollout::Options::default();
+        options.slots_namespace.clone_from(&self.slots_namespace);
+        options
+    }
+
     pub(crate) fn mount(&self, manager: &mut Manager) {
-        let pods = manager.cache::<Pod>();
-        pods.trim(trim::pod);
-        pods.pack();
-        manager.cache::<Job>().trim(trim::job);
-        if self
-            .selection
-            .enabled()
-            .any(|controller| controller != Controller::Steps)
-        {
-            manager.cache::<Node>().trim(trim::node);
-        }
         for controller in self.selection.enabled() {
             match controller {
                 Controller::Pools => {
@@ -129,11 +121,7 @@ impl ControllerArgs {
                         .clone_from(&self.default_service_account);
                     windlass_steps::mount(manager, &options);
                 }
-                Controller::Rollouts => {
-                    let mut options = windlass_rollout::Options::default();
-                    options.slots_namespace.clone_from(&self.slots_namespace);
-                    windlass_rollout::mount(manager, &options);
-                }
+                Controller::Rollouts => windlass_rollout::mount(manager, &self.rollout_options()),
             }
         }
     }

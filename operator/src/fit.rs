@@ -13,7 +13,8 @@ use k8s_openapi::{
     },
 };
 use kube::{Api, Client, Resource, ResourceExt, api::ListParams};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
 use windlass_api::Bundle;
 use windlass_runtime::{ErrorExt, rule};
 
@@ -49,7 +50,12 @@ pub(crate) fn rules(bundle: &Bundle) -> [PolicyRule; 2] {
 pub(crate) async fn check(client: &Client, bundle: &Bundle) -> anyhow::Result<bool> {
     let mut findings = Vec::new();
     for needed in &bundle.crds {
-        findings.push(inspect(client, needed, |installed| lack(needed, installed)).await?);
+        findings.push(
+            match inspect(client, needed, |installed| lack(needed, installed)).await? {
+                Finding::Hidden => inspect_published(client, needed).await,
+                finding => finding,
+            },
+        );
     }
     for needed in &bundle.policies {
         let policy = inspect::<ValidatingAdmissionPolicy>(client, &needed.policy, |_| None);
@@ -84,7 +90,7 @@ async fn inspect<K>(
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {
-    let what = format!("the {} {}", K::kind(&()), needed.name_any());
+    let what = title(needed);
     // A list and not a get, since the role of the steps controller allows that for every kind.
     let by_name = ListParams::default().fields(&format!("metadata.name={}", needed.name_any()));
     let installed = match Api::<K>::all(client.clone()).list(&by_name).await {
@@ -93,9 +99,48 @@ where
     };
     Ok(match installed.items.first().map(lack) {
         None => Finding::Misfit(format!("{what} isn't installed")),
-        Some(Some(lack)) => Finding::Misfit(format!("{what} is outdated: it lacks {lack}")),
+        Some(Some(lack)) => outdated(needed, &lack),
         Some(None) => Finding::Fit,
     })
+}
+
+/// Judges a CRD by the `OpenAPI` document of its group, which every account may read.
+///
+/// The server publishes that late, so a kind that isn't in it proves nothing.
+async fn inspect_published(client: &Client, needed: &CustomResourceDefinition) -> Finding {
+    let lack = async {
+        let (spec, version) = (&needed.spec, needed.spec.versions.first()?);
+        let url = format!("/openapi/v3/apis/{}/{}", spec.group, version.name);
+        let document: Value = client
+            .request(http::Request::get(url).body(Vec::new()).ok()?)
+            .await
+            .ok()?;
+        let mut schemas = document["components"]["schemas"].as_object()?.values();
+        let published = schemas.find(|schema| {
+            schema["x-kubernetes-group-version-kind"][0]["kind"] == spec.names.kind
+        })?;
+        let fields = version
+            .schema
+            .as_ref()?
+            .open_api_v3_schema
+            .as_ref()?
+            .properties
+            .as_ref()?;
+        ["spec", "status"].into_iter().find_map(|field| {
+            let installed = JSONSchemaProps::deserialize(&published["properties"][field]).ok()?;
+            lack_in(fields.get(field)?, &installed, field)
+        })
+    };
+    lack.await
+        .map_or(Finding::Hidden, |lack| outdated(needed, &lack))
+}
+
+fn title<K: Resource<DynamicType = ()>>(object: &K) -> String {
+    format!("the {} {}", K::kind(&()), object.name_any())
+}
+
+fn outdated(needed: &impl Resource<DynamicType = ()>, lack: &str) -> Finding {
+    Finding::Misfit(format!("{} is outdated: it lacks {lack}", title(needed)))
 }
 
 /// The first thing that the binary may write, and that the installed definition would refuse or drop.
@@ -161,7 +206,7 @@ fn children(schema: &JSONSchemaProps) -> impl Iterator<Item = (String, &JSONSche
 #[cfg(test)]
 mod tests {
     use kube::CustomResourceExt;
-    use serde_json::{Value, json};
+    use serde_json::json;
     use windlass_api::pvpool::Checkout;
 
     use super::*;

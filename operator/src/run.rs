@@ -7,11 +7,11 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     sync::watch,
 };
-use windlass_runtime::{AccessError, Connection, Manager, WatchError, check_access, describe};
+use windlass_runtime::{AccessError, Connection, Manager, WatchError, describe};
 
 use crate::{
     cluster_args::ClusterArgs,
-    controllers::{ControllerArgs, Selection},
+    controllers::ControllerArgs,
     election::ElectionArgs,
     endpoints::{self, ListenAddress, Phase},
     fit,
@@ -76,7 +76,8 @@ async fn operate(args: &Args) -> anyhow::Result<()> {
         signal.await;
         phase.send_replace(Phase::Stopping);
     });
-    let connection = args.cluster.connect().await?;
+    let namespaces = args.controllers.selection.namespaces();
+    let connection = args.cluster.connect().await?.confined_to(namespaces);
     let listener = endpoints::listen(args.metrics_addr.as_ref()).await?;
     let address = listener.as_ref().map(TcpListener::local_addr).transpose()?;
     if let Some(listener) = listener {
@@ -84,13 +85,13 @@ async fn operate(args: &Args) -> anyhow::Result<()> {
         tokio::spawn(endpoints::serve(listener, metrics, phase.subscribe()));
     }
     let start = async {
-        let saw_all = check_install(&connection, &args.controllers.selection).await?;
+        let saw_all = check_install(&connection, &args.controllers).await?;
         if let Some(address) = address {
             tracing::info!(%address, "serving metrics and probes");
         }
         if !saw_all {
             tracing::warn!(
-                "this account may not list the CRDs and admission policies, so they aren't checked"
+                "this account may not list the CRDs and admission policies, so they aren't fully checked"
             );
         }
         let Some(election) = args.election.election(&connection) else {
@@ -122,8 +123,16 @@ async fn operate(args: &Args) -> anyhow::Result<()> {
 }
 
 /// Fails if a right, a CRD or a policy is missing. Returns whether it could see the last two.
-async fn check_install(connection: &Connection, selection: &Selection) -> anyhow::Result<bool> {
-    match check_access(connection, &selection.rules()).await {
+async fn check_install(
+    connection: &Connection,
+    controllers: &ControllerArgs,
+) -> anyhow::Result<bool> {
+    let selection = &controllers.selection;
+    match selection
+        .rights(&controllers.rollout_options())
+        .check(connection)
+        .await
+    {
         Err(error @ AccessError::Denied { .. }) => {
             bail!("{error}. Apply this version's roles, which `windlass manifests` prints")
         }

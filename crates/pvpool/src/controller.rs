@@ -14,7 +14,7 @@ use std::{sync::Arc, time::Duration};
 use k8s_openapi::api::{rbac::v1::PolicyRule, storage::v1::VolumeAttachment};
 use windlass_api::pvpool::PoolCondition;
 use windlass_conditions::Condition;
-use windlass_runtime::{Events, Key, Manager, Next, Queue, rule};
+use windlass_runtime::{Events, Key, Manager, Next, Queue, Rights, rule};
 
 use crate::{DEFAULT_INIT_IMAGE, Error, Inventory, inventory, read_only, verdict::Verdict};
 
@@ -70,11 +70,16 @@ pub fn mount(manager: &mut Manager, options: &Options) {
     });
 }
 
-/// The rights that the reconcilers use, in every namespace.
+/// The rules of a `ClusterRole` with all of the [`rights`].
 pub fn rules() -> Vec<PolicyRule> {
+    rights().rules()
+}
+
+/// The rights that the reconcilers use.
+pub fn rights() -> Rights {
     const GROUP: &str = "pvpool.puppet.com";
     const MANAGE: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
-    vec![
+    let namespaced = [
         rule(GROUP, &["pools"], &["get", "list", "watch", "patch"]),
         rule(
             GROUP,
@@ -88,20 +93,24 @@ pub fn rules() -> Vec<PolicyRule> {
             &["pools/finalizers", "checkouts/finalizers"],
             &["update"],
         ),
-        rule("", &["persistentvolumeclaims", "persistentvolumes"], MANAGE),
+        rule("", &["persistentvolumeclaims"], MANAGE),
         rule(
             "",
-            &["nodes", "pods", "resourcequotas", "limitranges"],
+            &["pods", "resourcequotas", "limitranges"],
             &["list", "watch"],
         ),
         rule("batch", &["jobs"], MANAGE),
+        rule("events.k8s.io", &["events"], &["create", "patch"]),
+    ];
+    Rights::default().namespaced(namespaced).cluster_wide([
+        rule("", &["persistentvolumes"], MANAGE),
+        rule("", &["nodes"], &["list", "watch"]),
         rule(
             "storage.k8s.io",
             &["storageclasses", "volumeattachments"],
             &["list", "watch"],
         ),
-        rule("events.k8s.io", &["events"], &["create", "patch"]),
-    ]
+    ])
 }
 
 /// Records an Event if a reconcile changed the main condition to a success or to trouble.

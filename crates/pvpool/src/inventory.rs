@@ -8,7 +8,7 @@ use k8s_openapi::api::{
 use kube::{Api, Client, ResourceExt, api::ListParams};
 use serde::de::DeserializeOwned;
 use windlass_api::pvpool::{Checkout, Pool};
-use windlass_runtime::{Cache, Index, Key, Manager};
+use windlass_runtime::{Cache, Index, Key, Manager, View};
 
 use crate::{PoolReplica, handover, lineage, marks, topology::Topology};
 
@@ -42,10 +42,10 @@ impl Inventory {
             pools: manager.cache(),
             checkouts: manager.cache(),
             volumes: manager.cache(),
-            jobs: manager.cache(),
+            jobs: manager.cache_of(View::jobs()),
             classes: manager.cache(),
-            topology: Topology::new(manager.cache()),
-            users: manager.cache::<Pod>().index(|pod| {
+            topology: Topology::new(manager.cache_of(View::nodes())),
+            users: manager.cache_of(View::pods()).index(|pod| {
                 claims_in_use(pod)
                     .map(|claim| claim.to_string())
                     .collect::<Vec<_>>()
@@ -63,7 +63,7 @@ impl Inventory {
             claims_by_awaited_volume: claims
                 .index(|claim| handover::awaited_volume(claim).map(Into::into)),
             pods_by_init_job: manager
-                .cache::<Pod>()
+                .cache_of(View::pods())
                 .index(|pod| init_job_of(pod).map(|job| job.to_string())),
             claims,
         }

@@ -51,7 +51,7 @@ mod verdict;
 
 pub use checkout::{CheckoutAction, CheckoutPlan, CheckoutState};
 #[cfg(feature = "controller")]
-pub use controller::{Options, mount, rules};
+pub use controller::{Options, mount, rights, rules};
 pub use error::Error;
 pub use inventory::Inventory;
 pub use pool::{PoolAction, PoolPlan, PoolState};

@@ -123,7 +123,10 @@ impl Inventory {
     /// If a request fails, the volume is still attached, or a foreign volume has the copy's name.
     /// Call it again later.
     pub async fn finish_read_only_copy(&self, original: &PersistentVolume) -> Result<(), Error> {
-        let Some(recipient) = recipient(original) else {
+        let is_ours = |claim: &ObjectReference| {
+            (self.claims.namespaces()).contains(claim.namespace.as_deref().unwrap_or_default())
+        };
+        let Some(recipient) = recipient(original).filter(is_ours) else {
             return Ok(());
         };
         // The original can linger, as while it is detached, and so outlive its copy and the disk.

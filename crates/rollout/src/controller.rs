@@ -26,7 +26,7 @@ mod workloads;
 use std::time::Duration;
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
-use windlass_runtime::{Manager, rule};
+use windlass_runtime::{Manager, Rights, rule};
 
 use self::inventory::Inventory;
 use crate::{drain, marks::SLOTS_LEASE, status::WrittenOnce};
@@ -72,8 +72,14 @@ pub fn mount(manager: &mut Manager, options: &Options) {
     jobs::mount(manager, &inventory);
 }
 
-/// The rights that the reconcilers use, in every namespace.
+/// The rules of a `ClusterRole` with all of the [`rights`].
 pub fn rules() -> Vec<PolicyRule> {
+    rights(&Options::default()).rules()
+}
+
+/// The rights that the reconcilers use. A node has pods of any namespace, so on a confined connection
+/// only the after-drain Jobs are limited to its namespaces.
+pub fn rights(options: &Options) -> Rights {
     const GROUP: &str = "navarchos.pusher.com";
     const MANAGE: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
     let mut rules = drain::rules();
@@ -107,16 +113,20 @@ pub fn rules() -> Vec<PolicyRule> {
             &["daemonsets", "replicasets", "statefulsets"],
             &["get", "list", "watch"],
         ),
-        rule("batch", &["jobs"], MANAGE),
-        PolicyRule {
-            resource_names: Some(vec![SLOTS_LEASE.into()]),
-            ..rule(
-                "coordination.k8s.io",
-                &["leases"],
-                &["get", "create", "patch"],
-            )
-        },
-        rule("events.k8s.io", &["events"], &["create", "patch"]),
     ]);
-    rules
+    let slots = PolicyRule {
+        resource_names: Some(vec![SLOTS_LEASE.into()]),
+        ..rule(
+            "coordination.k8s.io",
+            &["leases"],
+            &["get", "create", "patch"],
+        )
+    };
+    let events = rule("events.k8s.io", &["events"], &["create", "patch"]);
+    Rights::default()
+        .cluster_wide(rules)
+        .namespaced([rule("batch", &["jobs"], MANAGE)])
+        .in_namespace(&options.slots_namespace, [slots])
+        // The Events of cluster-scoped objects are kept there.
+        .in_namespace("default", [events])
 }

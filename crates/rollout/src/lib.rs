@@ -38,4 +38,4 @@ mod text;
 mod window;
 
 #[cfg(feature = "controller")]
-pub use controller::{Options, mount, rules};
+pub use controller::{Options, mount, rights, rules};

@@ -7,7 +7,7 @@ use k8s_openapi::api::{
 };
 use kube::{Api, api::PostParams};
 
-use crate::Connection;
+use crate::{Connection, Namespaces};
 
 /// Why a controller can't work with its connection.
 #[derive(Debug, thiserror::Error)]
@@ -23,11 +23,13 @@ pub enum AccessError {
         source: kube::Error,
     },
     /// Rights are missing.
-    #[error("this account lacks cluster-wide permissions: {}", list(.missing))]
+    #[error("this account lacks {}permissions: {}", if .namespaces.is_all() { "cluster-wide " } else { "" }, list(.missing))]
     #[non_exhaustive]
     Denied {
-        /// The verbs that are missing, by resource.
+        /// The verbs that are missing, by resource and namespace.
         missing: BTreeMap<String, Vec<String>>,
+        /// Those that the connection is confined to.
+        namespaces: Namespaces,
     },
 }
 
@@ -49,7 +51,95 @@ pub fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> PolicyRule {
     }
 }
 
-/// Asks the server whether the connection may do all that `rules` allow, in every namespace.
+/// The rights that a controller needs, by where it needs them.
+///
+/// ```
+/// use windlass_runtime::{Namespaces, Rights, rule};
+///
+/// let rights = Rights::default()
+///     .namespaced([rule("", &["configmaps"], &["list", "watch"])])
+///     .cluster_wide([rule("", &["nodes"], &["get"])]);
+/// let roles = rights.roles(&"shop,ci".parse()?);
+/// assert_eq!(Vec::from_iter(roles.keys().map(Option::as_deref)), [None, Some("ci"), Some("shop")]);
+/// assert_eq!(rights.roles(&Namespaces::all())[&None], rights.rules());
+/// # Ok::<(), windlass_runtime::NamespacesError>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Rights(Vec<(Place, PolicyRule)>);
+
+#[derive(Clone, Debug)]
+enum Place {
+    Watched,
+    Cluster,
+    Namespace(String),
+}
+
+impl Rights {
+    /// Adds rules that are needed in each namespace that the controller works in.
+    pub fn namespaced(self, rules: impl IntoIterator<Item = PolicyRule>) -> Self {
+        self.with(&Place::Watched, rules)
+    }
+
+    /// Adds rules that even a confined controller needs in the whole cluster.
+    pub fn cluster_wide(self, rules: impl IntoIterator<Item = PolicyRule>) -> Self {
+        self.with(&Place::Cluster, rules)
+    }
+
+    /// Adds rules that a confined controller needs in this one namespace.
+    pub fn in_namespace(self, name: &str, rules: impl IntoIterator<Item = PolicyRule>) -> Self {
+        self.with(&Place::Namespace(name.into()), rules)
+    }
+
+    fn with(mut self, place: &Place, rules: impl IntoIterator<Item = PolicyRule>) -> Self {
+        self.0
+            .extend(rules.into_iter().map(|rule| (place.clone(), rule)));
+        self
+    }
+
+    /// The rules of the one `ClusterRole` that a controller needs when it isn't confined.
+    pub fn rules(&self) -> Vec<PolicyRule> {
+        self.roles(&Namespaces::all())
+            .remove(&None)
+            .unwrap_or_default()
+    }
+
+    /// The rules of the `ClusterRole`, under `None`, and those of each namespace's Role.
+    pub fn roles(&self, namespaces: &Namespaces) -> BTreeMap<Option<String>, Vec<PolicyRule>> {
+        let mut by_place = BTreeMap::<_, Vec<_>>::new();
+        for (place, rule) in &self.0 {
+            let places = match place {
+                Place::Watched => namespaces.each().collect(),
+                Place::Namespace(name) if !namespaces.is_all() => vec![Some(name.as_str())],
+                _ => vec![None],
+            };
+            for namespace in places {
+                let granted = by_place.entry(namespace.map(String::from)).or_default();
+                if !granted.contains(rule) {
+                    granted.push(rule.clone());
+                }
+            }
+        }
+        by_place
+    }
+
+    /// Asks the server whether the connection has these rights, for the namespaces that it works in.
+    ///
+    /// # Errors
+    /// If the server can't be asked, or with every missing right.
+    pub async fn check(&self, connection: &Connection) -> Result<(), AccessError> {
+        check_roles(connection, &self.roles(connection.namespaces())).await
+    }
+}
+
+impl FromIterator<Self> for Rights {
+    fn from_iter<I: IntoIterator<Item = Self>>(all: I) -> Self {
+        Self(all.into_iter().flat_map(|rights| rights.0).collect())
+    }
+}
+
+/// Asks the server whether the connection may do all that `rules` allow, in each of its
+/// [namespaces](Connection::confined_to). For rules of different reach, use [`Rights::check`].
 ///
 /// Calling it at the start turns a stream of failed reconciles into one message.
 ///
@@ -59,20 +149,24 @@ pub async fn check_access(
     connection: &Connection,
     rules: &[PolicyRule],
 ) -> Result<(), AccessError> {
+    Rights::default()
+        .namespaced(rules.to_vec())
+        .check(connection)
+        .await
+}
+
+async fn check_roles(
+    connection: &Connection,
+    roles: &BTreeMap<Option<String>, Vec<PolicyRule>>,
+) -> Result<(), AccessError> {
     let reviews = Api::<SelfSubjectAccessReview>::all(connection.client());
     let mut questions = Vec::new();
-    for rule in rules {
-        let mut names: Vec<_> = rule.resource_names.iter().flatten().map(Some).collect();
-        if names.is_empty() {
-            names.push(None);
-        }
-        for group in rule.api_groups.iter().flatten() {
-            for resource in rule.resources.iter().flatten() {
-                for &name in &names {
-                    let verbs = rule.verbs.iter();
-                    questions.extend(verbs.map(|verb| ask(&reviews, group, resource, name, verb)));
-                }
-            }
+    for (namespace, rules) in roles {
+        for attributes in rules
+            .iter()
+            .flat_map(|rule| requests(rule, namespace.as_ref()))
+        {
+            questions.push(ask(&reviews, attributes));
         }
     }
     let answers: Vec<_> = stream::iter(questions)
@@ -94,29 +188,57 @@ pub async fn check_access(
     if missing.is_empty() {
         Ok(())
     } else {
-        Err(AccessError::Denied { missing })
+        Err(AccessError::Denied {
+            missing,
+            namespaces: connection.namespaces().clone(),
+        })
     }
+}
+
+/// Every single request that the rule allows.
+fn requests(rule: &PolicyRule, namespace: Option<&String>) -> Vec<ResourceAttributes> {
+    let mut names: Vec<_> = rule.resource_names.iter().flatten().map(Some).collect();
+    if names.is_empty() {
+        names.push(None);
+    }
+    let mut all = Vec::new();
+    for group in rule.api_groups.iter().flatten() {
+        for path in rule.resources.iter().flatten() {
+            let mut parts = path.splitn(2, '/').map(String::from);
+            let (resource, subresource) = (parts.next(), parts.next());
+            for name in &names {
+                all.extend(rule.verbs.iter().map(|verb| ResourceAttributes {
+                    group: Some(group.clone()),
+                    resource: resource.clone(),
+                    subresource: subresource.clone(),
+                    namespace: namespace.cloned(),
+                    name: name.cloned(),
+                    verb: Some(verb.clone()),
+                    ..ResourceAttributes::default()
+                }));
+            }
+        }
+    }
+    all
 }
 
 /// Returns the resource and the verb if they are denied.
 async fn ask(
     reviews: &Api<SelfSubjectAccessReview>,
-    group: &str,
-    path: &str,
-    name: Option<&String>,
-    verb: &str,
+    attributes: ResourceAttributes,
 ) -> kube::Result<Option<(String, String)>> {
-    let (resource, subresource) = path
-        .split_once('/')
-        .map_or((path, None), |(main, sub)| (main, Some(sub)));
-    let attributes = ResourceAttributes {
-        group: Some(group.into()),
-        resource: Some(resource.into()),
-        subresource: subresource.map(Into::into),
-        name: name.cloned(),
-        verb: Some(verb.into()),
-        ..ResourceAttributes::default()
-    };
+    let verb = attributes.verb.clone().unwrap_or_default();
+    let parts = [
+        attributes.resource.clone(),
+        attributes.subresource.as_ref().map(|sub| format!("/{sub}")),
+        (attributes.group.as_ref().filter(|group| !group.is_empty()))
+            .map(|group| format!(" ({group})")),
+        attributes
+            .namespace
+            .as_ref()
+            .map(|name| format!(" in namespace {name}")),
+    ];
+    let name = parts.into_iter().flatten().collect();
     let review = SelfSubjectAccessReview {
         spec: SelfSubjectAccessReviewSpec {
             resource_attributes: Some(attributes),
@@ -125,10 +247,5 @@ async fn ask(
         ..SelfSubjectAccessReview::default()
     };
     let answer = reviews.create(&PostParams::default(), &review).await?;
-    let name = if group.is_empty() {
-        path.to_owned()
-    } else {
-        format!("{path} ({group})")
-    };
-    Ok((!answer.status.is_some_and(|status| status.allowed)).then(|| (name, verb.to_owned())))
+    Ok((!answer.status.is_some_and(|status| status.allowed)).then_some((name, verb)))
 }

@@ -1,12 +1,29 @@
-use std::{error::Error, panic::AssertUnwindSafe};
+use std::{error::Error, panic::AssertUnwindSafe, time::Duration};
 
 use futures::FutureExt;
 use tokio::time::Instant;
 
 use crate::{
-    ErrorExt, Next, errors,
+    ErrorExt, errors,
     metrics::{Counter, Histogram, Metrics},
 };
+
+/// When a key should be reconciled again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Next {
+    /// When something pushes it.
+    #[default]
+    OnChange,
+    /// Then, or after this time at the latest.
+    After(Duration),
+}
+
+impl From<Option<Duration>> for Next {
+    fn from(delay: Option<Duration>) -> Self {
+        delay.map_or(Self::OnChange, Self::After)
+    }
+}
 
 /// Runs the single reconciles of one controller, and logs and counts how they end.
 #[derive(Clone)]

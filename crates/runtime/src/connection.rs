@@ -1,6 +1,6 @@
 use std::{fmt, time::Duration};
 
-use http::{HeaderValue, Request, Response};
+use http::{HeaderValue, Request, Response, header::USER_AGENT};
 use kube::{
     Client, Config,
     client::{Body, ClientBuilder, DynBody, retry::RetryPolicy},
@@ -8,7 +8,9 @@ use kube::{
 use tokio::{sync::watch, time::Instant};
 use tower::{BoxError, Layer, Service, ServiceBuilder, retry::RetryLayer, util::BoxService};
 
-use crate::metrics::{Metrics, Requests};
+use crate::{Namespaces, metrics::Metrics, request_metrics::Requests};
+
+const AGENT: &str = concat!("windlass/", env!("CARGO_PKG_VERSION"));
 
 type Transport = BoxService<Request<Body>, Response<Box<DynBody>>, BoxError>;
 
@@ -16,12 +18,23 @@ type Transport = BoxService<Request<Body>, Response<Box<DynBody>>, BoxError>;
 ///
 /// A built [`Client`] can't stop retrying or start impersonating, and has no read timeout. Every
 /// client made here has a time limit: on the whole exchange, or for a stream (a watch, followed
-/// logs) on its start.
+/// logs) on its start. The User-Agent is `windlass/VERSION`, unless the configuration's headers have one.
+///
+/// ```no_run
+/// use windlass_runtime::{Connection, Identity};
+///
+/// # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+/// let connection = Connection::new(kube::Config::infer().await?)?.confined_to("shop,ci".parse()?);
+/// let deployer = connection.impersonating(&Identity::service_account("shop", "deployer"))?;
+/// println!("{}", deployer.client().apiserver_version().await?.git_version);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Connection {
     route: Route,
     server: String,
     metrics: Metrics,
+    namespaces: Namespaces,
     ordinary: Client,
     no_retry: Client,
 }
@@ -116,6 +129,11 @@ impl Connection {
         B::Error: Into<BoxError>,
     {
         config.default_retry = false;
+        if config.headers.iter().all(|(name, _)| name != USER_AGENT) {
+            config
+                .headers
+                .push((USER_AGENT, HeaderValue::from_static(AGENT)));
+        }
         let server = config.cluster_url.to_string();
         let identity = match config.auth_info.impersonate {
             Some(_) => Identification::Configured,
@@ -141,6 +159,24 @@ impl Connection {
     #[must_use]
     pub fn with_time_limit(&self, limit: Duration) -> Self {
         self.derive(|route| route.time_limit = limit)
+    }
+
+    /// The same connection, for a controller that works only in these namespaces.
+    ///
+    /// A [`Manager`](crate::Manager) or step executor on it watches namespaced kinds only there, and
+    /// [`check_access`](crate::check_access) asks only about them, so Roles are enough. Its clients
+    /// still send any request: RBAC is what enforces the limit.
+    #[must_use]
+    pub fn confined_to(&self, namespaces: Namespaces) -> Self {
+        Self {
+            namespaces,
+            ..self.clone()
+        }
+    }
+
+    /// The namespaces that it is confined to.
+    pub fn namespaces(&self) -> &Namespaces {
+        &self.namespaces
     }
 
     /// The same connection, whose clients act as someone else and have only that one's rights.
@@ -186,7 +222,10 @@ impl Connection {
     fn derive(&self, edit: impl FnOnce(&mut Route)) -> Self {
         let mut route = self.route.clone();
         edit(&mut route);
-        Self::assemble(route, self.server.clone(), self.metrics.clone())
+        Self {
+            namespaces: self.namespaces.clone(),
+            ..Self::assemble(route, self.server.clone(), self.metrics.clone())
+        }
     }
 
     fn assemble(route: Route, server: String, metrics: Metrics) -> Self {
@@ -202,6 +241,7 @@ impl Connection {
             route,
             server,
             metrics,
+            namespaces: Namespaces::all(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The parts of a controller that sit between kube-rs and your logic.
 //!
 //! [`Connection`], [`StatusWriter`], [`Backoff`] and [`Cache`] each work alone, also inside kube's
-//! own `Controller`. A [`Manager`] runs several reconcilers on one shared watch for each kind.
+//! own `Controller`. A [`Manager`] runs several reconcilers on shared watches.
 //!
 //! ```no_run
 //! use k8s_openapi::api::core::v1::ConfigMap;
@@ -43,15 +43,19 @@ mod key;
 mod leader;
 mod manager;
 pub mod metrics;
+mod namespaces;
 mod queue;
 mod redact;
 mod refusals;
 mod request;
+mod request_metrics;
+mod slots;
 mod status;
-pub mod trim;
+mod view;
 
-pub use access::{AccessError, check_access, rule};
+pub use access::{AccessError, Rights, check_access, rule};
 pub use apply::apply_request;
+pub use attempt::Next;
 pub use backoff::{Backoff, Delays};
 pub use cache::{Cache, Cacheable, Index, WatchError};
 pub use connection::{ConnectError, Connection, Identity};
@@ -60,6 +64,8 @@ pub use events::Events;
 pub use key::Key;
 pub use leader::{Election, ElectionError, Leadership};
 pub use manager::Manager;
-pub use queue::{Next, Queue};
+pub use namespaces::{Namespaces, NamespacesError};
+pub use queue::Queue;
 pub use refusals::{Refusals, Refused};
 pub use status::{StatusWriter, Written};
+pub use view::View;

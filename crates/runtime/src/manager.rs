@@ -1,12 +1,4 @@
-use std::{
-    any::{Any, TypeId},
-    collections::HashMap,
-    error::Error,
-    fmt::Display,
-    hash::Hash,
-    pin::pin,
-    time::Duration,
-};
+use std::{any::Any, error::Error, fmt::Display, hash::Hash, pin::pin, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
 use kube::{Resource, core::PartialObjectMetaExt};
@@ -14,7 +6,7 @@ use tokio::{sync::watch, task::JoinSet};
 use windlass_conditions::{Condition, EventType, READY, STALLED, is_true};
 
 use crate::{
-    Cache, Cacheable, Connection, Events, Next, Queue, WatchError,
+    Cache, Cacheable, Connection, Events, Next, Queue, View, WatchError,
     attempt::Attempts,
     metrics::{Gauge, Metrics},
 };
@@ -22,14 +14,17 @@ use crate::{
 /// How long running reconciles get to finish at shutdown. Kubernetes kills a pod after 30 s.
 const GRACE: Duration = Duration::from_secs(10);
 
-/// Runs reconcilers on shared caches: one watch for each kind, however many of them read it.
+/// Runs reconcilers on shared caches: one watch for each [`View`] of a kind, however many read it.
+///
+/// The caches hold the connection's [namespaces](Connection::confined_to). The [crate's
+/// documentation](crate) has an example.
 ///
 /// Dropping the future of [`run`](Self::run) stops everything at once, as a crash would.
 pub struct Manager {
     connection: Connection,
     events: Events,
     publisher: BoxFuture<'static, ()>,
-    caches: HashMap<TypeId, Managed>,
+    caches: Vec<Managed>,
     controllers: Vec<BoxFuture<'static, ()>>,
     gauges: Vec<Gauge>,
     started: watch::Sender<bool>,
@@ -45,7 +40,7 @@ impl Manager {
             connection,
             events,
             publisher: publisher.boxed(),
-            caches: HashMap::new(),
+            caches: Vec::new(),
             controllers: Vec::new(),
             gauges: Vec::new(),
             started: watch::Sender::new(false),
@@ -112,18 +107,23 @@ impl Manager {
         }
     }
 
-    /// The shared cache of a kind. It is filled before any reconciler starts.
+    /// The shared cache of a kind's whole objects. It is filled before any reconciler starts.
     ///
     /// An object that doesn't decode gets a warning Event that says why.
     pub fn cache<K: Cacheable<DynamicType = ()>>(&mut self) -> Cache<K> {
-        let known = self
-            .caches
-            .get(&TypeId::of::<K>())
-            .and_then(|cache| (&*cache.0 as &dyn Any).downcast_ref());
-        if let Some(cache) = known {
-            return Cache::clone(cache);
+        self.cache_of(View::whole())
+    }
+
+    /// Like [`cache`](Self::cache), for a view. It is shared with those who ask for the same view.
+    pub fn cache_of<K: Cacheable<DynamicType = ()>>(&mut self, mut view: View<K>) -> Cache<K> {
+        view.namespaces
+            .get_or_insert_with(|| self.connection.namespaces().clone());
+        let mut of_kind = (self.caches.iter())
+            .filter_map(|cache| (&*cache.0 as &dyn Any).downcast_ref::<Cache<K>>());
+        if let Some(cache) = of_kind.find(|cache| cache.share(&view)) {
+            return cache.clone();
         }
-        let cache = Cache::<K>::new(self.connection.client());
+        let cache = Cache::of(self.connection.client(), (), view);
         let events = self.events();
         cache.on_undecodable(move |invalid| {
             let about = invalid
@@ -134,8 +134,7 @@ impl Manager {
             let note = format!("This object is ignored until it is corrected: {invalid}");
             events.record(about, EventType::Warning, "Undecodable", &note);
         });
-        self.caches
-            .insert(TypeId::of::<K>(), Managed(Box::new(cache.clone())));
+        self.caches.push(Managed(Box::new(cache.clone())));
         cache
     }
 
@@ -163,7 +162,7 @@ impl Manager {
     /// # Errors
     /// If a kind can't be listed at the start. Later outages are waited out.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), WatchError> {
-        let mut watches: JoinSet<_> = self.caches.values().map(|cache| cache.0.watch()).collect();
+        let mut watches: JoinSet<_> = self.caches.iter().map(|cache| cache.0.watch()).collect();
         let outcome = self.run_on(&mut watches, shutdown).await;
         // An aborted task runs on until it next yields, and could log after the caller's last line.
         watches.shutdown().await;
@@ -176,7 +175,7 @@ impl Manager {
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), WatchError> {
         let mut shutdown = pin!(shutdown);
-        let synced = futures::future::join_all(self.caches.values().map(|cache| cache.0.synced()));
+        let synced = futures::future::join_all(self.caches.iter().map(|cache| cache.0.synced()));
         tokio::select! {
             () = &mut shutdown => return Ok(()),
             Some(Ok(error)) = watches.join_next() => return Err(error),
@@ -189,7 +188,7 @@ impl Manager {
         loop {
             tokio::select! {
                 () = &mut shutdown => break,
-                () = tokio::time::sleep(self.resync_period) => self.caches.values().for_each(|cache| cache.0.resync()),
+                () = tokio::time::sleep(self.resync_period) => self.caches.iter().for_each(|cache| cache.0.resync()),
                 // Reconciling on a cache that nothing feeds any more would be worse than ending.
                 Some(Err(error)) = watches.join_next() => if error.is_panic() {
                     std::panic::resume_unwind(error.into_panic());

@@ -11,8 +11,6 @@
 //! assert!(metrics.encode().contains(r#"shop_orders_total{outcome="shipped"} 1"#));
 //! ```
 
-mod requests;
-
 use std::{
     collections::BTreeMap,
     fmt,
@@ -27,8 +25,6 @@ use prometheus_client::{
     metrics::{MetricType, counter, family::Family, gauge::ConstGauge, histogram},
     registry::Registry,
 };
-
-pub(crate) use self::requests::Requests;
 
 /// From a request on loopback to a wait for a slow disk, in seconds.
 const BUCKETS: [f64; 15] = [

@@ -12,39 +12,40 @@ use std::{
 use futures::{FutureExt, StreamExt, channel::mpsc};
 use kube::runtime::scheduler::{ScheduleRequest, scheduler};
 use parking_lot::Mutex;
-use tokio::{task::JoinSet, time::Instant};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep_until},
+};
 use tracing::Instrument;
 
-use crate::{Backoff, Cache, Cacheable, attempt::Attempts};
-
-/// How many keys of one queue are reconciled at once.
-const CONCURRENCY: usize = 32;
+use crate::{Backoff, Cache, Cacheable, Next, attempt::Attempts, slots::Slots};
 
 /// Longer timers are cut to this. Waking early is harmless, and tokio's timers have a maximum.
 const LONGEST_TIMER: Duration = Duration::from_hours(24);
-
-/// When a key should be reconciled again.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Next {
-    /// When something pushes it.
-    #[default]
-    OnChange,
-    /// Then, or after this time at the latest.
-    After(Duration),
-}
-
-impl From<Option<Duration>> for Next {
-    fn from(delay: Option<Duration>) -> Self {
-        delay.map_or(Self::OnChange, Self::After)
-    }
-}
 
 /// The keys that need reconciling. Clones share the queue.
 ///
 /// It is kube's scheduler without its store: pushes of one key are merged, and no key runs twice at
 /// once. Unlike with kube's `Controller`, a key needn't name an object that exists, and the
 /// reconciler reads a [`Cache`] that includes its own writes.
+///
+/// It runs 32 keys at once. Reconciles that hang, as on a dead webhook, give up their places, so that
+/// other keys don't wait for them. Even then no more than 256 run, and 192 of one namespace.
+///
+/// ```
+/// use k8s_openapi::api::core::v1::Secret;
+/// use windlass_runtime::{Key, Manager, Queue};
+///
+/// /// Reconciles the resource that a Secret's label names, whenever that Secret changes.
+/// fn queue(manager: &mut Manager) -> Queue<Key> {
+///     let queue = Queue::new();
+///     queue.follow(&manager.cache::<Secret>(), |secret| {
+///         let app = secret.metadata.labels.as_ref()?.get("example.com/app")?;
+///         Some(Key::beside(secret, app))
+///     });
+///     queue
+/// }
+/// ```
 pub struct Queue<T> {
     sender: mpsc::UnboundedSender<ScheduleRequest<T>>,
     receiver: Arc<Mutex<Option<mpsc::UnboundedReceiver<ScheduleRequest<T>>>>>,
@@ -123,14 +124,14 @@ impl<T: Clone + Display + Eq + Hash + Send + Sync + 'static> Queue<T> {
         };
         let (mut due, mut stop) = (pin!(scheduler(requests)), pin!(stop));
         let backoff = Backoff::default();
-        let mut running = HashSet::new();
+        let mut slots = Slots::new();
         let mut tasks = JoinSet::new();
         loop {
-            let has_room = running.len() < CONCURRENCY;
+            let stall = slots.stalls_at();
             // Polled even when there is no room, so that pushes are merged and don't pile up.
             let next = async {
                 due.as_mut()
-                    .hold_unless(|key| has_room && !running.contains(key))
+                    .hold_unless(|key| slots.admits(key))
                     .next()
                     .await
             };
@@ -138,7 +139,7 @@ impl<T: Clone + Display + Eq + Hash + Send + Sync + 'static> Queue<T> {
                 biased;
                 () = &mut stop => break,
                 Some(Ok((key, next))) = tasks.join_next() => {
-                    running.remove(&key);
+                    slots.finish(&key, Instant::now());
                     match next {
                         Some(next) => {
                             backoff.succeeded(&key);
@@ -150,7 +151,7 @@ impl<T: Clone + Display + Eq + Hash + Send + Sync + 'static> Queue<T> {
                     }
                 }
                 Some(key) = next => {
-                    running.insert(key.clone());
+                    slots.start(key.clone(), Instant::now());
                     let span = tracing::info_span!("reconcile", controller, %key);
                     // What `reconcile` does before it returns its future can panic too.
                     let begun = catch_unwind(AssertUnwindSafe(|| reconcile(key.clone())));
@@ -158,6 +159,7 @@ impl<T: Clone + Display + Eq + Hash + Send + Sync + 'static> Queue<T> {
                         attempts.clone().run(async { begun.unwrap_or_else(|panic| resume_unwind(panic)).await });
                     tasks.spawn(attempt.map(|next| (key, next)).instrument(span));
                 }
+                () = sleep_until(stall.unwrap_or_else(Instant::now)), if stall.is_some() => slots.note_stall(),
             }
         }
         // Not `join_all`, which panics if the runtime is shutting down and has cancelled a task.
@@ -186,22 +188,20 @@ mod tests {
     use tokio::time::sleep;
 
     use super::*;
-    use crate::metrics::Metrics;
+    use crate::{Key, metrics::Metrics};
 
     /// Works the queue for a minute of paused time, and returns when each reconcile started.
-    async fn starts<F, Fut>(
-        queue: Queue<&'static str>,
-        reconcile: F,
-    ) -> Vec<(&'static str, Duration)>
+    async fn starts<T, F, Fut>(queue: Queue<T>, reconcile: F) -> Vec<(T, Duration)>
     where
-        F: Fn(&'static str, usize) -> Fut,
+        T: Clone + Display + Eq + Hash + Send + Sync + 'static,
+        F: Fn(T, usize) -> Fut,
         Fut: Future<Output = Result<Next, std::fmt::Error>> + Send + 'static,
     {
         let (origin, log) = (Instant::now(), Mutex::new(Vec::new()));
-        let logging = |key| {
+        let logging = |key: T| {
             let mut log = log.lock();
             let earlier = log.iter().filter(|(other, _)| *other == key).count();
-            log.push((key, origin.elapsed()));
+            log.push((key.clone(), origin.elapsed()));
             reconcile(key, earlier)
         };
         queue
@@ -276,5 +276,65 @@ mod tests {
         let count = |wanted| log.iter().filter(|(key, _)| *key == wanted).count();
         assert!((12..=14).contains(&count("fails")), "{log:?}");
         assert_eq!((count("panics"), count("timed")), (2, 3));
+    }
+
+    /// Keys named `healthy` take 10 ms, and the others hang for 30 s, again and again. Returns how long
+    /// the healthy one waited, and how many ran at once.
+    async fn among_hanging(hanging: Vec<Key>, healthy: Key, at: Duration) -> (Duration, usize) {
+        let queue = Queue::new();
+        for key in hanging {
+            queue.push(key);
+        }
+        queue.delayed(at).push(healthy.clone());
+        let log = starts(queue, |key, _| async move {
+            if key.name == "healthy" {
+                sleep(Duration::from_millis(10)).await;
+                return Ok(Next::OnChange);
+            }
+            sleep(Duration::from_secs(30)).await;
+            Err(std::fmt::Error)
+        })
+        .await;
+        let started = log.iter().find(|(key, _)| *key == healthy).unwrap().1;
+        let first = log
+            .iter()
+            .filter(|(key, at)| *key != healthy && at.as_secs() < 30);
+        (started.saturating_sub(at), first.count())
+    }
+
+    fn keys(namespaces: &[&str], count: usize) -> Vec<Key> {
+        let of = |namespace| (0..count).map(move |n| Key::namespaced(namespace, n.to_string()));
+        namespaces.iter().copied().flat_map(of).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn hanging_keys_hold_up_no_healthy_one() {
+        // As they begin to hang, while they do, and as they are retried.
+        for at in [1, 3000, 30_050].map(Duration::from_millis) {
+            let (waited, _) =
+                among_hanging(keys(&["a"], 40), Key::namespaced("a", "healthy"), at).await;
+            assert!(waited <= Duration::from_millis(110), "{waited:?} at {at:?}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn concurrency_is_bounded_and_no_namespace_takes_all_of_it() {
+        let (healthy, at) = (Key::namespaced("z", "healthy"), Duration::from_secs(3));
+        let outcome = among_hanging(keys(&["a"], 1000), healthy.clone(), at).await;
+        assert_eq!(outcome, (Duration::ZERO, 192));
+        let (_, at_once) = among_hanging(keys(&["a", "b"], 150), healthy, at).await;
+        assert_eq!(at_once, 256);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_backlog_that_moves_runs_32_at_once() {
+        let queue = Queue::new();
+        for key in keys(&["a"], 320) {
+            queue.push(key);
+        }
+        let pause = Duration::from_millis(50);
+        let log = starts(queue, |_, _| sleep(pause).map(|()| Ok(Next::OnChange))).await;
+        assert_eq!(log.len(), 320);
+        assert!(log.windows(33).all(|run| run[32].1 >= run[0].1 + pause));
     }
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use windlass_api::paralus::{self, Namespace, Task, Tasklet};
-use windlass_runtime::{Manager, rule};
+use windlass_runtime::{Manager, Rights, rule};
 
 use self::{kind::Kind, pace::Pace, reconcile::Reconciler};
 use crate::{Executor, Marks, Owners};
@@ -74,12 +74,19 @@ fn mount_kind<K: Kind>(
     manager.add_controller(name, &queue, move |key| reconciler.clone().reconcile(key));
 }
 
-/// The rights that the reconcilers use, in every namespace.
+/// The rules of a `ClusterRole` with all of the [`rights`].
+pub fn rules() -> Vec<PolicyRule> {
+    rights().rules()
+}
+
+/// The rights that the reconcilers use. On a confined connection, none is cluster-wide.
 ///
 /// Watching any kind and acting as any service account amount to an administrator's rights.
-pub fn rules() -> Vec<PolicyRule> {
+pub fn rights() -> Rights {
     const GROUP: &str = "cluster.paralus.dev";
-    vec![
+    Rights::default().namespaced([
+        // A Role can grant this for its own namespace. It shows whether that is being deleted.
+        rule("", &["namespaces"], &["get"]),
         rule("*", &["*"], &["list", "watch"]),
         rule("", &["serviceaccounts"], &["impersonate"]),
         rule(GROUP, &["tasks", "namespaces"], &["get", "patch"]),
@@ -96,5 +103,5 @@ pub fn rules() -> Vec<PolicyRule> {
         ),
         rule("batch", &["jobs"], &["get", "patch"]),
         rule("events.k8s.io", &["events"], &["create", "patch"]),
-    ]
+    ])
 }

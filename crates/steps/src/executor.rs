@@ -6,7 +6,7 @@ use k8s_openapi::api::{
 use parking_lot::Mutex;
 use tokio::{sync::OnceCell, task::JoinSet};
 use windlass_api::steps::Progress;
-use windlass_runtime::{Cache, Cacheable, Connection, Index, Key, Manager, trim};
+use windlass_runtime::{Cache, Cacheable, Connection, Index, Key, Manager, View};
 
 use crate::{
     Marks, Outcome, Owner, Run,
@@ -36,8 +36,11 @@ pub enum Teardown {
 
 /// Carries out steps for any number of owners of one kind or several. Clones share their watches.
 ///
-/// It watches each kind that steps use, in all namespaces, selected by the label of its [`Marks`].
-/// So its connection needs `list` and `watch` on those kinds and on Jobs, pods and storage classes,
+/// It watches each kind that steps use, in its connection's namespaces, selected by the label of its
+/// [`Marks`]. On a confined connection it refuses objects that are elsewhere or cluster-scoped, and
+/// reads no storage classes.
+///
+/// Its connection needs `list` and `watch` on those kinds and on Jobs, pods and storage classes,
 /// `get` and `patch` on Jobs to release them, and `get` on the owners. Everything else is done as
 /// the run's identity. Never run one owner twice at once.
 #[derive(Clone)]
@@ -51,7 +54,8 @@ pub(crate) struct Shared {
     pub(crate) jobs: OnDemand<Job>,
     pub(crate) pods: OnDemand<Pod>,
     pub(crate) pods_by_workload: Index<Pod>,
-    pub(crate) classes: OnDemand<StorageClass>,
+    /// Absent on a confined connection, which may not list them.
+    pub(crate) classes: Option<OnDemand<StorageClass>>,
     /// Only for [`Owners`](crate::Owners), which decide how an owner is torn down.
     pub(crate) witnesses: Option<OnDemand<ControllerRevision>>,
     memories: Mutex<HashMap<(String, Key), Remembered>>,
@@ -90,13 +94,13 @@ impl<K: Cacheable> OnDemand<K> {
 
 impl Shared {
     fn managed(manager: &mut Manager, marks: Marks) -> Self {
-        Self::new(
-            manager.connection().clone(),
-            marks,
-            Some(manager.cache()),
-            manager.cache(),
-            manager.cache(),
-        )
+        let connection = manager.connection().clone();
+        let classes = (connection.namespaces().is_all()).then(|| manager.cache());
+        let (jobs, pods) = (
+            manager.cache_of(View::jobs()),
+            manager.cache_of(View::pods()),
+        );
+        Self::new(connection, marks, Some(jobs), pods, classes)
     }
 
     fn new(
@@ -104,10 +108,10 @@ impl Shared {
         marks: Marks,
         jobs: Option<Cache<Job>>,
         pods: Cache<Pod>,
-        classes: Cache<StorageClass>,
+        classes: Option<Cache<StorageClass>>,
     ) -> Self {
         let waker = Waker::default();
-        let kinds = Kinds::new(connection.client(), marks.clone(), waker.clone());
+        let kinds = Kinds::new(connection.clone(), marks.clone(), waker.clone());
         waker.follow_pods(&pods);
         let jobs = jobs
             .inspect(|jobs| waker.follow_owners(jobs, &marks))
@@ -124,7 +128,7 @@ impl Shared {
                     .collect::<Vec<_>>()
             }),
             pods: OnDemand::new(pods),
-            classes: OnDemand::new(classes),
+            classes: classes.map(OnDemand::new),
             witnesses: None,
             memories: Mutex::default(),
         }
@@ -134,12 +138,9 @@ impl Shared {
 impl Executor {
     /// An executor with watches of its own, which start when they are first needed.
     pub fn new(connection: Connection, marks: Marks) -> Self {
-        let (pods, classes) = (
-            Cache::new(connection.client()),
-            Cache::new(connection.client()),
-        );
-        pods.trim(trim::pod);
-        pods.pack();
+        let (client, namespaces) = (connection.client(), connection.namespaces());
+        let pods = Cache::of(client.clone(), (), View::pods().within(namespaces.clone()));
+        let classes = namespaces.is_all().then(|| Cache::new(client));
         Self(Arc::new(Shared::new(
             connection, marks, None, pods, classes,
         )))

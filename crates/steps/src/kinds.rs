@@ -3,10 +3,12 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
+    time::Duration,
 };
 
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::APIResourceList, jiff::Timestamp};
 use kube::{
-    Client, Resource, ResourceExt,
+    Resource, ResourceExt,
     api::{ApiResource, DynamicObject, ObjectMeta},
     core::{Expression, GroupVersionKind, PartialObjectMeta, PartialObjectMetaExt},
 };
@@ -14,7 +16,9 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{sync::OnceCell, task::JoinSet};
 use windlass_api::steps::StepObject;
-use windlass_runtime::{Cache, Cacheable, ErrorExt, Key, describe};
+use windlass_runtime::{
+    Cache, Cacheable, Connection, Delays, ErrorExt, Key, Refusals, View, describe,
+};
 
 use crate::{
     Marks,
@@ -26,6 +30,9 @@ use crate::{
 /// These annotations exist only in our caches, which drop the managed fields that they sum up.
 const FIELDS_HASH: &str = "fields hash";
 const HAS_RIVALS: &str = "has rivals";
+
+/// How long all steps share a failed discovery, before one of them asks again.
+const UNAVAILABLE: Delays = Delays::new(Duration::from_millis(100), Duration::from_secs(10));
 
 type Gate = tokio::sync::Mutex<()>;
 
@@ -39,12 +46,14 @@ pub(crate) struct Served {
 }
 
 pub(crate) struct Kinds {
-    client: Client,
+    connection: Connection,
     marks: Marks,
     waker: Waker,
     served: Mutex<HashMap<GroupVersionKind, Served>>,
     /// Of the group versions that are being discovered.
     gates: Mutex<HashMap<String, Arc<Gate>>>,
+    /// The group versions whose discovery failed.
+    unavailable: Mutex<Refusals<String, (), Failure>>,
     /// Owners hold the watches, so one ends with the last owner that uses its kind.
     watches: Mutex<HashMap<GroupVersionKind, Weak<OnceCell<Watch>>>>,
 }
@@ -61,13 +70,14 @@ enum Objects {
 }
 
 impl Kinds {
-    pub(crate) fn new(client: Client, marks: Marks, waker: Waker) -> Self {
+    pub(crate) fn new(connection: Connection, marks: Marks, waker: Waker) -> Self {
         Self {
-            client,
+            connection,
             marks,
             waker,
             served: Mutex::default(),
             gates: Mutex::default(),
+            unavailable: Mutex::default(),
             watches: Mutex::default(),
         }
     }
@@ -78,7 +88,7 @@ impl Kinds {
         if let Some(served) = known() {
             return Ok(Some(served));
         }
-        // Steps that go out together would each ask. One group that hangs must hold up no other.
+        // Concurrent steps share one request. Each group has its own lock, since one may hang.
         let gate = self.gate(gvk);
         let _turn = gate.lock().await;
         if let Some(served) = known() {
@@ -92,14 +102,7 @@ impl Kinds {
         if !is_plain(&gvk.group) || !is_plain(&gvk.version) || gvk.version.is_empty() {
             return Ok(None);
         }
-        let list = if gvk.group.is_empty() {
-            self.client.list_core_api_resources(&gvk.version).await
-        } else {
-            self.client
-                .list_api_group_resources(&gvk.api_version())
-                .await
-        };
-        let Some(list) = found(list)? else {
+        let Some(list) = self.list_resources(gvk).await? else {
             return Ok(None);
         };
         let mut known = self.served.lock();
@@ -123,6 +126,57 @@ impl Kinds {
         Ok(known.get(gvk).cloned())
     }
 
+    /// Sends at most one request: an aggregated API that is down answers 503, however often it is asked.
+    async fn list_resources(
+        &self,
+        gvk: &GroupVersionKind,
+    ) -> Result<Option<APIResourceList>, Failure> {
+        let (api, client) = (gvk.api_version(), self.connection.no_retry_client());
+        if let Some(held) = self.unavailable.lock().holding(&api, &(), Timestamp::now()) {
+            return Err(held.error.clone());
+        }
+        let list = if gvk.group.is_empty() {
+            client.list_core_api_resources(&api).await
+        } else {
+            client.list_api_group_resources(&api).await
+        };
+        let mut unavailable = self.unavailable.lock();
+        match found(list) {
+            Ok(list) => {
+                unavailable.forget(&api);
+                Ok(list)
+            }
+            Err(error) => {
+                let cause = error
+                    .code()
+                    .map_or_else(|| error.describe(), |code| format!("HTTP {code}"));
+                let message = format!("the API group {api} is unavailable: {cause}");
+                let failure = Failure::new(Class::Transient, message);
+                unavailable.record(
+                    api,
+                    (),
+                    failure.clone(),
+                    Some(UNAVAILABLE),
+                    Timestamp::now(),
+                );
+                Err(failure)
+            }
+        }
+    }
+
+    /// Refuses an object that no watch would report on, because the connection is confined. Pass no
+    /// namespace for a cluster-scoped object. Call it before [`start_watch`](Self::start_watch).
+    pub(crate) fn check_scope(&self, namespace: Option<&str>) -> Result<(), Failure> {
+        let watched = self.connection.namespaces();
+        let problem = match namespace {
+            Some(name) if !watched.contains(name) => format!("namespace {name} isn't watched"),
+            None if !watched.is_all() => "the kind is cluster-scoped".into(),
+            _ => return Ok(()),
+        };
+        let message = format!("{problem}: the controller is confined to {watched}");
+        Err(Failure::new(Class::Refused, message))
+    }
+
     fn gate(&self, gvk: &GroupVersionKind) -> Arc<Gate> {
         let mut gates = self.gates.lock();
         gates.retain(|_, gate| Arc::strong_count(gate) > 1);
@@ -137,7 +191,7 @@ impl Kinds {
         if let Some(served) = self.discover(gvk).await? {
             return Ok(Some(served));
         }
-        let groups = self.client.list_api_groups().await?.groups;
+        let groups = self.connection.client().list_api_groups().await?.groups;
         for version in groups
             .iter()
             .filter(|group| group.name == gvk.group)
@@ -193,9 +247,12 @@ impl Kinds {
     /// A cache of the objects with our label, which wakes their owners.
     pub(crate) fn labelled<K: Cacheable>(&self, kind: K::DynamicType) -> Cache<K> {
         let selector = Expression::Exists(self.marks.owner_label.clone()).into();
-        let cache = Cache::selecting(self.client.clone(), kind, selector);
         let marks = self.marks.clone();
-        cache.trim(move |object: &mut K| note_fields(object.meta_mut(), &marks));
+        let view = View::whole()
+            .within(self.connection.namespaces().clone())
+            .selecting(selector)
+            .trimmed(move |object: &mut K| note_fields(object.meta_mut(), &marks));
+        let cache = Cache::of(self.connection.client(), kind, view);
         self.waker.follow_owners(&cache, &self.marks);
         cache
     }

@@ -61,7 +61,7 @@ mod workload;
 
 pub use accessor::{Accessor, AccessorError};
 #[cfg(feature = "controller")]
-pub use controller::{Options, mount, rules};
+pub use controller::{Options, mount, rights, rules};
 pub use executor::{Executor, Teardown};
 pub use marks::{Marks, Owner};
 pub use outcome::{Outcome, StageOutcome, Verdict};

@@ -20,7 +20,8 @@ use crate::{
 ///
 /// A reconciler calls [`hold`](Self::hold), makes a [`Run`], calls [`drive`](Self::drive), and stores
 /// the outcome. Beside the executor's rights, the connection needs `list`, `watch` and `patch` on
-/// `K`, `list` and `watch` on namespaces, and all but `update` on ControllerRevisions. Each owner has
+/// `K`, `list` and `watch` on namespaces (`get`, if it is confined),
+/// and all but `update` on ControllerRevisions. Each owner has
 /// one of those as a dependent, which shows whether it was deleted with `--cascade=orphan`.
 #[derive(Clone)]
 pub struct Owners<K: Cacheable> {
@@ -51,7 +52,13 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
                 woken.push(owner.key());
             }
         });
-        let (namespaces, by_namespace) = (manager.cache(), cache.index(ResourceExt::namespace));
+        // A Role can't allow a watch of namespaces. `teardown_of` then reads the owner's.
+        let namespaces = if manager.connection().namespaces().is_all() {
+            manager.cache()
+        } else {
+            Cache::new(manager.connection().client())
+        };
+        let by_namespace = cache.index(ResourceExt::namespace);
         queue.follow(
             &namespaces,
             move |namespace: &PartialObjectMeta<Namespace>| {
@@ -145,6 +152,9 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
 
     /// How the deleted owner is to be torn down.
     pub(crate) async fn teardown_of(&self, owner: &K, run: &Run<'_>) -> kube::Result<Teardown> {
+        if let Some(name) = owner.namespace().filter(|_| !self.namespaces.is_synced()) {
+            self.namespaces.refresh(&Key::cluster(name)).await?;
+        }
         Ok(if Pass::aside(&self.executor, run).is_orphaning().await? {
             Teardown::Orphan
         } else if self.is_enclosed(owner) {

@@ -3,15 +3,15 @@
 use k8s_openapi::api::rbac::v1::{
     ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject,
 };
-use kube::Resource;
+use kube::{Resource, api::ObjectMeta};
 use windlass_api::{Document, paralus::Task, pvpool::Pool};
 use windlass_runtime::rule;
 
-use super::{NAME, NAMESPACE, named, namespaced};
+use super::{NAME, NAMESPACE, named};
 use crate::{controllers::Selection, fit};
 
-/// One role for all controllers, so that applying a smaller selection takes rights away.
-pub(super) fn of_operator(controllers: &Selection) -> [Document; 4] {
+/// One role in each place for all controllers, so that applying a smaller selection takes rights away.
+pub(super) fn of_operator(controllers: &Selection) -> Vec<Document> {
     let subjects = Some(vec![Subject {
         kind: "ServiceAccount".into(),
         name: NAME.into(),
@@ -26,25 +26,41 @@ pub(super) fn of_operator(controllers: &Selection) -> [Document; 4] {
             ..leases(&["get", "list", "watch", "update"])
         },
     ];
-    let mut rules = controllers.rules();
-    rules.extend(fit::rules(&controllers.bundle()));
-    [
-        cluster_role(NAME, &[], rules),
-        Document::of(&ClusterRoleBinding {
-            metadata: named(NAME),
-            role_ref: own_role("ClusterRole"),
-            subjects: subjects.clone(),
-        }),
-        Document::of(&Role {
-            metadata: namespaced(NAME),
-            rules: Some(election),
-        }),
-        Document::of(&RoleBinding {
-            metadata: namespaced(NAME),
+    let namespaces = controllers.namespaces();
+    // Events about a namespace that is being deleted are recorded in the operator's own.
+    let events = rule("events.k8s.io", &["events"], &["create", "patch"]);
+    let rights = controllers.rights(&windlass_rollout::Options::default());
+    let mut roles = rights.in_namespace(NAMESPACE, [events]).roles(&namespaces);
+    (roles.entry(Some(NAMESPACE.into())).or_default()).extend(election);
+    let mut cluster_wide = roles.remove(&None).unwrap_or_default();
+    if namespaces.is_all() {
+        cluster_wide.extend(fit::rules(&controllers.bundle()));
+    }
+
+    let binding = (!cluster_wide.is_empty()).then(|| ClusterRoleBinding {
+        metadata: named(NAME),
+        role_ref: own_role("ClusterRole"),
+        subjects: subjects.clone(),
+    });
+    // Even when it is empty, since it then takes away the rights of an earlier install.
+    let mut documents = vec![cluster_role(NAME, &[], cluster_wide)];
+    documents.extend(binding.as_ref().map(Document::of));
+    for (namespace, rules) in roles {
+        let metadata = ObjectMeta {
+            namespace,
+            ..named(NAME)
+        };
+        documents.push(Document::of(&Role {
+            metadata: metadata.clone(),
+            rules: Some(rules),
+        }));
+        documents.push(Document::of(&RoleBinding {
+            metadata,
             role_ref: own_role("Role"),
-            subjects,
-        }),
-    ]
+            subjects: subjects.clone(),
+        }));
+    }
+    documents
 }
 
 /// Nobody gets to write a status, and the cluster-scoped kinds are left to the administrator.

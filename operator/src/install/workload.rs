@@ -91,15 +91,18 @@ fn pod(args: &Args) -> PodSpec {
 
 fn container(args: &Args) -> Container {
     let amount = |resource: &str, amount: &str| (resource.into(), Quantity(amount.into()));
+    let mut flags = vec![
+        "run".into(),
+        format!("--controllers={}", args.controllers),
+        "--leader-election".into(),
+        format!("--metrics-addr=:{DEFAULT_PORT}"),
+    ];
+    let namespaces = args.controllers.namespaces();
+    flags.extend((!namespaces.is_all()).then(|| format!("--namespaces={namespaces}")));
     Container {
         name: NAME.into(),
         image: Some(args.image.clone()),
-        args: Some(vec![
-            "run".into(),
-            format!("--controllers={}", args.controllers),
-            "--leader-election".into(),
-            format!("--metrics-addr=:{DEFAULT_PORT}"),
-        ]),
+        args: Some(flags),
         ports: Some(vec![ContainerPort {
             name: Some(PORT_NAME.into()),
             container_port: DEFAULT_PORT.into(),

@@ -159,6 +159,8 @@ fn a_bad_flag_is_refused_before_anything_starts() {
         "--sync-period=soon",
         "--controllers=disks",
         "--controllers=",
+        "--namespaces=",
+        "--namespaces=a,*",
         "--leader-election=maybe",
         "--metrics-addr=8080",
         "--log-format=xml",

@@ -43,14 +43,14 @@ pub(crate) async fn await_rights(cluster: &Cluster, rules: &[PolicyRule]) -> Res
     Ok(eventually("the rights", || check_access(&connection, rules)).await?)
 }
 
-fn install(cluster: &Cluster, flags: &[&str]) -> Result<String> {
+pub(crate) fn install(cluster: &Cluster, flags: &[&str]) -> Result<String> {
     let file = cluster.dir().join("install.yaml");
     fs::write(&file, manifests(flags)?)?;
     kubectl(cluster, &format!("apply -f {}", file.display()))
 }
 
 /// Waits until each question for `kubectl auth can-i` has its answer.
-async fn expect(cluster: &Cluster, user: &str, answers: &[(&str, bool)]) -> Result<()> {
+pub(crate) async fn expect(cluster: &Cluster, user: &str, answers: &[(&str, bool)]) -> Result<()> {
     for (question, is_allowed) in answers {
         let ask = || async {
             // An admission policy's verb and a subresource make kubectl warn.

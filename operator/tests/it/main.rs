@@ -5,6 +5,7 @@
 mod api_outage;
 mod bad_objects;
 mod command_line;
+mod confined;
 mod docs;
 mod e2e;
 mod endpoints;
@@ -15,5 +16,6 @@ mod requests;
 mod site;
 mod status;
 mod stored;
+mod tenants;
 mod validate;
 mod work;

@@ -1,11 +1,8 @@
 use std::{convert::Infallible, sync::Arc};
 
-use k8s_openapi::{
-    api::{core::v1::Pod, storage::v1::VolumeAttachment},
-    jiff::Timestamp,
-};
+use k8s_openapi::{api::storage::v1::VolumeAttachment, jiff::Timestamp};
 use windlass_api::pvpool::{Checkout, Pool};
-use windlass_runtime::{Events, Key, Manager, Next, Queue};
+use windlass_runtime::{Events, Key, Manager, Next, Queue, View};
 
 use super::{
     announce,
@@ -72,7 +69,7 @@ fn follow_causes(queue: &Queue<Key>, manager: &mut Manager, inventory: &Inventor
         .checkouts
         .index(|checkout| Some(Key::beside(checkout, checkout.claim_name()).to_string()));
     let by_used_claim = by_claim.clone();
-    queue.follow(&manager.cache::<Pod>(), move |pod| {
+    queue.follow(&manager.cache_of(View::pods()), move |pod| {
         let mut used: Vec<_> = inventory::claims_in_use(pod)
             .flat_map(|claim| by_used_claim.get(&claim.to_string()))
             .collect();

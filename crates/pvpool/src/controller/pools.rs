@@ -1,12 +1,9 @@
 use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::{
-    api::core::v1::{PersistentVolumeClaim, Pod},
-    jiff::Timestamp,
-};
+use k8s_openapi::{api::core::v1::PersistentVolumeClaim, jiff::Timestamp};
 use kube::ResourceExt;
 use windlass_api::pvpool::Pool;
-use windlass_runtime::{Events, Key, Manager, Next, Queue};
+use windlass_runtime::{Events, Key, Manager, Next, Queue, View};
 
 use super::{Options, announce, nodes, refusals::Refusals};
 use crate::{Error, Inventory, PoolState, handover, inventory, lineage, marks};
@@ -71,7 +68,7 @@ pub(super) fn follow_spares(queue: &Queue<Key>, manager: &mut Manager, inventory
     let look_up = pool_of_spare.clone();
     queue.follow(&inventory.jobs, move |job| look_up(Some(Key::of(job))));
     let look_up = pool_of_spare.clone();
-    queue.follow(&manager.cache::<Pod>(), move |pod| {
+    queue.follow(&manager.cache_of(View::pods()), move |pod| {
         look_up(inventory::init_job_of(pod))
     });
 

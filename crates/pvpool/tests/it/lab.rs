@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 use windlass_api::pvpool::{Checkout, Pool, PoolCondition};
 use windlass_conditions::{Checker, get};
 use windlass_pvpool::{Inventory, Options, marks};
-use windlass_runtime::{Connection, Manager, check_access, trim};
+use windlass_runtime::{Connection, Manager, check_access};
 use windlass_testkit::{
     Cluster, ClusterBuilder, ClusterPool, Faults, SharedCluster, TestNamespace, Turn, eventually,
     wait_for, wait_for_list,
@@ -48,8 +48,6 @@ pub(crate) async fn operate(config: Config, faults: Faults) {
         Connection::with_layer(config, &faults).unwrap(),
         "windlass.dev/test",
     );
-    manager.cache().trim(trim::pod);
-    manager.cache().trim(trim::job);
     // Often, so that every test also shows that a resync does no harm.
     manager.set_resync_period(Duration::from_secs(20));
     let mut options = Options::default();

@@ -18,7 +18,9 @@ use k8s_openapi::{
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
 use windlass_api::navarchos::{NodeReplacement, NodeRollout, Phase, Stage};
-use windlass_runtime::{Cache, Cacheable, Connection, Events, Index, Key, Manager};
+use windlass_runtime::{
+    Cache, Cacheable, Connection, Events, Index, Key, Manager, Namespaces, View,
+};
 
 use super::{versions, workloads::Workloads};
 use crate::{
@@ -57,16 +59,16 @@ impl Inventory {
     pub(super) fn new(manager: &mut Manager, restore_grace: Duration) -> Arc<Self> {
         let replacements = manager.cache::<NodeReplacement>();
         let (pods, budgets) = (
-            manager.cache::<Pod>(),
-            manager.cache::<PodDisruptionBudget>(),
+            manager.cache_of(View::pods().within(Namespaces::all())),
+            manager.cache_of(View::<PodDisruptionBudget>::whole().within(Namespaces::all())),
         );
         Arc::new(Self {
             connection: manager.connection().clone(),
             events: manager.events(),
             rollouts: manager.cache(),
-            nodes: manager.cache(),
-            jobs: manager.cache(),
-            claims: manager.cache(),
+            nodes: manager.cache_of(View::nodes()),
+            jobs: manager.cache_of(View::jobs()),
+            claims: manager.cache_of(View::whole().within(Namespaces::all())),
             volumes: manager.cache(),
             attachments: manager.cache(),
             workloads: Workloads::new(manager),

@@ -11,7 +11,7 @@ use k8s_openapi::api::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, ResourceExt};
 use windlass_api::navarchos::WorkloadRecord;
-use windlass_runtime::{Cache, Cacheable, Index, Key, Manager};
+use windlass_runtime::{Cache, Cacheable, Index, Key, Manager, Namespaces, View};
 
 use super::inventory::owner;
 use crate::objects::{
@@ -43,33 +43,33 @@ pub(super) struct Standing {
 
 impl Workloads {
     pub(super) fn new(manager: &mut Manager) -> Self {
-        let (replica_sets, stateful_sets) = (
-            manager.cache::<ReplicaSet>(),
-            manager.cache::<StatefulSet>(),
-        );
         // The templates are most of their size, and a Deployment keeps ten old sets.
-        replica_sets.trim(|set| {
+        let replica_sets = View::<ReplicaSet>::whole().trimmed(|set| {
             if let Some(spec) = optional::<&mut ReplicaSetSpec>(&mut set.spec) {
                 spec.template = None;
             }
         });
-        stateful_sets.trim(|set| {
+        let stateful_sets = View::<StatefulSet>::whole().trimmed(|set| {
             if let Some(spec) = optional::<&mut StatefulSetSpec>(&mut set.spec) {
                 spec.template = PodTemplateSpec::default();
             }
         });
+        let replica_sets = manager.cache_of(replica_sets.within(Namespaces::all()));
+        let stateful_sets = manager.cache_of(stateful_sets.within(Namespaces::all()));
         Self {
             sets_by_workload: replica_sets.index(|set| Some(term_of(set, controller(set)?))),
-            pods_by_owner: manager.cache::<Pod>().index(|pod| {
-                let owner = controller(pod)?;
-                Some(if is_custom(owner) {
-                    term_of(pod, owner)
-                } else {
-                    owner.uid.clone()
-                })
-            }),
-            daemon_sets: manager.cache(),
-            replication_controllers: manager.cache(),
+            pods_by_owner: manager
+                .cache_of(View::pods().within(Namespaces::all()))
+                .index(|pod| {
+                    let owner = controller(pod)?;
+                    Some(if is_custom(owner) {
+                        term_of(pod, owner)
+                    } else {
+                        owner.uid.clone()
+                    })
+                }),
+            daemon_sets: manager.cache_of(View::whole().within(Namespaces::all())),
+            replication_controllers: manager.cache_of(View::whole().within(Namespaces::all())),
             replica_sets,
             stateful_sets,
         }

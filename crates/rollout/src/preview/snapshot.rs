@@ -11,7 +11,7 @@ use k8s_openapi::api::{
 use kube::{Api, Client, Resource, api::ListParams};
 use serde::de::DeserializeOwned;
 use windlass_cluster::{Ledger, ObjectKey};
-use windlass_runtime::trim;
+use windlass_runtime::View;
 
 use super::Error;
 
@@ -31,8 +31,8 @@ impl Snapshot {
     /// If one of them can't be listed or read.
     pub async fn load(client: &Client) -> Result<Self, Error> {
         let (nodes, pods) = (
-            list(client, trim::node).await?,
-            list(client, trim::pod).await?,
+            list(client, |node| View::nodes().trim(node)).await?,
+            list(client, |pod| View::pods().trim(pod)).await?,
         );
         let mut ledger = Ledger::new();
         ledger.relist(&nodes)?;

@@ -21,7 +21,7 @@ use tokio::task::JoinSet;
 use windlass_api::navarchos::{NodeReplacement, NodeRollout, RolloutCondition};
 use windlass_conditions::{Checker, READY, get};
 use windlass_rollout::{Options, drain};
-use windlass_runtime::{Connection, Manager, check_access, trim};
+use windlass_runtime::{Connection, Manager, check_access};
 use windlass_testkit::{
     Cluster, ClusterBuilder, ClusterPool, Faults, NodeOptions, SharedCluster, SimulatedNode,
     TestNamespace, Turn, eventually, wait_for, wait_for_list,
@@ -122,8 +122,6 @@ pub(crate) fn operate(cluster: &Cluster, faults: Faults) -> impl Future<Output =
             Connection::with_layer(config, &faults).unwrap(),
             "windlass.dev/test",
         );
-        manager.cache().trim(trim::pod);
-        manager.cache().trim(trim::job);
         let mut options = Options::default();
         options.restore_grace = Duration::from_secs(2);
         windlass_rollout::mount(&mut manager, &options);

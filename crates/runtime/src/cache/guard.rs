@@ -8,7 +8,7 @@ use std::{borrow::Cow, cell::Cell, fmt, marker::PhantomData};
 use kube::{
     Resource,
     api::ObjectMeta,
-    core::{DeserializeGuard, error_boundary::InvalidObject},
+    core::{DeserializeGuard, DynamicResourceScope, error_boundary::InvalidObject},
 };
 use serde::{
     Deserialize, Deserializer,
@@ -168,7 +168,8 @@ impl<'de> Visitor<'de> for Shallow<'_> {
 
 impl<K: Resource> Resource for Guard<K> {
     type DynamicType = K::DynamicType;
-    type Scope = K::Scope;
+    /// The cache knows the scope at run time. kube's `Api` then allows both kinds of URL.
+    type Scope = DynamicResourceScope;
 
     fn kind(kind: &K::DynamicType) -> Cow<'_, str> {
         K::kind(kind)

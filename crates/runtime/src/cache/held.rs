@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kube::Resource;
 use serde::de::DeserializeOwned;
 
-pub(super) type Encoder<K> = fn(&K) -> serde_json::Result<String>;
+use crate::view::Encoder;
 
 pub(super) enum Held<K> {
     Whole(Arc<K>),

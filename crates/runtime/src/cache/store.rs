@@ -8,8 +8,8 @@ use std::{
 use kube::Resource;
 use serde::de::DeserializeOwned;
 
-use super::held::{Encoder, Held};
-use crate::Key;
+use super::held::Held;
+use crate::{Key, Namespaces, view::Encoder};
 
 pub(super) type IndexFn<K> = Box<dyn Fn(&K) -> Vec<String> + Send + Sync>;
 
@@ -24,14 +24,26 @@ pub(super) type Change<K> = (Option<Held<K>>, Option<Held<K>>);
 pub(super) struct Store<K> {
     watched: HashMap<SharedKey, Held<K>>,
     ahead: HashMap<SharedKey, Ahead<K>>,
+    feeds: Vec<Feed<K>>,
+    indexes: Vec<(IndexFn<K>, KeysByTerm)>,
+    changes: Vec<Change<K>>,
+    pub(super) encoder: Option<Encoder<K>>,
+}
+
+/// The state of one watch. Those of different namespaces lag and list independently.
+struct Feed<K> {
+    namespace: Option<String>,
     /// The newest version that the watch has delivered. Versions of one kind are ordered.
     progress: u64,
     /// Counts lists, to tell whether an answer came before or after the running one began.
     epoch: u64,
     listing: HashMap<SharedKey, Held<K>>,
-    indexes: Vec<(IndexFn<K>, KeysByTerm)>,
-    changes: Vec<Change<K>>,
-    pub(super) encoder: Option<Encoder<K>>,
+}
+
+impl<K> Feed<K> {
+    fn covers(&self, key: &Key) -> bool {
+        self.namespace.is_none() || self.namespace == key.namespace
+    }
 }
 
 struct Ahead<K> {
@@ -49,13 +61,18 @@ fn same_object<K: Resource>(a: &K, b: &K) -> bool {
 }
 
 impl<K: Resource + DeserializeOwned> Store<K> {
-    pub(super) fn new() -> Self {
-        Self {
-            watched: HashMap::new(),
-            ahead: HashMap::new(),
+    /// A store with a feed for each of [`Namespaces::each`], numbered in that order.
+    pub(super) fn new(namespaces: &Namespaces) -> Self {
+        let feeds = namespaces.each().map(|namespace| Feed {
+            namespace: namespace.map(Into::into),
             progress: 0,
             epoch: 0,
             listing: HashMap::new(),
+        });
+        Self {
+            watched: HashMap::new(),
+            ahead: HashMap::new(),
+            feeds: feeds.collect(),
             indexes: Vec::new(),
             changes: Vec::new(),
             encoder: None,
@@ -64,6 +81,10 @@ impl<K: Resource + DeserializeOwned> Store<K> {
 
     pub(super) fn get(&self, key: &Key) -> Option<Arc<K>> {
         Some(self.held(key)?.open())
+    }
+
+    fn feed_of(&self, key: &Key) -> Option<&Feed<K>> {
+        self.feeds.iter().find(|feed| feed.covers(key))
     }
 
     fn held(&self, key: &Key) -> Option<Held<K>> {
@@ -116,17 +137,17 @@ impl<K: Resource + DeserializeOwned> Store<K> {
     }
 
     /// The watch delivered an object.
-    pub(super) fn apply(&mut self, object: Arc<K>) {
+    pub(super) fn apply(&mut self, feed: usize, object: Arc<K>) {
         let reached = version(&*object);
         self.edit(&Key::of(&*object), |store, key| {
             let held = Held::new(object, store.encoder);
             store.watched.insert(key.clone(), held);
         });
-        self.advance(reached);
+        self.advance(feed, reached);
     }
 
     /// The watch delivered a deletion.
-    pub(super) fn delete(&mut self, object: &impl Resource) {
+    pub(super) fn delete(&mut self, feed: usize, object: &impl Resource) {
         self.edit(&Key::of(object), |store, key| {
             store.watched.remove(key);
             if store
@@ -137,15 +158,15 @@ impl<K: Resource + DeserializeOwned> Store<K> {
                 store.ahead.remove(key);
             }
         });
-        self.advance(version(object));
+        self.advance(feed, version(object));
     }
 
-    pub(super) fn begin_list(&mut self) {
-        self.epoch += 1;
-        self.listing.clear();
+    pub(super) fn begin_list(&mut self, feed: usize) {
+        self.feeds[feed].epoch += 1;
+        self.feeds[feed].listing.clear();
     }
 
-    pub(super) fn list(&mut self, object: Arc<K>) {
+    pub(super) fn list(&mut self, feed: usize, object: Arc<K>) {
         let key = self.share(&Key::of(&*object));
         // Sharing unchanged objects keeps a relist from doubling the memory.
         let known = self
@@ -155,14 +176,14 @@ impl<K: Resource + DeserializeOwned> Store<K> {
         let held = known
             .cloned()
             .unwrap_or_else(|| Held::new(object, self.encoder));
-        self.listing.insert(key, held);
+        self.feeds[feed].listing.insert(key, held);
     }
 
     /// Replaces the content with what was listed, dropping what was deleted meanwhile.
-    pub(super) fn end_list(&mut self) {
-        let mut listed = std::mem::take(&mut self.listing);
+    pub(super) fn end_list(&mut self, feed: usize) {
+        let mut listed = std::mem::take(&mut self.feeds[feed].listing);
         // Not the larger of old and new: after a restore from backup, versions start again lower.
-        self.progress = listed
+        self.feeds[feed].progress = listed
             .values()
             .filter_map(|held| held.resource_version()?.parse().ok())
             .max()
@@ -171,6 +192,7 @@ impl<K: Resource + DeserializeOwned> Store<K> {
             .keys()
             .chain(self.watched.keys())
             .chain(self.ahead.keys())
+            .filter(|key| self.feeds[feed].covers(key))
             .cloned()
             .collect();
         for key in keys {
@@ -182,9 +204,9 @@ impl<K: Resource + DeserializeOwned> Store<K> {
                             .as_ref()
                             .is_some_and(|listed| same_object(&*listed.open(), &ahead.object))
                     } else {
-                        version(&*ahead.object) > Some(store.progress)
+                        version(&*ahead.object) > Some(store.feeds[feed].progress)
                     };
-                    ahead.epoch == store.epoch && unconfirmed
+                    ahead.epoch == store.feeds[feed].epoch && unconfirmed
                 });
                 if !still_ahead {
                     store.ahead.remove(key);
@@ -204,15 +226,10 @@ impl<K: Resource + DeserializeOwned> Store<K> {
             version(&*ahead.object) >= version(&*object)
                 || (ahead.is_gone && same_object(&*ahead.object, &object))
         });
-        if version(&*object) > Some(self.progress) && !superseded {
-            let ahead = Ahead {
-                object,
-                is_gone: false,
-                epoch: self.epoch,
-            };
-            self.edit(&key, |store, key| {
-                store.ahead.insert(key.clone(), ahead);
-            });
+        let is_ahead =
+            (self.feed_of(&key)).is_some_and(|feed| version(&*object) > Some(feed.progress));
+        if is_ahead && !superseded {
+            self.overlay(&key, object, false);
         }
     }
 
@@ -221,23 +238,28 @@ impl<K: Resource + DeserializeOwned> Store<K> {
         let key = Key::of(gone);
         // If we don't show it, its deletion may have been delivered, and nothing would lift the mark.
         if let Some(object) = self.get(&key).filter(|shown| same_object(&**shown, gone)) {
-            let ahead = Ahead {
-                object,
-                is_gone: true,
-                epoch: self.epoch,
-            };
-            self.edit(&key, |store, key| {
-                store.ahead.insert(key.clone(), ahead);
-            });
+            self.overlay(&key, object, true);
         }
     }
 
-    fn advance(&mut self, reached: Option<u64>) {
-        self.progress = self.progress.max(reached.unwrap_or(0));
-        let caught_up = self
-            .ahead
-            .iter()
-            .filter(|(_, a)| !a.is_gone && version(&*a.object) <= Some(self.progress));
+    fn overlay(&mut self, key: &Key, object: Arc<K>, is_gone: bool) {
+        let epoch = self.feed_of(key).map_or(0, |feed| feed.epoch);
+        let ahead = Ahead {
+            object,
+            is_gone,
+            epoch,
+        };
+        self.edit(key, |store, key| {
+            drop(store.ahead.insert(key.clone(), ahead));
+        });
+    }
+
+    fn advance(&mut self, feed: usize, reached: Option<u64>) {
+        let feed = &mut self.feeds[feed];
+        feed.progress = feed.progress.max(reached.unwrap_or(0));
+        let caught_up = self.ahead.iter().filter(|(key, ahead)| {
+            feed.covers(key) && !ahead.is_gone && version(&*ahead.object) <= Some(feed.progress)
+        });
         for key in caught_up.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             self.edit(&key, |store, key| drop(store.ahead.remove(key)));
         }

@@ -1,15 +1,22 @@
 //! Feeds a cache from a list and a watch.
 
-use std::{collections::HashMap, convert::Infallible, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    convert::Infallible,
+    time::Duration,
+};
 
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use futures::{StreamExt, TryStreamExt, future::select_all, stream::BoxStream};
 use kube::{
     Api,
     core::{DeserializeGuard, PartialObjectMeta, PartialObjectMetaExt},
     runtime::watcher::{self, Event},
 };
 
-use super::{Cache, Cacheable, guard::Guard};
+use super::{
+    guard::Guard,
+    handle::{Cache, Cacheable},
+};
 use crate::{Delays, ErrorExt, Key, errors};
 
 /// Short, so that work resumes soon after the server does.
@@ -30,11 +37,13 @@ pub enum WatchError {
         resource: String,
     },
     /// The request was refused, or never arrived.
-    #[error("can't list {resource}")]
+    #[error("can't list {resource}{}", .namespace.as_ref().map(|name| format!(" in namespace {name}")).unwrap_or_default())]
     #[non_exhaustive]
     List {
         /// The plural and the group.
         resource: String,
+        /// The namespace, unless the list was of the whole cluster.
+        namespace: Option<String>,
         /// What went wrong.
         source: kube::Error,
     },
@@ -49,7 +58,13 @@ impl<K: Cacheable> Cache<K> {
     /// # Errors
     /// If the first list fails. Later failures are logged and retried.
     pub async fn watch(&self) -> Result<Infallible, WatchError> {
-        let mut events = self.events();
+        let feeds = self.namespaces().each().enumerate();
+        let feeds = feeds.map(|(feed, namespace)| Box::pin(self.follow(feed, namespace)));
+        select_all(feeds).await.0
+    }
+
+    async fn follow(&self, feed: usize, namespace: Option<&str>) -> Result<Infallible, WatchError> {
+        let mut events = self.events(namespace);
         let mut reported = Reported::new();
         let mut failures = 0;
         // Lists that succeed between watches that don't must not end the backoff.
@@ -64,14 +79,20 @@ impl<K: Cacheable> Cache<K> {
                     if matches!(event, Event::Apply(_) | Event::Delete(_)) {
                         fresh_starts = 0;
                     }
-                    self.take_in(event, &mut reported);
+                    self.take_in(feed, event, &mut reported);
                 }
-                Some(Err(watcher::Error::InitialListFailed(source))) if !self.is_synced() => {
+                Some(Err(watcher::Error::InitialListFailed(source)))
+                    if self.shared.unlisted.borrow().contains(&feed) =>
+                {
                     let resource = self.resource();
                     return Err(if source.is_not_found() {
                         WatchError::NotServed { resource }
                     } else {
-                        WatchError::List { resource, source }
+                        WatchError::List {
+                            resource,
+                            namespace: namespace.map(Into::into),
+                            source,
+                        }
                     });
                 }
                 Some(Err(watcher::Error::WatchError(status)))
@@ -89,6 +110,7 @@ impl<K: Cacheable> Cache<K> {
                         errors::describe(std::error::Error::source(&error).unwrap_or(&error));
                     tracing::warn!(
                         resource = self.resource(),
+                        namespace,
                         cause,
                         "the watch failed; retrying"
                     );
@@ -98,18 +120,18 @@ impl<K: Cacheable> Cache<K> {
                     // version that it has yet to reach again would stay silent, and not fail.
                     if matches!(&error, watcher::Error::WatchStartFailed(why) if why.is_ambiguous())
                     {
-                        events = self.events();
+                        events = self.events(namespace);
                         fresh_starts = fresh_starts.saturating_add(1);
                     }
                 }
-                None => events = self.events(),
+                None => events = self.events(namespace),
             }
         }
     }
 
     /// Whether the first list is in. Until then, an absent object means nothing.
     pub fn is_synced(&self) -> bool {
-        *self.shared.synced.borrow()
+        self.shared.unlisted.borrow().is_empty()
     }
 
     /// Waits until the first list is in.
@@ -117,9 +139,9 @@ impl<K: Cacheable> Cache<K> {
         // It fails only without a sender, and `self` holds that.
         let _ = self
             .shared
-            .synced
+            .unlisted
             .subscribe()
-            .wait_for(|&synced| synced)
+            .wait_for(HashSet::is_empty)
             .await;
     }
 
@@ -132,13 +154,21 @@ impl<K: Cacheable> Cache<K> {
         }
     }
 
-    fn events(&self) -> BoxStream<'static, watcher::Result<Event<DeserializeGuard<K>>>> {
+    fn events(
+        &self,
+        namespace: Option<&str>,
+    ) -> BoxStream<'static, watcher::Result<Event<DeserializeGuard<K>>>> {
         let mut config = watcher::Config::default().page_size(PAGE_SIZE);
-        if !self.shared.selector.selects_all() {
-            config = config.labels_from(&self.shared.selector);
+        if !self.shared.view.selector.selects_all() {
+            config = config.labels_from(&self.shared.view.selector);
         }
         let client = self.shared.watch_client.clone();
-        let api = Api::<Guard<K>>::all_with(client, &self.shared.kind);
+        let api = match namespace {
+            Some(namespace) => {
+                Api::<Guard<K>>::namespaced_with(client, namespace, &self.shared.kind)
+            }
+            None => Api::all_with(client, &self.shared.kind),
+        };
         let guard = Guard::decode;
         watcher::watcher(api, config)
             .map_ok(move |event| match event {
@@ -151,7 +181,7 @@ impl<K: Cacheable> Cache<K> {
             .boxed()
     }
 
-    fn take_in(&self, event: Event<DeserializeGuard<K>>, reported: &mut Reported) {
+    fn take_in(&self, feed: usize, event: Event<DeserializeGuard<K>>, reported: &mut Reported) {
         if let Event::Apply(guard) | Event::InitApply(guard) = &event
             && let Err(invalid) = &guard.0
         {
@@ -169,25 +199,27 @@ impl<K: Cacheable> Cache<K> {
         match event {
             Event::Apply(DeserializeGuard(Ok(object))) => {
                 let object = self.admit(object);
-                self.change(|store| store.apply(object));
+                self.change(|store| store.apply(feed, object));
             }
             Event::Apply(DeserializeGuard(Err(invalid))) => {
                 let remains: PartialObjectMeta = invalid.metadata.into_response_partial();
-                self.change(|store| store.delete(&remains));
+                self.change(|store| store.delete(feed, &remains));
             }
             Event::Delete(object) => {
                 reported.remove(&Key::of(&object));
-                self.change(|store| store.delete(&object));
+                self.change(|store| store.delete(feed, &object));
             }
-            Event::Init => self.change(super::Store::begin_list),
+            Event::Init => self.change(|store| store.begin_list(feed)),
             Event::InitApply(DeserializeGuard(Ok(object))) => {
                 let object = self.admit(object);
-                self.change(|store| store.list(object));
+                self.change(|store| store.list(feed, object));
             }
             Event::InitApply(DeserializeGuard(Err(_))) => {}
             Event::InitDone => {
-                self.change(super::Store::end_list);
-                self.shared.synced.send_replace(true);
+                self.change(|store| store.end_list(feed));
+                self.shared
+                    .unlisted
+                    .send_if_modified(|feeds| feeds.remove(&feed));
             }
         }
     }

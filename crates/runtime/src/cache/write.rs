@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use kube::{
     api::{DeleteParams, GetParams, Preconditions, PropagationPolicy},
-    core::Request,
+    core::{Request, Status},
 };
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Cache, Cacheable};
+use super::handle::{Cache, Cacheable};
 use crate::{
     ErrorExt, Key,
     request::{self, Secrecy},
@@ -28,7 +28,7 @@ impl<K: Cacheable> Cache<K> {
         // kube's `PostParams` has no field validation.
         let request = http::Request::post(format!(
             "{}?fieldValidation=Strict",
-            self.collection(key).url_path
+            self.collection(key)?.url_path
         ))
         .header(http::header::CONTENT_TYPE, "application/json")
         .body(manifest.to_string().into_bytes())
@@ -76,10 +76,10 @@ impl<K: Cacheable> Cache<K> {
     pub async fn refresh(&self, key: &Key) -> kube::Result<Option<Arc<K>>> {
         let known = self.get(key);
         let request = if K::metadata_api() {
-            self.collection(key)
+            self.collection(key)?
                 .get_metadata(&key.name, &GetParams::default())
         } else {
-            self.collection(key).get(&key.name, &GetParams::default())
+            self.collection(key)?.get(&key.name, &GetParams::default())
         };
         if matches!(request, Err(kube::core::request::Error::Validation(_))) {
             return Ok(None);
@@ -104,6 +104,7 @@ impl<K: Cacheable> Cache<K> {
         let secrecy = Secrecy::of(&before).max(Secrecy::of(&after));
         match request::merge_patch(&before, after) {
             Some(patch) => {
+                self.check_scope(&Key::of(object))?;
                 let request = request::guarded_patch(&self.shared.kind, object, None, patch);
                 self.send(request, Some(object), secrecy).await
             }
@@ -125,7 +126,7 @@ impl<K: Cacheable> Cache<K> {
             }),
             ..DeleteParams::default()
         };
-        let request = self.collection(&key).delete(&key.name, &params);
+        let request = self.collection(&key)?.delete(&key.name, &params);
         let secrecy = match &*K::kind(&self.shared.kind) {
             "Secret" => Secrecy::Secret,
             _ => Secrecy::Open,
@@ -161,7 +162,29 @@ impl<K: Cacheable> Cache<K> {
         }
     }
 
-    fn collection(&self, key: &Key) -> Request {
-        request::collection::<K>(&self.shared.kind, key.namespace.as_deref())
+    fn collection(&self, key: &Key) -> kube::Result<Request> {
+        self.check_scope(key)?;
+        Ok(request::collection::<K>(
+            &self.shared.kind,
+            key.namespace.as_deref(),
+        ))
+    }
+
+    /// No watch would report on an object outside the namespaces, so it would seem not to exist.
+    fn check_scope(&self, key: &Key) -> kube::Result<()> {
+        let (watched, namespace) = (
+            self.namespaces(),
+            key.namespace.as_deref().unwrap_or_default(),
+        );
+        if watched.contains(namespace) {
+            return Ok(());
+        }
+        let message =
+            format!("namespace {namespace} isn't watched: the controller is confined to {watched}");
+        Err(kube::Error::Api(
+            Status::failure(&message, "Forbidden")
+                .with_code(403)
+                .boxed(),
+        ))
     }
 }

@@ -1,5 +1,10 @@
+use std::collections::BTreeMap;
+
 use anyhow::Result;
-use k8s_openapi::api::{core::v1::ConfigMap, events::v1::Event};
+use k8s_openapi::api::{
+    core::v1::{ConfigMap, Namespace},
+    events::v1::Event,
+};
 use kube::{
     ResourceExt,
     api::{DeleteParams, PropagationPolicy},
@@ -7,7 +12,7 @@ use kube::{
 };
 use serde_json::json;
 use tokio::task::JoinSet;
-use windlass_runtime::{Cache, Cacheable, ErrorExt, Key, Manager};
+use windlass_runtime::{Cache, Cacheable, ErrorExt, Key, Manager, Namespaces, View};
 use windlass_testkit::{Fault, Match, Verb, eventually, wait_for_list};
 
 use crate::{Bench, Widget};
@@ -163,18 +168,51 @@ async fn an_object_that_does_not_decode_harms_only_itself_and_gets_an_event() ->
 }
 
 #[tokio::test]
-async fn a_cache_can_be_trimmed_or_hold_only_metadata() -> Result<()> {
+async fn a_cache_is_shared_only_with_those_who_ask_for_the_same_view() -> Result<()> {
     let bench = Bench::new().await;
-    let (whole, _running) = bench.cache::<ConfigMap>().await;
-    let (metadata, _also_running) = bench.cache::<PartialObjectMeta<ConfigMap>>().await;
-    whole.trim(|map| map.data = None);
+    let mut manager = Manager::new(bench.connection.clone(), "test.windlass.dev/cache");
+    let bare = || View::<ConfigMap>::whole().trimmed(|map| map.data = None);
+    let (trimmed, _shared) = (manager.cache_of(bare()), manager.cache_of(bare().packed()));
+    let without = |key: &'static str| {
+        View::<ConfigMap>::whole()
+            .trimmed(move |map| drop(map.data.get_or_insert_default().remove(key)))
+    };
+    let (no_a, no_b) = (
+        manager.cache_of(without("a")),
+        manager.cache_of(without("b")),
+    );
+    let (whole, metadata) = (
+        manager.cache(),
+        manager.cache::<PartialObjectMeta<ConfigMap>>(),
+    );
     bench
         .namespace
         .apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: m}, data: {a: b}}")
         .await?;
-    bench.until_cached(&whole, "m", true).await?;
-    bench.until_cached(&metadata, "m", true).await?;
-    assert_eq!(whole.get(&bench.key("m")).unwrap().data, None);
+    let started = manager.started();
+    let _running: JoinSet<_> = [manager.run(std::future::pending())].into_iter().collect();
+    started.await;
+
+    let entries = |cache: Cache<ConfigMap>| {
+        cache
+            .get(&bench.key("m"))
+            .unwrap()
+            .data
+            .as_ref()
+            .map(BTreeMap::len)
+    };
+    assert_eq!(
+        [trimmed, whole, no_a, no_b].map(entries),
+        [None, Some(1), Some(0), Some(1)]
+    );
+    let requests = bench.faults.requests();
+    assert_eq!(
+        requests
+            .iter()
+            .filter(|request| request.verb == Verb::List)
+            .count(),
+        5
+    );
     assert_eq!(
         metadata
             .get(&bench.key("m"))
@@ -215,4 +253,42 @@ async fn a_cache_lists_again_once_the_server_was_away() -> Result<()> {
         verbs.starts_with(&expected).then_some(()).ok_or(verbs)
     })
     .await?)
+}
+
+#[tokio::test]
+async fn a_confined_manager_watches_and_writes_only_its_namespaces() -> Result<()> {
+    let [first, second, outside] = [Bench::new().await, Bench::new().await, Bench::new().await];
+    let own = Namespaces::only([first.namespace.name(), second.namespace.name()])?;
+    let mut manager = Manager::new(first.connection.confined_to(own), "test.windlass.dev/cache");
+    let (widgets, namespaces) = (manager.cache::<Widget>(), manager.cache::<Namespace>());
+    let stranger = outside.create("w").await;
+    first.create("w").await;
+    let started = manager.started();
+    let _running: JoinSet<_> = [manager.run(std::future::pending())].into_iter().collect();
+    started.await;
+    second.create("w").await;
+    second.until_cached(&widgets, "w", true).await?;
+    assert_eq!(widgets.all().len(), 2);
+    assert!(namespaces.get(&Key::cluster("default")).is_some());
+
+    let key = outside.key("w");
+    for refusal in [
+        widgets.refresh(&key).await.map(drop),
+        widgets.create(&key, &stranger).await.map(drop),
+        widgets
+            .patch(&stranger, |widget| widget.spec.size = 2)
+            .await
+            .map(drop),
+        widgets
+            .delete(&stranger, PropagationPolicy::Background)
+            .await,
+    ] {
+        assert!(refusal.unwrap_err().describe().contains("isn't watched"));
+    }
+    for request in first.faults.requests() {
+        let is_own =
+            (request.namespace.as_deref()).is_some_and(|name| widgets.namespaces().contains(name));
+        assert!(is_own || request.resource == "namespaces", "{request}");
+    }
+    Ok(())
 }

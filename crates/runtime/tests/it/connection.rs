@@ -86,3 +86,24 @@ async fn an_impersonating_connection_has_only_that_accounts_rights() -> Result<(
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn requests_carry_our_user_agent_unless_the_configuration_has_one() -> Result<()> {
+    let bench = Bench::new().await;
+    let mut named = bench.cluster.config();
+    named
+        .headers
+        .push((http::header::USER_AGENT, "previews/2".parse()?));
+    for (config, agent) in [(bench.cluster.config(), "windlass"), (named, "previews")] {
+        let widgets =
+            kube::Api::namespaced(Connection::new(config)?.client(), bench.namespace.name());
+        let widget = crate::Widget::new(agent, crate::WidgetSpec { size: 1 });
+        let created = widgets
+            .create(&kube::api::PostParams::default(), &widget)
+            .await?;
+        // The server names a write's field manager after its User-Agent.
+        let managers = created.metadata.managed_fields.unwrap();
+        assert_eq!(managers[0].manager.as_deref(), Some(agent));
+    }
+    Ok(())
+}

@@ -144,13 +144,13 @@ impl<K: Kind> Reconciler<K> {
 
     async fn tear_down(&self, resource: &K) -> kube::Result<Next> {
         let (run, stored) = self.run(resource);
-        let is_enclosed = self.owners.is_enclosed(resource);
         let way_out = resource.annotations().get(TEARDOWN).map(String::as_str);
         let mode = match (way_out, self.owners.teardown_of(resource, &run).await?) {
             (Some("orphan"), _) => Teardown::Orphan,
             (Some("skip-pre-delete"), Teardown::Full) => Teardown::SkipPreDelete,
             (_, mode) => mode,
         };
+        let is_enclosed = self.owners.is_enclosed(resource);
         let mut missed = None;
         let relayed =
             way_out.map(|way_out| json!({ "metadata": { "annotations": { TEARDOWN: way_out } } }));

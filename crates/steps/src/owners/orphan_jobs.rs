@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::Job;
 use kube::ResourceExt;
-use windlass_runtime::{Cache, Cacheable, Key, Manager, Next, Queue};
+use windlass_runtime::{Cache, Cacheable, Key, Manager, Next, Queue, View};
 
 use crate::{Marks, Owner, job, resume::Lineage};
 
@@ -19,7 +19,7 @@ pub(super) fn mount<K: Cacheable<DynamicType = ()>>(
     owners: &Cache<K>,
     marks: Marks,
 ) {
-    let (queue, jobs) = (Queue::new(), manager.cache::<Job>());
+    let (queue, jobs) = (Queue::new(), manager.cache_of(View::jobs()));
     let (followed, indexed) = (marks.clone(), marks.clone());
     queue.follow(&jobs, move |job| {
         holder::<K>(job, &followed).map(|_| Key::of(job))

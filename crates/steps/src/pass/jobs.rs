@@ -101,7 +101,8 @@ impl Pass<'_> {
         status: &StepStatus,
         is_sure: bool,
     ) -> Result<Option<Arc<Job>>, Failure> {
-        let Some(reference) = &status.job_ref else {
+        let Some(reference) = (status.job_ref.as_ref()).filter(|job| !self.was_out_of_scope(job))
+        else {
             return Ok(None);
         };
         let (jobs, key) = (self.jobs().await?, key_of(reference));

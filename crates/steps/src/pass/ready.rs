@@ -67,8 +67,12 @@ impl Pass<'_> {
         let mut options = Options::strict(self.now)
             .kind(group, kind)
             .status_subresource(is_custom && target.served.has_status);
-        if (group, kind) == ("", "PersistentVolumeClaim") {
-            let classes = self.shared.classes.filled(&self.shared.kinds).await?;
+        // Without the classes, waiting for a claim that waits for its pod could last for ever.
+        options = options.waits_for_first_consumer(self.shared.classes.is_none());
+        if let (("", "PersistentVolumeClaim"), Some(classes)) =
+            ((group, kind), &self.shared.classes)
+        {
+            let classes = classes.filled(&self.shared.kinds).await?;
             if let Some(name) = object.data["spec"]["storageClassName"]
                 .as_str()
                 .filter(|name| !name.is_empty())

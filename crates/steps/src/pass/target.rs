@@ -59,6 +59,7 @@ impl Pass<'_> {
         if served.is_namespaced && key.namespace.is_none() {
             return Err(Failure::new(Class::Invalid, "the object needs a namespace"));
         }
+        self.shared.kinds.check_scope(key.namespace.as_deref())?;
         let gvk = GroupVersionKind::gvk(
             &served.resource.group,
             &served.resource.version,
@@ -76,11 +77,20 @@ impl Pass<'_> {
         Ok(Target { served, key, watch })
     }
 
+    /// Whether the object was only intended, and a confined connection refused to create it.
+    pub(super) fn was_out_of_scope(&self, reference: &ObjectReference) -> bool {
+        let namespace = reference.namespace.as_deref();
+        reference.uid.is_none() && self.shared.kinds.check_scope(namespace).is_err()
+    }
+
     /// The object of a stored reference, unless there can be none.
     pub(super) async fn stored_target(
         &self,
         reference: &ObjectReference,
     ) -> Result<Option<Target>, Failure> {
+        if self.was_out_of_scope(reference) {
+            return Ok(None);
+        }
         match self
             .shared
             .kinds

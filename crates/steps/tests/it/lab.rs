@@ -16,7 +16,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use windlass_api::paralus::{StageCondition, Task, Tasklet};
 use windlass_conditions::{Checker, READY, get};
-use windlass_runtime::{Connection, Identity, Manager, check_access, rule, trim};
+use windlass_runtime::{Connection, Identity, Manager, check_access, rule};
 use windlass_testkit::{
     Cluster, ClusterBuilder, ClusterPool, Faults, RecordedRequest, SharedCluster, TestNamespace,
     Turn, eventually, wait_for, wait_for_list,
@@ -61,8 +61,6 @@ pub(crate) async fn operate(config: Config, faults: Faults) {
         Connection::with_layer(config, &faults).unwrap(),
         "windlass.dev/test",
     );
-    manager.cache().trim(trim::pod);
-    manager.cache().trim(trim::job);
     windlass_steps::mount(&mut manager, &windlass_steps::Options::default());
     manager.run(std::future::pending()).await.unwrap();
 }

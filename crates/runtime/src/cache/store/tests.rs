@@ -25,11 +25,11 @@ fn shown(store: &Store<ConfigMap>, name: &str) -> Option<u64> {
 
 #[test]
 fn a_write_shows_at_once_and_an_older_event_does_not_undo_it() {
-    let mut store = Store::new();
+    let mut store = Store::new(&Namespaces::all());
     store.record(object("a", 1, 5));
-    store.apply(object("a", 1, 4));
+    store.apply(0, object("a", 1, 4));
     assert_eq!(shown(&store, "a"), Some(5));
-    store.apply(object("a", 1, 5));
+    store.apply(0, object("a", 1, 5));
     assert_eq!(
         store.take_changes().len(),
         1,
@@ -40,27 +40,27 @@ fn a_write_shows_at_once_and_an_older_event_does_not_undo_it() {
 
 #[test]
 fn a_late_answer_does_not_revive_a_deleted_object() {
-    let mut store = Store::new();
-    store.apply(object("a", 1, 5));
-    store.delete(&*object("a", 1, 6));
+    let mut store = Store::new(&Namespaces::all());
+    store.apply(0, object("a", 1, 5));
+    store.delete(0, &*object("a", 1, 6));
     store.record(object("a", 1, 5));
     assert_eq!(shown(&store, "a"), None);
 }
 
 #[test]
 fn a_relist_drops_what_vanished_and_keeps_what_was_written_during_it() {
-    let mut store = Store::new();
-    store.apply(object("vanished", 1, 1));
+    let mut store = Store::new(&Namespaces::all());
+    store.apply(0, object("vanished", 1, 1));
     store.record(object("written-then-vanished", 2, 7));
-    store.begin_list();
-    store.list(object("listed", 3, 3));
+    store.begin_list(0);
+    store.list(0, object("listed", 3, 3));
     store.record(object("during", 4, 9));
     assert_eq!(
         shown(&store, "vanished"),
         Some(1),
         "readers see the old content until the list ends"
     );
-    store.end_list();
+    store.end_list(0);
     let names = ["vanished", "written-then-vanished", "listed", "during"];
     assert_eq!(
         names.map(|name| shown(&store, name)),
@@ -69,19 +69,39 @@ fn a_relist_drops_what_vanished_and_keeps_what_was_written_during_it() {
 }
 
 #[test]
+fn the_watch_of_one_namespace_says_nothing_about_another() {
+    let mut store = Store::new(&"a,b".parse().unwrap());
+    let object = |namespace: &str, version| {
+        let mut object = Arc::unwrap_or_clone(object("m", version, version));
+        object.metadata.namespace = Some(namespace.into());
+        Arc::new(object)
+    };
+    let shows =
+        |store: &Store<_>| ["a", "b", "c"].map(|n| store.get(&Key::namespaced(n, "m")).is_some());
+    store.apply(0, object("a", 9));
+    store.record(object("b", 5));
+    store.record(object("c", 20));
+    store.apply(0, object("a", 10));
+    assert_eq!(shows(&store), [true, true, false]);
+    store.begin_list(0);
+    store.end_list(0);
+    assert_eq!(shows(&store), [false, true, false]);
+}
+
+#[test]
 fn a_packed_store_lets_go_of_the_decoded_object_and_gives_an_equal_one() {
-    let (mut store, original) = (Store::new(), object("a", 1, 5));
+    let (mut store, original) = (Store::new(&Namespaces::all()), object("a", 1, 5));
     store.encoder = Some(serde_json::to_string);
-    store.apply(original.clone());
+    store.apply(0, original.clone());
     assert_eq!(Arc::strong_count(&original), 1);
     assert_eq!(store.get(&Key::cluster("a")), Some(original));
 }
 
 #[test]
 fn an_object_that_would_not_decode_again_is_kept_whole() {
-    let (mut store, original) = (Store::new(), object("a", 1, 5));
+    let (mut store, original) = (Store::new(&Namespaces::all()), object("a", 1, 5));
     store.encoder = Some(|_| Ok("[".into()));
-    store.apply(original.clone());
+    store.apply(0, original.clone());
     assert_eq!(store.get(&Key::cluster("a")), Some(original));
 }
 
@@ -106,7 +126,7 @@ proptest! {
     #[test]
     fn readers_never_go_back_and_end_at_the_truth(steps in prop::collection::vec(step(), 0..60), is_packed: bool) {
         const NAMES: [&str; 3] = ["a", "b", "c"];
-        let mut store = Store::new();
+        let mut store = Store::new(&Namespaces::all());
         if is_packed {
             store.encoder = Some(serde_json::to_string);
         }
@@ -136,19 +156,19 @@ proptest! {
                     }
                 }
                 Step::Deliver => match undelivered.pop_front() {
-                    Some((object, true)) => store.delete(&*object),
-                    Some((object, false)) => store.apply(object),
+                    Some((object, true)) => store.delete(0, &*object),
+                    Some((object, false)) => store.apply(0, object),
                     None => {}
                 },
                 Step::Relist => {
                     undelivered.clear();
-                    store.begin_list();
+                    store.begin_list(0);
                     for (name, live) in NAMES.iter().zip(server) {
                         if let Some((uid, version)) = live {
-                            store.list(object(name, uid, version));
+                            store.list(0, object(name, uid, version));
                         }
                     }
-                    store.end_list();
+                    store.end_list(0);
                 }
             }
             for (name, newest) in NAMES.iter().zip(&mut newest_shown) {

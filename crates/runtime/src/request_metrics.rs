@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use http::{Method, StatusCode};
 
-use super::{Counter, Histogram, Metrics};
+use crate::metrics::{Counter, Histogram, Metrics};
 
 /// The codes that tell an operator something. The others are counted by their class.
 const CODES: [&str; 11] = [
