@@ -1,23 +1,19 @@
 //! Draining nodes whose pods share a disruption budget of one.
 
 mod floor;
+mod placement;
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use k8s_openapi::api::{
-    core::v1::{Node, Pod},
-    policy::v1::PodDisruptionBudget,
-};
-use kube::{Api, ResourceExt};
+use k8s_openapi::api::{core::v1::Node, policy::v1::PodDisruptionBudget};
+use kube::Api;
 use serde_json::{Value, json};
 use windlass_api::navarchos::NodeRollout;
 use windlass_conditions::{READY, is_true};
 use windlass_testkit::{NodeOptions, PodBehavior, TestNamespace, wait_for};
 
+use self::placement::Placement;
 use crate::{Lab, Sample, create, observer::Observer, tools};
 
 /// Who drains.
@@ -35,23 +31,6 @@ const PODS_PER_NODE: usize = 6;
 
 /// With scheduling, a new pod is ready within a second.
 const START_DELAY: Duration = Duration::from_millis(800);
-
-/// The node of each pod.
-#[derive(Default)]
-struct Placement(HashMap<String, String>);
-
-impl Placement {
-    fn take_in(&mut self, pod: Pod, exists: bool) {
-        let name = pod.name_any();
-        self.0.remove(&name);
-        let node = pod.spec.and_then(|spec| spec.node_name).filter(|_| exists);
-        self.0.extend(node.map(|node| (name, node)));
-    }
-
-    fn on(&self, node: &str) -> impl Iterator<Item = &String> {
-        (self.0.iter()).filter_map(move |(pod, own)| (own == node).then_some(pod))
-    }
-}
 
 /// Drains so many new nodes, until each is cordoned and its pods are gone.
 pub async fn drain(lab: &Lab, side: Side, node_count: usize) -> Result<Sample> {

@@ -3,6 +3,7 @@
 mod claims;
 mod containers;
 mod floor;
+mod pace;
 mod resources;
 
 use std::time::{Duration, Instant};
@@ -12,7 +13,11 @@ pub use containers::on_containers;
 use windlass_testkit::Wait;
 
 pub(crate) use self::resources::Resources;
-use self::{claims::Claims, floor::Floor};
+use self::{
+    claims::Claims,
+    floor::Floor,
+    pace::{PAUSE, SMALL_POOL},
+};
 use crate::{Lab, Sample, observer::Observer, operator::Operator};
 
 /// Who keeps the pool.
@@ -34,12 +39,6 @@ pub struct Burst {
     /// Until, besides, the emptied spares are gone and as many new ones are bound.
     pub refilled: Sample,
 }
-
-/// The spares that single checkouts choose from.
-const SMALL_POOL: usize = 5;
-
-/// Between single checkouts, so that each finds the control plane idle.
-const PAUSE: Duration = Duration::from_millis(100);
 
 enum Keeper {
     Windlass(

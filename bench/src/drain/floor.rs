@@ -14,7 +14,7 @@ use kube::{
     runtime::{WatchStreamExt, watcher},
 };
 
-use super::Placement;
+use super::placement::Placement;
 use crate::{Lab, observer::Observer};
 
 pub(super) fn allows(budget: &PodDisruptionBudget) -> bool {

@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 use windlass_testkit::Wait;
 
 use super::{
-    PAUSE, SMALL_POOL,
     claims::{self, Claims},
+    pace::{PAUSE, SMALL_POOL},
     resources::Resources,
 };
 use crate::{Sample, create, observer::Observer, operator::Operator};

@@ -3,11 +3,11 @@
 use std::{cmp::Reverse, fmt};
 
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
-use kube::core::ObjectMeta;
 
 use crate::{
     JobOutcome, Problem,
     allocation::{ClientStatus, State},
+    meta::controls,
 };
 
 /// One pod and its problem. It displays as, for example,
@@ -56,7 +56,7 @@ pub fn explain_job<'a>(job: &Job, pods: impl IntoIterator<Item = &'a Pod>) -> Op
         .any(|c| c.status == "True" && c.reason.as_deref() == Some("DeadlineExceeded"));
 
     pods.into_iter()
-        .filter(|pod| is_controlled_by(pod, &job.metadata))
+        .filter(|pod| controls(job, *pod))
         .filter_map(|pod| {
             let state = State::of(pod);
             let failed = state.client_status == ClientStatus::Failed;
@@ -99,9 +99,4 @@ pub fn explain_pods<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> Option<Expla
         })
         .min_by(|(a_rank, a), (b_rank, b)| (a_rank, &a.pod).cmp(&(b_rank, &b.pod)))
         .map(|(_, explanation)| explanation)
-}
-
-pub(crate) fn is_controlled_by(pod: &Pod, owner: &ObjectMeta) -> bool {
-    let mut references = pod.metadata.owner_references.iter().flatten();
-    references.any(|r| r.controller == Some(true) && Some(&r.uid) == owner.uid.as_ref())
 }

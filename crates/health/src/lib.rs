@@ -31,6 +31,7 @@ pub mod allocation;
 mod explain;
 mod job;
 pub mod meta;
+pub mod node;
 pub mod pod;
 mod problem;
 mod readiness;

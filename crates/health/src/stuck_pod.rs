@@ -7,7 +7,11 @@ use k8s_openapi::api::{
     core::v1::Pod,
 };
 
-use crate::{Explanation, Problem, explain::is_controlled_by};
+use crate::{
+    Explanation, Problem,
+    meta::{controls, is_terminating},
+    pod::has_finished,
+};
 
 /// A broken pod of an old revision that holds up its `StatefulSet`. Its message gives the remedy.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,17 +66,9 @@ pub fn stuck_pod<'a>(
 
     let mut broken: Vec<_> = pods
         .into_iter()
-        .filter(|pod| {
-            is_controlled_by(pod, &set.metadata) && pod.metadata.deletion_timestamp.is_none()
-        })
+        .filter(|pod| controls(set, *pod) && !is_terminating(*pod))
         // The controller does replace a pod that has ended.
-        .filter(|pod| {
-            let phase = pod
-                .status
-                .as_ref()
-                .and_then(|status| status.phase.as_deref());
-            !matches!(phase, Some("Failed" | "Succeeded"))
-        })
+        .filter(|pod| !has_finished(pod))
         .filter_map(|pod| {
             let revision = pod
                 .metadata

@@ -32,6 +32,13 @@ pub struct ClusterBuilder {
     tuning: Tuning,
 }
 
+impl Cluster {
+    /// The default settings: one node.
+    pub fn builder() -> ClusterBuilder {
+        ClusterBuilder::default()
+    }
+}
+
 impl Default for ClusterBuilder {
     fn default() -> Self {
         Self {

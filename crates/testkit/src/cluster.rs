@@ -8,8 +8,7 @@ use kube::{Client, Config, api::DynamicObject};
 use tokio::task::JoinHandle;
 
 use crate::{
-    Binaries, ClusterBuilder, NodeOptions, Process, Result, SimulatedCsi, SimulatedNode,
-    TestNamespace,
+    Binaries, NodeOptions, Process, Result, SimulatedCsi, SimulatedNode, TestNamespace,
     apply::apply,
     background::{Background, pinned_client},
     plane::ControlPlane,
@@ -29,11 +28,6 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// The default settings: one node.
-    pub fn builder() -> ClusterBuilder {
-        ClusterBuilder::default()
-    }
-
     pub(crate) fn assemble(
         background: Background,
         plane: ControlPlane,
@@ -161,7 +155,7 @@ impl Cluster {
     /// the stored objects. After a CRD, it waits until the new kind is served.
     ///
     /// A namespaced object that names no namespace goes into `default`. The garbage collector takes
-    /// up to 30 s to notice a new kind: see [`ClusterBuilder::manifests`].
+    /// up to 30 s to notice a new kind: see [`manifests`](crate::ClusterBuilder::manifests).
     ///
     /// # Errors
     ///

@@ -42,6 +42,7 @@
 //! | check what happened to a disk | [`SimulatedCsi`], [`storage_class`] |
 //! | record requests and inject faults | [`Faults`] |
 //! | crash a controller at every write | [`Sweep`], [`Scenario`] |
+//! | test controllers that run on Windlass's runtime | [`lab`] |
 //! | find or install the binaries | [`Installer`] |
 
 mod apply;
@@ -52,6 +53,7 @@ mod crypto;
 mod error;
 mod faults;
 mod install;
+pub mod lab;
 mod namespace;
 mod plane;
 mod pool;

@@ -66,6 +66,15 @@ impl TestNamespace {
         apply(&self.client, &self.name, yaml).await
     }
 
+    /// Like [`apply`](Self::apply), for one object that is given as JSON.
+    ///
+    /// # Errors
+    ///
+    /// If the object is malformed or refused.
+    pub async fn put(&self, object: &serde_json::Value) -> Result<()> {
+        self.apply(&object.to_string()).await.map(drop)
+    }
+
     /// Like [`apply`](Self::apply), but as the user of `client`.
     ///
     /// # Errors

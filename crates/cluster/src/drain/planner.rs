@@ -2,26 +2,12 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Drain, DrainPlan, Fate, Move, NoSuchNode, Verdict};
+use super::{Drain, DrainPlan, Fate, HeldDrain, Move, NoSuchNode, Verdict, plan::Place};
 use crate::{
     Ledger, ObjectKey,
-    placement::{Board, Demand},
-    records::{Owner, PodRecord},
+    placement::Board,
+    records::{Demand, Owner, PodRecord},
 };
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct HeldDrain {
-    pub(crate) drain: Drain,
-    pub(crate) places: Vec<Place>,
-}
-
-/// Room held for the replacement of a pod.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Place {
-    pub(crate) pod: Arc<PodRecord>,
-    pub(crate) to: Arc<str>,
-    from: Arc<str>,
-}
 
 impl Drain {
     /// The fate of a pod that needs no room, or `None` if it does.

@@ -8,8 +8,8 @@ use std::{
 use super::{Drain, DrainPlan, Fate, NoSuchNode};
 use crate::{
     Kind, Ledger, ObjectKey,
-    placement::{Board, Demand},
-    records::{PodRecord, Taint},
+    placement::Board,
+    records::{Demand, PodRecord, Taint},
 };
 
 /// A copy of a ledger in which drains take effect, to preview a whole rollout.

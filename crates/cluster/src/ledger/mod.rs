@@ -1,54 +1,19 @@
 //! The ledger, and how objects enter and leave it.
 
 mod hosts;
+mod kind;
 mod reports;
+mod state;
 mod tracked;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
-
 pub(crate) use hosts::{Host, Hosts};
+pub use kind::Kind;
 pub use reports::{IngressClassSummary, Totals, Usage};
-pub use tracked::{Kind, Tracked};
+pub use state::Ledger;
+use state::Sighting;
+pub use tracked::Tracked;
 
-use crate::{
-    ObjectKey, QuantityError,
-    drain::HeldDrain,
-    lease::HeldLease,
-    records::{
-        AttachmentRecord, ClaimRecord, ClassRecord, IngressRecord, Shared, SliceRecord,
-        VolumeRecord,
-    },
-};
-
-/// What a cluster has and uses, kept as compact records of the objects that you give it.
-///
-/// Objects may arrive in any order. Two ledgers are equal if they hold the same records and leases,
-/// however they came by them.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Ledger {
-    pub(crate) hosts: Hosts,
-    pub(crate) claims: BTreeMap<ObjectKey, ClaimRecord>,
-    pub(crate) volumes: BTreeMap<Arc<str>, VolumeRecord>,
-    pub(crate) slices: BTreeMap<ObjectKey, SliceRecord>,
-    pub(crate) leases: BTreeMap<String, HeldLease>,
-    pub(crate) drains: BTreeMap<String, HeldDrain>,
-    attachments: BTreeMap<Arc<str>, AttachmentRecord>,
-    classes: BTreeMap<Arc<str>, ClassRecord>,
-    ingresses: BTreeMap<ObjectKey, IngressRecord>,
-    seen: [BTreeMap<ObjectKey, Sighting>; Kind::ALL.len()],
-    listed: BTreeSet<Kind>,
-    shared: Shared,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-struct Sighting {
-    uid: Option<Box<str>>,
-    /// A relist is under way, and has not come to this object.
-    awaited: bool,
-}
+use crate::{ObjectKey, QuantityError};
 
 /// An object that the ledger can't read. The API server accepts no such object.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -71,11 +36,6 @@ pub enum InvalidObject {
 }
 
 impl Ledger {
-    /// An empty ledger.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
     /// Adds an object, or replaces the one of that name.
     ///
     /// # Errors
@@ -172,29 +132,5 @@ impl Ledger {
         }
         self.finish_relist::<K>();
         outcome
-    }
-
-    /// The kinds that have never been listed in full. While there are any, answers may be wrong.
-    pub fn unsynced(&self) -> impl Iterator<Item = Kind> {
-        Kind::ALL
-            .into_iter()
-            .filter(|kind| !self.listed.contains(kind))
-    }
-
-    pub(crate) fn remove(&mut self, kind: Kind, key: &ObjectKey) {
-        self.seen[kind as usize].remove(key);
-        match kind {
-            Kind::Node => {
-                self.hosts.remove_node(&key.name);
-                self.leases.retain(|_, held| held.lease.node != key.name);
-            }
-            Kind::Pod => self.hosts.remove_pod(key),
-            Kind::PersistentVolumeClaim => drop(self.claims.remove(key)),
-            Kind::PersistentVolume => drop(self.volumes.remove(&key.name)),
-            Kind::VolumeAttachment => drop(self.attachments.remove(&key.name)),
-            Kind::EndpointSlice => drop(self.slices.remove(key)),
-            Kind::IngressClass => drop(self.classes.remove(&key.name)),
-            Kind::Ingress => drop(self.ingresses.remove(key)),
-        }
     }
 }

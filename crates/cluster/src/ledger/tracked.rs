@@ -1,6 +1,6 @@
-//! The kinds that the ledger tracks.
+//! How each kind of object is recorded.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use k8s_openapi::api::{
     core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
@@ -9,7 +9,7 @@ use k8s_openapi::api::{
     storage::v1::VolumeAttachment,
 };
 
-use super::Ledger;
+use super::{Kind, Ledger};
 use crate::{
     ObjectKey, QuantityError,
     records::{
@@ -38,17 +38,6 @@ use windlass_health::pod;
 
 macro_rules! kinds {
     ($($kind:ident),+) => {
-        /// A kind of object that the ledger tracks.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[non_exhaustive]
-        pub enum Kind {
-            $(#[doc = concat!("[`", stringify!($kind), "`].")] $kind,)+
-        }
-
-        impl Kind {
-            pub(super) const ALL: [Self; [$(Self::$kind),+].len()] = [$(Self::$kind),+];
-        }
-
         $(impl Tracked for $kind {
             const KIND: Kind = Kind::$kind;
         })+
@@ -65,12 +54,6 @@ kinds!(
     IngressClass,
     Ingress
 );
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
-}
 
 impl Record for Node {
     fn record(&self, key: ObjectKey, ledger: &mut Ledger) -> Result<(), QuantityError> {

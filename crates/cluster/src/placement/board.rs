@@ -5,15 +5,8 @@ use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 use super::{Objection, Placement, Refusal, Unmodelled, seat::Seat};
 use crate::{
     Ledger, Quantity, Resource,
-    records::{PodRecord, VolumeRecord},
+    records::{Demand, PodRecord, VolumeRecord},
 };
-
-/// A pod to place, and the one node that it must go to, if there is one.
-#[derive(Clone, Copy)]
-pub(crate) struct Demand<'a> {
-    pub(crate) pod: &'a PodRecord,
-    pub(crate) node: Option<&'a str>,
-}
 
 pub(crate) struct Board<'a> {
     ledger: &'a Ledger,
@@ -180,7 +173,7 @@ impl<'a> Board<'a> {
             ledger
                 .hosts
                 .unmodelled_terms()
-                .any(|term| term.selects(pod))
+                .any(|term| term.selects(pod.key.namespace(), &pod.labels))
         };
         Resolved {
             demand,

@@ -88,15 +88,14 @@ impl<'a> Seat<'a> {
             .needs
             .node_affinity
             .as_ref()
-            .is_some_and(|affinity| !affinity.admits(self.name, self.node))
+            .is_some_and(|affinity| !affinity.admits(self.name, |key| self.node.labels.get(key)))
         {
             return Some(Objection::NodeAffinity);
         }
         let (name, _) = volumes.iter().find(|(_, volume)| {
-            volume
-                .affinity
-                .as_ref()
-                .is_some_and(|affinity| !affinity.admits(self.name, self.node))
+            volume.affinity.as_ref().is_some_and(|affinity| {
+                !affinity.admits(self.name, |key| self.node.labels.get(key))
+            })
         })?;
         Some(Objection::VolumeAffinity(Arc::clone(name)))
     }

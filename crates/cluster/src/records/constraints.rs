@@ -2,10 +2,11 @@
 
 use k8s_openapi::api::core::v1::{Pod, PodAffinityTerm, PodSpec};
 
-use super::{PodRecord, Requirement, Taint, requests, selector::NodeAffinity};
+use super::{
+    Labels, Requirement, Taint, requests,
+    selector::{HOSTNAME, NodeAffinity},
+};
 use crate::{QuantityError, Resources, Unmodelled};
-
-pub(super) const HOSTNAME: &str = "kubernetes.io/hostname";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Needs {
@@ -84,7 +85,7 @@ fn tolerations(spec: &PodSpec) -> Vec<Toleration> {
     (spec.tolerations.iter().flatten())
         .map(|toleration| Toleration {
             key: toleration.key.clone().unwrap_or_default(),
-            // An operator that isn't modelled gets the benefit of the doubt: the verdict is Unknown anyway.
+            // An operator that isn't modelled gets the benefit of the doubt: the result is Unknown anyway.
             value: is_equality(toleration.operator.as_deref())
                 .then(|| toleration.value.clone().unwrap_or_default()),
             effect: toleration.effect.clone().unwrap_or_default(),
@@ -204,10 +205,10 @@ impl AntiAffinity {
         })
     }
 
-    pub(crate) fn selects(&self, pod: &PodRecord) -> bool {
+    pub(crate) fn selects(&self, namespace: &str, labels: &Labels) -> bool {
         self.namespaces
             .as_ref()
-            .is_none_or(|listed| listed.iter().any(|name| name == pod.key.namespace()))
-            && pod.labels.satisfy(&self.selector)
+            .is_none_or(|listed| listed.iter().any(|name| name == namespace))
+            && labels.satisfy(&self.selector)
     }
 }

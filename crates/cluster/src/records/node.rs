@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Node;
+use windlass_health::node::{is_cordoned, is_ready};
 
-use super::{Labels, Shared, constraints::HOSTNAME};
+use super::{Labels, Shared, Taint, selector::HOSTNAME};
 use crate::{QuantityError, Resources};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,26 +16,6 @@ pub(crate) struct NodeRecord {
     pub(crate) taints: Vec<Taint<Arc<str>>>,
     pub(crate) ready: bool,
     pub(crate) cordoned: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Taint<S> {
-    pub(crate) key: S,
-    pub(crate) value: S,
-    pub(crate) effect: S,
-}
-
-impl Taint<&'static str> {
-    pub(crate) const CORDONED: Self = Self::no_schedule("node.kubernetes.io/unschedulable");
-    pub(crate) const NOT_READY: Self = Self::no_schedule("node.kubernetes.io/not-ready");
-
-    const fn no_schedule(key: &'static str) -> Self {
-        Self {
-            key,
-            value: "",
-            effect: "NoSchedule",
-        }
-    }
 }
 
 impl NodeRecord {
@@ -50,16 +31,13 @@ impl NodeRecord {
                 effect: shared.strings.share(taint.effect.as_str()),
             })
             .collect();
-        let mut conditions = status
-            .iter()
-            .flat_map(|status| status.conditions.iter().flatten());
         Ok(Self {
-            labels: Labels::of(&node.metadata, shared),
+            labels: shared.labels_of(&node.metadata),
             allocatable: Resources::parse(status.and_then(|status| status.allocatable.as_ref()))?
                 .rounded(),
             taints,
-            ready: conditions.any(|c| c.type_ == "Ready" && c.status == "True"),
-            cordoned: spec.is_some_and(|spec| spec.unschedulable == Some(true)),
+            ready: is_ready(node),
+            cordoned: is_cordoned(node),
         })
     }
 

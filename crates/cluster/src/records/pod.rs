@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
+use windlass_health::meta::controller;
 
 use super::{Labels, Needs, Shared};
 use crate::{ObjectKey, QuantityError};
@@ -16,6 +17,13 @@ pub(crate) struct PodRecord {
     pub(crate) claims: Box<[ObjectKey]>,
     pub(crate) owner: Owner,
     pub(crate) terminating: bool,
+}
+
+/// A pod to place, and the one node that it must go to, if there is one.
+#[derive(Clone, Copy)]
+pub(crate) struct Demand<'a> {
+    pub(crate) pod: &'a PodRecord,
+    pub(crate) node: Option<&'a str>,
 }
 
 /// Who, if anyone, replaces the pod when it is evicted.
@@ -50,7 +58,7 @@ impl PodRecord {
         .collect();
         Ok(Self {
             key,
-            labels: Labels::of(&pod.metadata, shared),
+            labels: shared.labels_of(&pod.metadata),
             needs: shared.needs.share(needs),
             claims,
             owner: Owner::of(pod),
@@ -63,7 +71,7 @@ impl PodRecord {
         self.needs
             .anti_affinity
             .iter()
-            .any(|term| term.modelled && term.selects(other))
+            .any(|term| term.modelled && term.selects(other.key.namespace(), &other.labels))
     }
 }
 
@@ -77,12 +85,7 @@ impl Owner {
         {
             return Self::NodeBound;
         }
-        let controller = metadata
-            .owner_references
-            .iter()
-            .flatten()
-            .find(|owner| owner.controller == Some(true));
-        match controller.map(|owner| owner.kind.as_str()) {
+        match controller(pod).map(|owner| owner.kind.as_str()) {
             None => Self::Nobody,
             Some("DaemonSet") => Self::NodeBound,
             Some("ReplicaSet" | "ReplicationController") => Self::Prompt,

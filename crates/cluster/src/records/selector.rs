@@ -6,29 +6,18 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::{
-    api::core::v1::{Node, NodeSelector, NodeSelectorRequirement, PodSpec},
+    api::core::v1::{Node, NodeSelector, NodeSelectorRequirement, PersistentVolume, PodSpec},
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
-use kube::core::{Expression, ObjectMeta};
+use kube::{ResourceExt, core::Expression};
 
-use super::{NodeRecord, Shared};
+pub(super) const HOSTNAME: &str = "kubernetes.io/hostname";
 
 /// Pairs sorted by key.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Labels(Box<[(Arc<str>, Arc<str>)]>);
+pub(crate) struct Labels(pub(super) Box<[(Arc<str>, Arc<str>)]>);
 
 impl Labels {
-    pub(super) fn of(metadata: &ObjectMeta, shared: &mut Shared) -> Arc<Self> {
-        let mut share = |text: &String| shared.strings.share(text.as_str());
-        let pairs = metadata
-            .labels
-            .iter()
-            .flatten()
-            .map(|(key, value)| (share(key), share(value)))
-            .collect();
-        shared.labels.share(Self(pairs))
-    }
-
     pub(crate) fn get(&self, key: &str) -> Option<&str> {
         let index = self
             .0
@@ -142,7 +131,12 @@ impl NodeAffinity {
         required.as_ref().map(Self::of)
     }
 
-    pub(super) fn of(selector: &NodeSelector) -> Self {
+    pub(super) fn of_volume(volume: &PersistentVolume) -> Option<Self> {
+        let affinity = volume.spec.as_ref()?.node_affinity.as_ref()?;
+        affinity.required.as_ref().map(Self::of)
+    }
+
+    fn of(selector: &NodeSelector) -> Self {
         let read = |list: &Option<Vec<NodeSelectorRequirement>>| {
             list.iter()
                 .flatten()
@@ -159,21 +153,30 @@ impl NodeAffinity {
         Self(terms.collect())
     }
 
-    pub(crate) fn admits(&self, name: &str, node: &NodeRecord) -> bool {
-        self.matches(name, &node.labels)
+    /// Whether a node matches, given its name and a look-up of its labels.
+    pub(crate) fn admits<'a>(&self, name: &str, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+        self.0.iter().any(|term| {
+            term.labels
+                .iter()
+                .all(|test| test.accepts(label(&test.key)))
+                && term.name.iter().all(|test| test.accepts(Some(name)))
+        })
     }
 
-    fn matches(&self, name: &str, labels: &Labels) -> bool {
-        self.0.iter().any(|term| {
-            labels.satisfy(&term.labels) && term.name.iter().all(|field| field.accepts(Some(name)))
-        })
+    fn admits_node(&self, node: &Node) -> bool {
+        let name = node.metadata.name.as_deref().unwrap_or_default();
+        self.admits(name, |key| node.labels().get(key).map(String::as_str))
     }
 }
 
 /// Whether the node meets a pod's node selector and required node affinity. Taints and room don't count.
 pub fn selects_node(pod: &PodSpec, node: &Node) -> bool {
-    let labels = Labels::of(&node.metadata, &mut Shared::default());
-    let name = node.metadata.name.as_deref().unwrap_or_default();
-    labels.satisfy(&Requirement::all_equal(pod.node_selector.as_ref()))
-        && NodeAffinity::required_by(pod).is_none_or(|affinity| affinity.matches(name, &labels))
+    let mut selector = pod.node_selector.iter().flatten();
+    selector.all(|(key, value)| node.labels().get(key) == Some(value))
+        && NodeAffinity::required_by(pod).is_none_or(|affinity| affinity.admits_node(node))
+}
+
+/// Whether the node meets the volume's node affinity, if it has one.
+pub fn can_mount(node: &Node, volume: &PersistentVolume) -> bool {
+    NodeAffinity::of_volume(volume).is_none_or(|affinity| affinity.admits_node(node))
 }

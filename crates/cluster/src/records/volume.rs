@@ -49,7 +49,7 @@ impl VolumeRecord {
     pub(crate) fn of(volume: &PersistentVolume) -> Result<Self, QuantityError> {
         let spec = volume.spec.as_ref();
         let capacity = spec.and_then(|spec| spec.capacity.as_ref()?.get("storage"));
-        let affinity = spec.and_then(|spec| spec.node_affinity.as_ref()?.required.as_ref());
+        let affinity = NodeAffinity::of_volume(volume);
         let zoned = volume.metadata.labels.iter().flatten().any(|(key, _)| {
             key.starts_with("topology.kubernetes.io/")
                 || key.starts_with("failure-domain.beta.kubernetes.io/")
@@ -59,8 +59,8 @@ impl VolumeRecord {
                 .map(Quantity::amount)
                 .transpose()?
                 .unwrap_or_default(),
-            affinity: affinity.map(NodeAffinity::of),
             zoned_by_labels: zoned && affinity.is_none(),
+            affinity,
         })
     }
 }

@@ -2,8 +2,12 @@
 
 use k8s_openapi::api::core::v1::Pod;
 
-use super::{ClientStatus, TaskPhase, TaskRole, condition, task::Task};
-use crate::{Problem, text::quote};
+use super::{ClientStatus, TaskPhase, TaskRole, task::Task};
+use crate::{
+    Problem,
+    pod::{condition, is_ready, node_name, phase},
+    text::quote,
+};
 
 pub(super) fn diagnose(pod: &Pod, tasks: &[Task<'_>], status: ClientStatus) -> Option<Problem> {
     match status {
@@ -93,11 +97,7 @@ fn fault(task: &Task<'_>) -> Option<Problem> {
 }
 
 fn scheduling(pod: &Pod) -> Option<Problem> {
-    if pod
-        .spec
-        .as_ref()
-        .is_some_and(|spec| spec.node_name.is_some())
-    {
+    if node_name(pod).is_some() {
         return None;
     }
     match condition(pod, "PodScheduled") {
@@ -112,7 +112,7 @@ fn scheduling(pod: &Pod) -> Option<Problem> {
                 message: quote(message.map(|m| m.trim_end_matches('.'))),
             })
         }
-        _ if super::phase(pod) == Some("Running") => None,
+        _ if phase(pod) == Some("Running") => None,
         _ => Some(Problem::NotScheduled),
     }
 }
@@ -124,7 +124,7 @@ fn unreadiness(pod: &Pod, tasks: &[Task<'_>]) -> Option<Problem> {
     {
         return Some(Problem::Starting);
     }
-    if condition(pod, "Ready").is_some_and(|c| c.status == "True") {
+    if is_ready(pod) {
         return None;
     }
     let unready = tasks.iter().find(|task| {

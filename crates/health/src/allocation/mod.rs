@@ -26,22 +26,13 @@ mod diagnosis;
 mod judge;
 mod network;
 mod state;
+mod status;
 mod task;
 mod volumes;
 
 pub use judge::{Judge, Verdict, Wait};
 pub use network::{Dns, NetworkStatus};
-pub use state::{ClientStatus, DeploymentStatus, State};
+pub use state::{DeploymentStatus, State};
+pub use status::ClientStatus;
 pub use task::{TaskPhase, TaskRole, TaskState};
 pub use volumes::{AllocVolumes, CsiVolumeStub, MountInfo};
-
-use k8s_openapi::api::core::v1::{Pod, PodCondition};
-
-fn condition<'a>(pod: &'a Pod, type_: &str) -> Option<&'a PodCondition> {
-    let conditions = pod.status.as_ref()?.conditions.as_ref()?;
-    conditions.iter().find(|condition| condition.type_ == type_)
-}
-
-fn phase(pod: &Pod) -> Option<&str> {
-    pod.status.as_ref()?.phase.as_deref()
-}

@@ -8,8 +8,10 @@ use k8s_openapi::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::phase;
-use crate::Exit;
+use crate::{
+    Exit,
+    pod::{has_finished, phase},
+};
 
 /// Where a task is in its life.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,7 +104,7 @@ pub(super) fn tasks(pod: &Pod) -> Vec<Task<'_>> {
             .map(|task| &task.state)
             .filter(move |task| task.role == role)
     };
-    let nothing_more_starts = has_ended(pod)
+    let nothing_more_starts = has_finished(pod)
         || with_role(TaskRole::Init).any(|task| task.failed)
         || with_role(TaskRole::Main).all(|task| task.state == TaskPhase::Dead);
     if nothing_more_starts {
@@ -126,10 +128,6 @@ pub(super) fn tasks(pod: &Pod) -> Vec<Task<'_>> {
     tasks
 }
 
-fn has_ended(pod: &Pod) -> bool {
-    matches!(phase(pod), Some("Succeeded" | "Failed"))
-}
-
 fn status_of<'a>(pod: &'a Pod, container: &Container) -> Option<&'a ContainerStatus> {
     let status = pod.status.as_ref()?;
     let all = status
@@ -147,7 +145,7 @@ fn read<'a>(pod: &'a Pod, container: &'a Container, role: TaskRole) -> Task<'a> 
     let last_run = terminated.or_else(|| status?.last_state.as_ref()?.terminated.as_ref());
 
     let state = match terminated {
-        _ if has_ended(pod) => TaskPhase::Dead,
+        _ if has_finished(pod) => TaskPhase::Dead,
         Some(run) if !will_restart(pod, container, role, run.exit_code) => TaskPhase::Dead,
         None if running.is_some() => TaskPhase::Running,
         _ => TaskPhase::Pending,

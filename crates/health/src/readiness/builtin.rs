@@ -9,7 +9,11 @@ use k8s_openapi::{
 };
 
 use super::{Object, Options, Readiness, Reason, Status};
-use crate::{JobOutcome, Problem, allocation::State};
+use crate::{
+    JobOutcome, Problem,
+    allocation::State,
+    pod::{has_finished, is_ready, phase},
+};
 
 /// How long a new pod may be unschedulable before that counts as a failure.
 const SCHEDULING_GRACE: SignedDuration = SignedDuration::from_secs(15);
@@ -44,20 +48,15 @@ pub(super) fn job(job: &Job, options: &Options) -> Readiness {
 }
 
 pub(super) fn pod(pod: &Pod, options: &Options) -> Readiness {
-    let status = pod.status.as_ref();
-    let mut conditions = status
-        .iter()
-        .flat_map(|status| status.conditions.iter().flatten());
-    let ready = conditions.any(|c| c.type_ == "Ready" && c.status == "True");
     let problem = State::of(pod).problem.unwrap_or(Problem::Starting);
     let unschedulable = matches!(problem, Problem::Unschedulable { .. });
     let container_failed = matches!(problem, Problem::ContainerFailed { .. });
     let reason = Reason::Pod(problem);
 
-    match status.and_then(|status| status.phase.as_deref()) {
+    match phase(pod) {
         Some("Failed") if options.strict => Status::Failed.because(reason),
-        Some("Succeeded" | "Failed") => Status::Current.because(reason),
-        Some("Running") if ready => Status::Current.because(Reason::Ready),
+        _ if has_finished(pod) => Status::Current.because(reason),
+        Some("Running") if is_ready(pod) => Status::Current.because(Reason::Ready),
         Some("Running") if is_backing_off(pod) => Status::Failed.because(reason),
         Some("Pending") if unschedulable => {
             let created = pod.metadata.creation_timestamp.as_ref();

@@ -1,5 +1,6 @@
 //! Is this object ready? The rules are those of kstatus, with a stricter mode on top.
 
+mod answer;
 mod builtin;
 mod kinds;
 mod object;
@@ -7,76 +8,14 @@ mod options;
 mod reason;
 mod workloads;
 
-use std::fmt;
+use serde::Serialize;
 
-use k8s_openapi::jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-
+pub use answer::{Error, Readiness, Status};
 pub use kinds::needs_more_than_metadata;
 use object::Object;
 pub use object::is_outdated;
 pub use options::Options;
 pub use reason::{PodCount, Reason, Reported};
-
-/// How far an object is from what its spec asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Status {
-    /// It is what its spec asks for.
-    Current,
-    /// It is on its way.
-    InProgress,
-    /// It has hit an error. It may still heal, but probably needs a person.
-    Failed,
-    /// It is being deleted.
-    Terminating,
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
-}
-
-/// The answer of [`readiness`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Readiness {
-    /// The verdict.
-    pub status: Status,
-    /// Why.
-    pub reason: Reason,
-    /// When time alone will change the verdict. Without it, only a change to the object can.
-    pub look_again: Option<Timestamp>,
-}
-
-impl Readiness {
-    /// Whether the status is [`Status::Current`].
-    pub fn is_current(&self) -> bool {
-        self.status == Status::Current
-    }
-}
-
-impl Status {
-    fn because(self, reason: Reason) -> Readiness {
-        Readiness {
-            status: self,
-            reason,
-            look_again: None,
-        }
-    }
-}
-
-/// The value given to [`readiness`] is not a Kubernetes object that can be judged.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The object doesn't say what it is, as items of a list and metadata-only objects don't.
-    #[error("the object has no apiVersion and kind of its own: give them with Options::kind")]
-    UnknownKind,
-    /// The object doesn't have the shape of its kind.
-    #[error("the object does not have the shape of its kind")]
-    Malformed(#[source] serde_json::Error),
-}
 
 /// Judges any object: a k8s-openapi type, a custom resource, a `DynamicObject` or plain JSON.
 ///

@@ -1,31 +1,30 @@
 //! The clusters, and shorthand for what the tests do in them.
 
-use std::{ops::Deref, sync::LazyLock, time::Duration};
+use std::{ops::Deref, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{PersistentVolume, PersistentVolumeClaim, Pod, Secret},
 };
 use kube::{
     Api, Config, ResourceExt,
-    api::{DeleteParams, ListParams, Patch, PatchParams, PostParams},
+    api::{DeleteParams, ListParams, PostParams},
 };
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use windlass_api::pvpool::{Checkout, Pool, PoolCondition};
-use windlass_conditions::{Checker, get};
+use windlass_conditions::get;
 use windlass_pvpool::{Inventory, Options, marks};
-use windlass_runtime::{Connection, Manager, check_access};
+use windlass_runtime::{Connection, Manager};
+pub(crate) use windlass_testkit::lab::{FAULTS, delete, merge, operator_config, with};
 use windlass_testkit::{
-    Cluster, ClusterBuilder, ClusterPool, Faults, SharedCluster, TestNamespace, Turn, eventually,
+    Cluster, ClusterBuilder, Faults, SharedCluster, TestNamespace, Turn, eventually,
+    lab::{Expect, Operator},
     wait_for, wait_for_list,
 };
 
 pub(crate) const INIT_IMAGE: &str = "example.test/no-op:1";
-
-/// The requests of the operator in the shared cluster. Narrow each fault to your own objects.
-pub(crate) static FAULTS: LazyLock<Faults> = LazyLock::new(Faults::new);
 
 pub(crate) struct Lab {
     pub(crate) cluster: &'static Cluster,
@@ -38,83 +37,49 @@ pub(crate) struct Lab {
     pub(crate) pods: Api<Pod>,
 }
 
-/// The operator runs with exactly the rights that it declares.
-pub(crate) fn operator_config(cluster: &Cluster) -> Config {
-    cluster.config_for("operator", &[])
-}
-
-pub(crate) async fn operate(config: Config, faults: Faults) {
-    let mut manager = Manager::new(
-        Connection::with_layer(config, &faults).unwrap(),
-        "windlass.dev/test",
-    );
-    // Often, so that every test also shows that a resync does no harm.
-    manager.set_resync_period(Duration::from_secs(20));
-    let mut options = Options::default();
-    options.default_init_image = INIT_IMAGE.into();
-    windlass_pvpool::mount(&mut manager, &options);
-    manager.run(std::future::pending()).await.unwrap();
-}
+static OPERATOR: Operator = Operator::new(builder, windlass_pvpool::rules, mount);
 
 fn builder() -> ClusterBuilder {
-    let rbac = "rbac.authorization.k8s.io";
-    let metadata = json!({ "name": "operator" });
-    let role = json!({ "apiVersion": format!("{rbac}/v1"), "kind": "ClusterRole", "metadata": metadata, "rules": windlass_pvpool::rules() });
-    let binding = json!({
-        "apiVersion": format!("{rbac}/v1"), "kind": "ClusterRoleBinding", "metadata": metadata,
-        "roleRef": { "apiGroup": rbac, "kind": "ClusterRole", "name": "operator" },
-        "subjects": [{ "apiGroup": rbac, "kind": "User", "name": "operator" }],
-    });
-    let manifests = format!(
-        "{}---\n{role}\n---\n{binding}",
-        windlass_api::pvpool::bundle().to_yaml()
-    );
     Cluster::builder()
         .nodes(2)
-        .manifests(manifests)
+        .manifests(windlass_api::pvpool::bundle().to_yaml())
         .api_server_flag("--feature-gates=MutatingAdmissionPolicy=true")
         .api_server_flag("--runtime-config=admissionregistration.k8s.io/v1beta1=true")
 }
 
-async fn await_rights(cluster: &Cluster) {
-    let connection = Connection::new(operator_config(cluster)).unwrap();
-    let rules = windlass_pvpool::rules();
-    eventually("the operator's rights", || {
-        check_access(&connection, &rules)
-    })
-    .await
-    .unwrap();
+fn mount(manager: &mut Manager) {
+    // Often, so that every test also shows that a resync does no harm.
+    manager.set_resync_period(Duration::from_secs(20));
+    let mut options = Options::default();
+    options.default_init_image = INIT_IMAGE.into();
+    windlass_pvpool::mount(manager, &options);
 }
 
-/// The cluster in which the operator runs.
-async fn shared() -> &'static Cluster {
-    static CLUSTER: SharedCluster = SharedCluster::new();
-    let setup = |cluster| async move {
-        await_rights(cluster).await;
-        cluster.spawn(operate(operator_config(cluster), FAULTS.clone()));
-    };
-    CLUSTER.get(builder(), setup).await
+pub(crate) async fn operate(config: Config, faults: Faults) {
+    OPERATOR.run(config, faults).await;
 }
 
 /// A cluster without an operator, for one test at a time.
 pub(crate) async fn exclusive() -> (&'static Cluster, Turn) {
-    static CLUSTERS: ClusterPool = ClusterPool::new(4);
-    CLUSTERS.take(builder(), await_rights).await
+    OPERATOR.exclusive().await
 }
 
 /// A cluster without an operator, whose volume binder never looks at a claim again by itself.
 pub(crate) async fn without_resync() -> &'static Cluster {
     static CLUSTER: SharedCluster = SharedCluster::new();
-    let builder = builder()
+    let builder = OPERATOR
+        .builder()
         .nodes(0)
         .controller_manager_flag("--pvclaimbinder-sync-period=24h");
-    CLUSTER.get(builder, await_rights).await
+    CLUSTER
+        .get(builder, |cluster| OPERATOR.await_rights(cluster))
+        .await
 }
 
 impl Lab {
     /// A namespace in the cluster where the operator runs.
     pub(crate) async fn new() -> Self {
-        Self::within(shared().await).await
+        Self::within(OPERATOR.shared().await).await
     }
 
     pub(crate) async fn within(cluster: &'static Cluster) -> Self {
@@ -145,11 +110,6 @@ impl Lab {
     pub(crate) fn inventory(&self, faults: &Faults) -> Inventory {
         let connection = Connection::with_layer(operator_config(self.cluster), faults).unwrap();
         Inventory::new(&mut Manager::new(connection, "windlass.dev/test"))
-    }
-
-    pub(crate) async fn put(&self, object: &Value) -> Result<()> {
-        self.apply(&object.to_string()).await?;
-        Ok(())
     }
 
     /// Applies the pool `p`, and returns its spares once it is settled.
@@ -191,41 +151,16 @@ impl Lab {
     }
 
     pub(crate) async fn pool_says(&self, reason: &str) -> Result<Pool> {
-        let pool = wait_for(&self.pools, "p", |p| {
-            says(
-                p.conditions(),
-                Pool::SETTLEMENT,
-                reason,
-                p.metadata.generation,
-            )
-        })
-        .await?;
-        let checker = Checker::new(
-            pool.metadata.generation,
-            pool.status.as_ref().map(|s| s.observed_generation),
-        );
-        let violations = checker.may_serve_while_stalled().check(pool.conditions());
-        ensure!(violations.is_empty(), "{violations:?} in {pool:#?}");
-        Ok(pool)
+        let settlement = Expect::<PoolCondition>::new(Pool::SETTLEMENT, reason);
+        Ok(settlement
+            .may_serve_while_stalled()
+            .of(&self.pools, "p")
+            .await?)
     }
 
     pub(crate) async fn checkout_says(&self, name: &str, reason: &str) -> Result<Checkout> {
-        let found = wait_for(&self.checkouts, name, |c| {
-            says(
-                c.conditions(),
-                Checkout::ACQUIRED,
-                reason,
-                c.metadata.generation,
-            )
-        })
-        .await?;
-        let checker = Checker::new(
-            found.metadata.generation,
-            found.status.as_ref().map(|s| s.observed_generation),
-        );
-        let violations = checker.check(found.conditions());
-        ensure!(violations.is_empty(), "{violations:?} in {found:#?}");
-        Ok(found)
+        let acquired = Expect::<PoolCondition>::new(Checkout::ACQUIRED, reason);
+        Ok(acquired.of(&self.checkouts, name).await?)
     }
 
     /// The volume of a Checkout, once it has one.
@@ -258,11 +193,7 @@ impl Lab {
 
     /// The shared operator's writes in this namespace, Events aside.
     pub(crate) fn writes(&self) -> Vec<windlass_testkit::RecordedRequest> {
-        let mut writes = FAULTS.writes();
-        writes.retain(|write| {
-            write.namespace.as_deref() == Some(self.name()) && write.resource != "events"
-        });
-        writes
+        FAULTS.writes_in(self.name())
     }
 }
 
@@ -272,11 +203,6 @@ impl Deref for Lab {
     fn deref(&self) -> &TestNamespace {
         &self.namespace
     }
-}
-
-fn says(conditions: &[PoolCondition], type_: &str, reason: &str, generation: Option<i64>) -> bool {
-    get(conditions, type_)
-        .is_some_and(|found| found.reason == reason && found.observed_generation == generation)
 }
 
 pub(crate) fn message<'a>(conditions: &'a [PoolCondition], type_: &str) -> &'a str {
@@ -297,32 +223,6 @@ pub(crate) fn is_in(volume: &PersistentVolume, namespace: &str) -> bool {
 
 pub(crate) fn volume_of(claim: &PersistentVolumeClaim) -> String {
     claim.spec.clone().unwrap().volume_name.unwrap_or_default()
-}
-
-pub(crate) async fn merge<K: Clone + std::fmt::Debug + serde::de::DeserializeOwned>(
-    api: &Api<K>,
-    name: &str,
-    patch: Value,
-) -> kube::Result<K> {
-    api.patch(name, &PatchParams::default(), &Patch::Merge(patch))
-        .await
-}
-
-pub(crate) async fn delete<K: Clone + std::fmt::Debug + serde::de::DeserializeOwned>(
-    api: &Api<K>,
-    name: &str,
-) -> kube::Result<()> {
-    api.delete(name, &DeleteParams::background())
-        .await
-        .map(drop)
-}
-
-/// `object` with the value at a path such as `spec.replicas` replaced.
-pub(crate) fn with(mut object: Value, path: &str, value: impl Into<Value>) -> Value {
-    *path
-        .split('.')
-        .fold(&mut object, |object, key| &mut object[key]) = value.into();
-    object
 }
 
 pub(crate) fn claim_spec(class: &str) -> Value {

@@ -6,11 +6,9 @@ use serde_json::{Value, json};
 use windlass_api::navarchos::{NodeReplacement, NodeRollout};
 use windlass_runtime::rule;
 use windlass_testkit::eventually;
+use windlass_testkit::lab::{grant, overlaid};
 
-use crate::{
-    lab::{Lab, grant, manifest, merge},
-    workloads::overlaid,
-};
+use crate::lab::{Lab, manifest, merge};
 
 #[tokio::test]
 async fn defaults_and_names_are_as_documented() -> Result<()> {

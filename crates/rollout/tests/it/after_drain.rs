@@ -9,11 +9,12 @@ use kube::{
 use serde_json::{Value, json};
 use windlass_api::navarchos::Phase;
 use windlass_rollout::marks;
+use windlass_testkit::lab::overlaid;
 use windlass_testkit::{wait_for, wait_for_list, wait_gone};
 
 use crate::{
     lab::{Lab, delete, merge},
-    workloads::{is_ready, overlaid, sim},
+    workloads::{is_ready, sim},
 };
 
 async fn roll(lab: &Lab, pod: &Value, extra: &Value) -> Result<()> {

@@ -12,12 +12,14 @@ use tokio::{
 use windlass_api::navarchos::{NodeReplacement, Phase};
 use windlass_testkit::{Faults, SharedCluster, Wait};
 
-use crate::lab::{Lab, await_rights, builder, operate};
+use crate::lab::{Lab, OPERATOR, operate};
 
 pub(crate) async fn fleet() -> (Lab, MutexGuard<'static, ()>) {
     static CLUSTER: SharedCluster = SharedCluster::new();
     static TURN: Mutex<()> = Mutex::const_new(());
-    let cluster = CLUSTER.get(builder(), await_rights).await;
+    let cluster = CLUSTER
+        .get(OPERATOR.builder(), |cluster| OPERATOR.await_rights(cluster))
+        .await;
     (
         Lab::of(cluster, &cluster.namespace("fleet").await),
         TURN.lock().await,

@@ -14,13 +14,14 @@ use windlass_rollout::drain::{
     Drain, Error, Exemption, Objection, Options, Outcome, PodRef, Progress, Wait,
 };
 use windlass_runtime::Connection;
+use windlass_testkit::lab::overlaid;
 use windlass_testkit::{
     Fault, Match, RecordedRequest, eventually, wait_for, wait_for_list, wait_gone,
 };
 
 use crate::{
     lab::{Lab, cluster, delete, merge},
-    workloads::{bare, overlaid, sim},
+    workloads::{bare, sim},
 };
 
 async fn lab() -> Result<Lab> {

@@ -6,12 +6,13 @@ use kube::{ResourceExt, api::DeleteParams};
 use serde_json::{Value, json};
 use windlass_api::navarchos::Phase;
 use windlass_rollout::marks;
+use windlass_testkit::lab::overlaid;
 use windlass_testkit::{wait_for, wait_for_list, wait_gone};
 
 use crate::{
     lab::{Lab, delete, manifest, merge},
     preview::{preview, waves},
-    workloads::{bare, is_ready, overlaid, sim},
+    workloads::{bare, is_ready, sim},
 };
 
 const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";

@@ -9,22 +9,23 @@ use anyhow::{Result, ensure};
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{Node, Pod},
-    rbac::v1::PolicyRule,
 };
 use kube::{
-    Api, Config, Resource, ResourceExt,
-    api::{DeleteParams, ListParams, Patch, PatchParams},
+    Api, Resource, ResourceExt,
+    api::{DeleteParams, ListParams},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use windlass_api::navarchos::{NodeReplacement, NodeRollout, RolloutCondition};
-use windlass_conditions::{Checker, READY, get};
+use windlass_conditions::{READY, get};
 use windlass_rollout::{Options, drain};
-use windlass_runtime::{Connection, Manager, check_access};
+use windlass_runtime::Manager;
+pub(crate) use windlass_testkit::lab::{delete, merge};
 use windlass_testkit::{
-    Cluster, ClusterBuilder, ClusterPool, Faults, NodeOptions, SharedCluster, SimulatedNode,
-    TestNamespace, Turn, eventually, wait_for, wait_for_list,
+    Cluster, ClusterBuilder, Faults, NodeOptions, SharedCluster, SimulatedNode, TestNamespace,
+    Turn,
+    lab::{Expect, Operator, await_rights, grant, operator_config},
 };
 
 pub(crate) const API_VERSION: &str = "navarchos.pusher.com/v1alpha1";
@@ -43,52 +44,40 @@ pub(crate) struct Lab {
     turn: Option<Turn>,
 }
 
-/// Gives a user exactly these rights.
-pub(crate) fn grant(user: &str, rules: &[PolicyRule]) -> String {
-    let (group, metadata) = ("rbac.authorization.k8s.io", json!({ "name": user }));
-    let version = format!("{group}/v1");
-    let role = json!({ "apiVersion": version, "kind": "ClusterRole", "metadata": metadata, "rules": rules });
-    let binding = json!({
-        "apiVersion": version, "kind": "ClusterRoleBinding", "metadata": metadata,
-        "subjects": [{ "apiGroup": group, "kind": "User", "name": user }],
-        "roleRef": { "apiGroup": group, "kind": "ClusterRole", "name": user },
-    });
-    format!("---\n{role}\n---\n{binding}\n")
-}
+pub(crate) static OPERATOR: Operator = Operator::new(builder, windlass_rollout::rules, mount);
 
-pub(crate) fn builder() -> ClusterBuilder {
-    let definitions = windlass_api::navarchos::bundle().to_yaml();
-    let rights = [
-        grant("operator", &windlass_rollout::rules()),
-        grant("drainer", &drain::rules()),
-    ];
+fn builder() -> ClusterBuilder {
     Cluster::builder()
         .nodes(0)
-        .manifests(definitions + &rights.concat())
+        .manifests(windlass_api::navarchos::bundle().to_yaml())
 }
 
-pub(crate) async fn await_rights(cluster: &Cluster) {
-    for (user, rules) in [
-        ("operator", windlass_rollout::rules()),
-        ("drainer", drain::rules()),
-    ] {
-        let connection = Connection::new(cluster.config_for(user, &[])).unwrap();
-        eventually("the rights", || check_access(&connection, &rules))
-            .await
-            .unwrap();
-    }
+fn mount(manager: &mut Manager) {
+    let mut options = Options::default();
+    options.restore_grace = Duration::from_secs(2);
+    windlass_rollout::mount(manager, &options);
 }
 
-/// For the tests that run no operator.
+pub(crate) fn operate(cluster: &Cluster, faults: Faults) -> impl Future<Output = ()> + use<> {
+    OPERATOR.run(operator_config(cluster), faults)
+}
+
+/// For the tests that run no operator. The user `drainer` has the rights that a drain declares.
 pub(crate) async fn cluster() -> &'static Cluster {
     static CLUSTER: SharedCluster = SharedCluster::new();
-    CLUSTER.get(builder(), await_rights).await
+    let builder = OPERATOR
+        .builder()
+        .manifests(grant("drainer", &drain::rules()));
+    let setup = |cluster: &'static Cluster| async move {
+        OPERATOR.await_rights(cluster).await;
+        await_rights(cluster.config_for("drainer", &[]), &drain::rules()).await;
+    };
+    CLUSTER.get(builder, setup).await
 }
 
 /// A cluster for one test at a time, without an operator and without what earlier tests left of our kinds.
 pub(crate) async fn exclusive() -> Result<(&'static Cluster, Turn)> {
-    static CLUSTERS: ClusterPool = ClusterPool::new(4);
-    let (cluster, turn) = CLUSTERS.take(builder(), await_rights).await;
+    let (cluster, turn) = OPERATOR.exclusive().await;
     wipe(&Api::<NodeRollout>::all(cluster.client())).await?;
     wipe(&Api::<NodeReplacement>::all(cluster.client())).await?;
     Ok((cluster, turn))
@@ -112,21 +101,6 @@ pub(crate) async fn wipe<K: Resource + Clone + Debug + DeserializeOwned>(
         }
     }
     Ok(())
-}
-
-/// Runs the reconcilers with exactly the rights that they declare.
-pub(crate) fn operate(cluster: &Cluster, faults: Faults) -> impl Future<Output = ()> + use<> {
-    let config: Config = cluster.config_for("operator", &[]);
-    async move {
-        let mut manager = Manager::new(
-            Connection::with_layer(config, &faults).unwrap(),
-            "windlass.dev/test",
-        );
-        let mut options = Options::default();
-        options.restore_grace = Duration::from_secs(2);
-        windlass_rollout::mount(&mut manager, &options);
-        manager.run(std::future::pending()).await.unwrap();
-    }
 }
 
 impl Lab {
@@ -220,11 +194,6 @@ impl Lab {
             .collect())
     }
 
-    pub(crate) async fn put(&self, object: &Value) -> Result<()> {
-        self.apply(&object.to_string()).await?;
-        Ok(())
-    }
-
     /// A selector for those of our nodes.
     pub(crate) fn selector(&self, shorts: &[&str], priority: i64) -> Value {
         json!({
@@ -251,15 +220,10 @@ impl Lab {
 
     /// The rollout, once Ready has that reason for its present generation.
     pub(crate) async fn says(&self, name: &str, reason: &str) -> Result<NodeRollout> {
-        let found = wait_for(&self.rollouts, name, |found| {
-            says(found, found.conditions(), reason)
-        })
-        .await?;
-        check(
-            &found,
-            found.status.as_ref().unwrap().observed_generation,
-            found.conditions(),
-        )?;
+        let found = Expect::<RolloutCondition>::ready(reason)
+            .of(&self.rollouts, name)
+            .await?;
+        check_times(found.conditions())?;
         Ok(found)
     }
 
@@ -270,18 +234,13 @@ impl Lab {
         reason: &str,
         text: &str,
     ) -> Result<NodeReplacement> {
-        let fits = |found: &NodeReplacement| {
-            found.spec.node_name == self.n(short)
-                && says(found, found.conditions(), reason)
-                && message(found.conditions()).contains(text)
-        };
-        let all = wait_for_list(&self.replacements, |all| all.iter().any(fits)).await?;
-        let found = all.into_iter().find(fits).unwrap();
-        check(
-            &found,
-            found.status.as_ref().unwrap().observed_generation,
-            found.conditions(),
-        )?;
+        let found = Expect::<RolloutCondition>::ready(reason)
+            .containing(text)
+            .of_any(&self.replacements, |found| {
+                found.spec.node_name == self.n(short)
+            })
+            .await?;
+        check_times(found.conditions())?;
         Ok(found)
     }
 
@@ -314,19 +273,7 @@ impl Drop for Lab {
     }
 }
 
-fn says(object: &impl Resource, conditions: &[RolloutCondition], reason: &str) -> bool {
-    get(conditions, READY).is_some_and(|ready| {
-        ready.reason == reason && ready.observed_generation == object.meta().generation
-    })
-}
-
-fn check(
-    object: &(impl Resource + Debug),
-    observed: i64,
-    conditions: &[RolloutCondition],
-) -> Result<()> {
-    let violations = Checker::new(object.meta().generation, Some(observed)).check(conditions);
-    ensure!(violations.is_empty(), "{violations:?} in {object:#?}");
+fn check_times(conditions: &[RolloutCondition]) -> Result<()> {
     ensure!(
         conditions
             .iter()
@@ -353,21 +300,4 @@ pub(crate) fn condition(conditions: &[RolloutCondition], type_: &str) -> String 
 
 pub(crate) fn is_cordoned(node: &Node) -> bool {
     json!(node.spec)["unschedulable"] == true
-}
-
-pub(crate) async fn merge<K: Clone + Debug + DeserializeOwned>(
-    api: &Api<K>,
-    name: &str,
-    patch: Value,
-) -> kube::Result<K> {
-    api.patch(name, &PatchParams::default(), &Patch::Merge(&patch))
-        .await
-}
-
-pub(crate) async fn delete<K: Clone + Debug + DeserializeOwned>(
-    api: &Api<K>,
-    name: &str,
-) -> Result<()> {
-    api.delete(name, &DeleteParams::background()).await?;
-    Ok(())
 }

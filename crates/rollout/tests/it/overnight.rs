@@ -7,13 +7,14 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use windlass_api::navarchos::Phase;
+use windlass_testkit::lab::overlaid;
 use windlass_testkit::{Faults, SharedCluster, Wait};
 
 use crate::{
     big_fleet::{fleet, watch},
-    lab::{Lab, await_rights, builder, condition, merge, message, operate},
+    lab::{Lab, OPERATOR, condition, merge, message, operate},
     preview::{self, preview, waves},
-    workloads::{bare, is_ready, overlaid, sim},
+    workloads::{bare, is_ready, sim},
 };
 
 /// A daily window between these many minutes from now, in a zone that is 5:45 ahead of UTC.
@@ -314,7 +315,9 @@ async fn sixty_nodes_in_three_zones_roll_one_zone_at_a_time() -> Result<()> {
 #[tokio::test]
 async fn a_closed_window_opens_by_itself() -> Result<()> {
     static CLUSTER: SharedCluster = SharedCluster::new();
-    let cluster = CLUSTER.get(builder(), await_rights).await;
+    let cluster = CLUSTER
+        .get(OPERATOR.builder(), |cluster| OPERATOR.await_rights(cluster))
+        .await;
     let mut lab = Lab::of(cluster, &cluster.namespace("window").await);
     lab.add_nodes(&["a"]).await?;
     let opens = Timestamp::from_second((Timestamp::now().as_second() + 5) / 60 * 60 + 60)?;

@@ -5,10 +5,11 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use windlass_rollout::preview::{Preview, Snapshot};
 use windlass_testkit::Faults;
+use windlass_testkit::lab::overlaid;
 
 use crate::{
     lab::{Lab, cluster},
-    workloads::{bare, needing, overlaid},
+    workloads::{bare, needing},
 };
 
 pub(crate) async fn lab() -> Lab {

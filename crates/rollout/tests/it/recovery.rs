@@ -17,11 +17,12 @@ use serde_json::{Value, json};
 use windlass_api::navarchos::Phase;
 use windlass_health::allocation::State;
 use windlass_rollout::marks;
+use windlass_testkit::lab::overlaid;
 use windlass_testkit::{DetachHold, SimulatedCsi, storage_class::CSI, wait_for_list};
 
 use crate::{
     lab::{Lab, delete, merge, message},
-    workloads::{is_ready, overlaid, sim},
+    workloads::{is_ready, sim},
 };
 
 fn quick() -> Value {

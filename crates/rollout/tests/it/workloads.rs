@@ -4,23 +4,10 @@ use anyhow::Result;
 use k8s_openapi::api::{core::v1::Pod, policy::v1::PodDisruptionBudget};
 use kube::ResourceExt;
 use serde_json::{Value, json};
+use windlass_testkit::lab::overlaid;
 use windlass_testkit::{wait_for, wait_for_list};
 
 use crate::lab::{Lab, merge};
-
-/// `base` with the fields of `extra` laid over it.
-pub(crate) fn overlaid(mut base: Value, extra: &Value) -> Value {
-    match (&mut base, extra) {
-        (Value::Object(fields), Value::Object(extra)) => {
-            for (key, value) in extra {
-                let merged = overlaid(fields.remove(key).unwrap_or_default(), value);
-                fields.extend((!merged.is_null()).then(|| (key.clone(), merged)));
-            }
-            base
-        }
-        _ => extra.clone(),
-    }
-}
 
 /// Tells the simulated node what a pod does.
 pub(crate) fn sim(what: &str, value: &str) -> Value {

@@ -1,29 +1,25 @@
 //! The clusters, and shorthand for what the tests do in them.
 
-use std::{ops::Deref, sync::LazyLock};
+use std::ops::Deref;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use k8s_openapi::api::{
     apps::v1::Deployment,
     batch::v1::Job,
     core::v1::{ConfigMap, Pod},
 };
-use kube::{
-    Api, Config, ResourceExt,
-    api::{DeleteParams, Patch, PatchParams},
-};
+use kube::{Api, Config, ResourceExt};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use windlass_api::paralus::{StageCondition, Task, Tasklet};
-use windlass_conditions::{Checker, READY, get};
-use windlass_runtime::{Connection, Identity, Manager, check_access, rule};
-use windlass_testkit::{
-    Cluster, ClusterBuilder, ClusterPool, Faults, RecordedRequest, SharedCluster, TestNamespace,
-    Turn, eventually, wait_for, wait_for_list,
-};
 
-/// The requests of the operator in the shared cluster. Narrow each fault to your own objects.
-pub(crate) static FAULTS: LazyLock<Faults> = LazyLock::new(Faults::new);
+use windlass_runtime::{Connection, Identity, Manager, check_access, rule};
+pub(crate) use windlass_testkit::lab::{FAULTS, delete, merge, operator_config, with};
+use windlass_testkit::{
+    Cluster, ClusterBuilder, Faults, RecordedRequest, TestNamespace, Turn, eventually,
+    lab::{Expect, Operator},
+    wait_for, wait_for_list,
+};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -56,65 +52,32 @@ pub(crate) struct Lab {
     pub(crate) pods: Api<Pod>,
 }
 
-pub(crate) async fn operate(config: Config, faults: Faults) {
-    let mut manager = Manager::new(
-        Connection::with_layer(config, &faults).unwrap(),
-        "windlass.dev/test",
-    );
-    windlass_steps::mount(&mut manager, &windlass_steps::Options::default());
-    manager.run(std::future::pending()).await.unwrap();
-}
-
-/// The operator runs with exactly the rights that it declares.
-pub(crate) fn operator_config(cluster: &Cluster) -> Config {
-    cluster.config_for("operator", &[])
-}
-
 fn binding(kind: &str, name: &str, role: (&str, &str), subject: &Value) -> Value {
     let role = json!({ "apiGroup": RBAC, "kind": role.0, "name": role.1 });
     json!({ "apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": { "name": name }, "roleRef": role, "subjects": [subject] })
 }
 
+static OPERATOR: Operator = Operator::new(builder, windlass_steps::rules, mount);
+
 fn builder() -> ClusterBuilder {
-    let role = json!({ "apiVersion": format!("{RBAC}/v1"), "kind": "ClusterRole", "metadata": { "name": "operator" }, "rules": windlass_steps::rules() });
-    let binding = binding(
-        "ClusterRoleBinding",
-        "operator",
-        ("ClusterRole", "operator"),
-        &json!({ "kind": "User", "name": "operator" }),
-    );
-    let manifests = format!(
-        "{}---\n{role}\n---\n{binding}\n---\n{FREEZE}---\n{}",
-        windlass_api::paralus::bundle().to_yaml(),
+    let definitions = windlass_api::paralus::bundle().to_yaml();
+    Cluster::builder().nodes(2).manifests(format!(
+        "{definitions}---\n{FREEZE}---\n{}",
         crd("App", true)
-    );
-    Cluster::builder().nodes(2).manifests(manifests)
+    ))
 }
 
-async fn await_rights(cluster: &Cluster) {
-    let connection = Connection::new(operator_config(cluster)).unwrap();
-    let rules = windlass_steps::rules();
-    eventually("the operator's rights", || {
-        check_access(&connection, &rules)
-    })
-    .await
-    .unwrap();
+fn mount(manager: &mut Manager) {
+    windlass_steps::mount(manager, &windlass_steps::Options::default());
 }
 
-/// The cluster in which the operator runs.
-async fn shared() -> &'static Cluster {
-    static CLUSTER: SharedCluster = SharedCluster::new();
-    let setup = |cluster| async move {
-        await_rights(cluster).await;
-        cluster.spawn(operate(operator_config(cluster), FAULTS.clone()));
-    };
-    CLUSTER.get(builder(), setup).await
+pub(crate) async fn operate(config: Config, faults: Faults) {
+    OPERATOR.run(config, faults).await;
 }
 
 /// A cluster without an operator, for one test at a time.
 pub(crate) async fn exclusive() -> (&'static Cluster, Turn) {
-    static CLUSTERS: ClusterPool = ClusterPool::new(4);
-    CLUSTERS.take(builder(), await_rights).await
+    OPERATOR.exclusive().await
 }
 
 impl Lab {
@@ -126,7 +89,7 @@ impl Lab {
     }
 
     pub(crate) async fn without_rights() -> Self {
-        let cluster = shared().await;
+        let cluster = OPERATOR.shared().await;
         Self::of(cluster, &cluster.namespace("lab").await)
     }
 
@@ -173,11 +136,6 @@ impl Lab {
             (is_allowed == is_granted).then_some(()).ok_or(())
         };
         eventually("RBAC to catch up", is_settled).await.unwrap();
-    }
-
-    pub(crate) async fn put(&self, object: &Value) -> Result<()> {
-        self.apply(&object.to_string()).await?;
-        Ok(())
     }
 
     /// Applies the Tasklet `t` with these install steps, and returns it once `Ready` has that reason.
@@ -259,51 +217,10 @@ pub(crate) async fn says<K>(api: &Api<K>, name: &str, reason: &str, text: &str) 
 where
     K: kube::Resource + Clone + std::fmt::Debug + Serialize + DeserializeOwned + Send + 'static,
 {
-    let conditions = |object: &K| {
-        serde_json::from_value::<Vec<StageCondition>>(json!(object)["status"]["conditions"].take())
-            .unwrap_or_default()
-    };
-    let found = wait_for(api, name, |object| {
-        get(&conditions(object), READY).is_some_and(|ready| {
-            ready.reason == reason
-                && ready.observed_generation == object.meta().generation
-                && ready.message.as_ref().unwrap().contains(text)
-        })
-    })
-    .await?;
-    let checker = Checker::new(
-        found.meta().generation,
-        json!(found)["status"]["observedGeneration"].as_i64(),
-    );
-    let violations = checker.check(&conditions(&found));
-    ensure!(violations.is_empty(), "{violations:?} in {}", json!(found));
-    Ok(found)
-}
-
-pub(crate) async fn merge<K: Clone + std::fmt::Debug + DeserializeOwned>(
-    api: &Api<K>,
-    name: &str,
-    patch: Value,
-) -> kube::Result<K> {
-    api.patch(name, &PatchParams::default(), &Patch::Merge(patch))
-        .await
-}
-
-pub(crate) async fn delete<K: Clone + std::fmt::Debug + DeserializeOwned>(
-    api: &Api<K>,
-    name: &str,
-) -> kube::Result<()> {
-    api.delete(name, &DeleteParams::background())
-        .await
-        .map(drop)
-}
-
-/// `object` with the value at a path such as `spec.replicas` replaced.
-pub(crate) fn with(mut object: Value, path: &str, value: impl Into<Value>) -> Value {
-    *path
-        .split('.')
-        .fold(&mut object, |object, key| &mut object[key]) = value.into();
-    object
+    Ok(Expect::<StageCondition>::ready(reason)
+        .containing(text)
+        .of(api, name)
+        .await?)
 }
 
 pub(crate) fn resource(kind: &str, spec: Value) -> Value {

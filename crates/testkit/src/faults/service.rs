@@ -6,15 +6,18 @@ use std::{
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use http::{Request, Response, StatusCode};
-use http_body_util::{BodyExt as _, Full, combinators::UnsyncBoxBody};
-use kube::{client::Body, core::Status};
+use http::{Request, Response};
+use http_body_util::BodyExt as _;
+use kube::client::Body;
 use tokio::{sync::Mutex, time::sleep};
 use tower::{BoxError, Layer, Service, ServiceExt as _};
 
-use super::{Fault, Faults, Outcome, RecordedRequest, Verb, state::Verdict, watch};
-
-pub(super) type ReplyBody = UnsyncBoxBody<Bytes, BoxError>;
+use super::{
+    Fault, Faults, Outcome, RecordedRequest, Verb,
+    reply::{Reply, ReplyBody, refusal},
+    state::Handling,
+    watch,
+};
 
 /// The service that [`Faults`] puts around a client's own.
 #[derive(Debug)]
@@ -61,8 +64,8 @@ where
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
         let recorded = RecordedRequest::new(&request);
-        let (number, verdict) = self.faults.update(|state| state.admit(&recorded));
-        let in_flight = matches!(verdict, Verdict::SendLast);
+        let (number, handling) = self.faults.update(|state| state.admit(&recorded));
+        let in_flight = matches!(handling, Handling::SendLast);
         let exchange = Exchange {
             faults: self.faults.clone(),
             request: recorded,
@@ -78,11 +81,9 @@ where
             let reply = reply.await.map_err(Into::into)?;
             Ok(reply.map(|body| body.map_err(Into::into).boxed_unsync()))
         };
-        Box::pin(exchange.run(verdict, Box::pin(send)))
+        Box::pin(exchange.run(handling, Box::pin(send)))
     }
 }
-
-type Reply = Result<Response<ReplyBody>, BoxError>;
 
 /// One request on its way. Its record is completed even if the caller gives up.
 struct Exchange {
@@ -93,11 +94,11 @@ struct Exchange {
 }
 
 impl Exchange {
-    async fn run(mut self, verdict: Verdict, send: BoxFuture<'static, Reply>) -> Reply {
-        let rule = match verdict {
-            Verdict::Withhold => return self.never(Outcome::Withheld).await,
-            Verdict::Send | Verdict::SendLast => None,
-            Verdict::Inject(fault, wire) => Some((fault, wire)),
+    async fn run(mut self, handling: Handling, send: BoxFuture<'static, Reply>) -> Reply {
+        let rule = match handling {
+            Handling::Withhold => return self.never(Outcome::Withheld).await,
+            Handling::Send | Handling::SendLast => None,
+            Handling::Inject(fault, wire) => Some((fault, wire)),
         };
         match &rule {
             Some((Fault::Status(code), wire)) => {
@@ -185,30 +186,4 @@ impl Drop for Exchange {
             self.settle(Outcome::Failed);
         }
     }
-}
-
-pub(super) fn injected_status(code: u16) -> Status {
-    let reason = match code {
-        400 => "BadRequest",
-        401 => "Unauthorized",
-        403 => "Forbidden",
-        404 => "NotFound",
-        409 => "Conflict",
-        410 => "Expired",
-        422 => "Invalid",
-        429 => "TooManyRequests",
-        500 => "InternalError",
-        503 => "ServiceUnavailable",
-        504 => "Timeout",
-        _ => "",
-    };
-    Status::failure("injected fault", reason).with_code(code)
-}
-
-fn refusal(code: u16) -> Reply {
-    let body = Full::from(serde_json::to_vec(&injected_status(code))?).map_err(BoxError::from);
-    let reply = Response::builder()
-        .status(StatusCode::from_u16(code)?)
-        .header("content-type", "application/json");
-    Ok(reply.body(body.boxed_unsync())?)
 }

@@ -20,7 +20,7 @@ pub(super) struct WatchRule {
 }
 
 /// What to do with one request.
-pub(super) enum Verdict {
+pub(super) enum Handling {
     Send,
     Inject(Fault, Tripwire),
     /// Send it, though the controller has stopped: it is the write of an `AfterWrite`.
@@ -48,9 +48,9 @@ pub(super) struct State {
 
 impl State {
     /// Records the request and decides on it. The number is `None` if it is ignored.
-    pub(super) fn admit(&mut self, request: &RecordedRequest) -> (Option<usize>, Verdict) {
+    pub(super) fn admit(&mut self, request: &RecordedRequest) -> (Option<usize>, Handling) {
         if self.stopped {
-            return (None, Verdict::Withhold);
+            return (None, Handling::Withhold);
         }
         if self.ignored.iter_mut().any(|ignored| ignored.take(request)) {
             return (None, self.rule_for(request));
@@ -63,32 +63,32 @@ impl State {
         self.log.push(request.clone());
         if request.is_write() {
             self.writes += 1;
-            let verdict = match self.crash_point {
-                Some(CrashPoint::BeforeWrite(nth)) if nth <= self.writes => Verdict::Withhold,
+            let handling = match self.crash_point {
+                Some(CrashPoint::BeforeWrite(nth)) if nth <= self.writes => Handling::Withhold,
                 Some(CrashPoint::AfterWrite(nth)) if nth <= self.writes => {
                     // Counted here, or the stop would seem complete before the write has left.
                     self.writes_in_flight += 1;
-                    Verdict::SendLast
+                    Handling::SendLast
                 }
                 _ => return (number, self.rule_for(request)),
             };
             self.stopped = true;
-            return (number, verdict);
+            return (number, handling);
         }
         (number, self.rule_for(request))
     }
 
-    fn rule_for(&mut self, request: &RecordedRequest) -> Verdict {
+    fn rule_for(&mut self, request: &RecordedRequest) -> Handling {
         self.rules.retain(|rule| rule.wire.is_active());
         let strikes = |rule: &mut Rule| {
             rule.requests
                 .take(request)
-                .then(|| Verdict::Inject(rule.fault, rule.wire.clone()))
+                .then(|| Handling::Inject(rule.fault, rule.wire.clone()))
         };
         self.rules
             .iter_mut()
             .find_map(strikes)
-            .unwrap_or(Verdict::Send)
+            .unwrap_or(Handling::Send)
     }
 
     pub(super) fn settle(&mut self, number: usize, outcome: Outcome) {

@@ -13,7 +13,7 @@ use tower::BoxError;
 
 use super::{
     Faults, RecordedRequest,
-    service::{ReplyBody, injected_status},
+    reply::{ReplyBody, injected_status},
 };
 
 pub(super) fn intercept(faults: &Faults, request: RecordedRequest, body: ReplyBody) -> ReplyBody {

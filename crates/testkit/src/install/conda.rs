@@ -1,6 +1,6 @@
 use std::{fs::File, io, path::Path, process::Command};
 
-use super::{ETCD, KUBERNETES};
+use super::versions::{ETCD, KUBERNETES};
 use crate::{Result, error::Context as _};
 
 pub(super) const TOOLS: [&str; 3] = ["micromamba", "mamba", "conda"];

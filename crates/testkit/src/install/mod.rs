@@ -2,21 +2,23 @@
 
 mod conda;
 mod release;
+mod versions;
 
 use std::{
     env,
     ffi::OsString,
-    fmt::{Display, Write as _},
     fs::{self, File, TryLockError},
-    io::{self, Write as _},
+    io,
     os::unix::fs::PermissionsExt as _,
     path::{self, Path, PathBuf},
 };
 
+use self::{
+    release::progress,
+    versions::{ETCD, KUBERNETES},
+};
 use crate::{Error, Result, error::Context as _};
 
-const KUBERNETES: &str = "1.34.3";
-const ETCD: &str = "3.4.16";
 const REQUIRED: [&str; 4] = [
     "etcd",
     "kube-apiserver",
@@ -201,11 +203,6 @@ fn lock(cache: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// Not `eprintln!`, which the test harness holds back: a first run would seem to hang.
-fn progress(message: impl Display) {
-    let _ = writeln!(io::stderr(), "windlass-testkit: {message}");
-}
-
 fn is_program(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
@@ -214,11 +211,4 @@ fn which(program: &str, search_path: &OsString) -> Option<PathBuf> {
     env::split_paths(search_path)
         .map(|dir| dir.join(program))
         .find(|path| is_program(path))
-}
-
-pub(crate) fn hex(digest: &[u8]) -> String {
-    digest.iter().fold(String::new(), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
 }

@@ -2,6 +2,7 @@
 
 use std::{
     env::consts::{ARCH, OS},
+    fmt::Display,
     fs::{self, File, Permissions},
     io::{self, Read as _, Write as _},
     os::unix::fs::PermissionsExt as _,
@@ -17,8 +18,12 @@ use ureq::{
     tls::{Certificate, RootCerts, TlsConfig},
 };
 
-use super::{ETCD, KUBERNETES, hex, progress};
-use crate::{Error, Result, crypto, error::Context as _};
+use super::versions::{ETCD, KUBERNETES};
+use crate::{
+    Error, Result,
+    crypto::{self, hex},
+    error::Context as _,
+};
 
 const PROGRAMS: [&str; 4] = [
     "kube-apiserver",
@@ -156,4 +161,9 @@ fn unpack_etcd(archive: &Path, target: &Path) -> io::Result<()> {
         }
     }
     Err(io::Error::other("it holds no file named etcd"))
+}
+
+/// Not `eprintln!`, which the test harness holds back: a first run would seem to hang.
+pub(super) fn progress(message: impl Display) {
+    let _ = writeln!(io::stderr(), "windlass-testkit: {message}");
 }

@@ -16,13 +16,9 @@ use kube::{
 use serde::de::DeserializeOwned;
 use tokio::{sync::watch, time::sleep};
 
-use super::World;
-use crate::view::View;
+use super::{Mirror, World};
 
 pub(super) const RETRY: Duration = Duration::from_millis(250);
-
-/// The latest state of all objects of a kind.
-pub(super) type Mirror<K> = watch::Sender<View<K>>;
 
 /// The latest state of one object.
 pub(super) struct Feed<K>(watch::Receiver<Arc<K>>);

@@ -6,22 +6,14 @@ mod node;
 mod node_options;
 mod node_status;
 mod pod;
+mod world;
 
 use std::{
-    collections::BTreeMap,
     sync::{Arc, atomic::AtomicU32},
     time::Duration,
 };
 
-use k8s_openapi::{
-    api::{
-        core::v1::{Node, PersistentVolume, PersistentVolumeClaim},
-        storage::v1::VolumeAttachment,
-    },
-    apimachinery::pkg::apis::meta::v1::Time,
-    jiff::Timestamp,
-};
-use kube::{Api, Client};
+use kube::Client;
 use tokio::{runtime::Handle, sync::watch};
 
 pub use self::{
@@ -31,26 +23,10 @@ pub use self::{
     pod::PodBehavior,
 };
 use self::{
-    feed::Mirror,
-    node::{Machine, Registration},
+    node::Registration,
+    world::{Machine, Mirror, World, stamp, truth},
 };
 use crate::Result;
-
-/// What the simulated parts share. There is one watch a kind, however many nodes there are.
-struct World {
-    client: Client,
-    runtime: Handle,
-    heartbeat: Duration,
-    machines: watch::Sender<BTreeMap<String, Machine>>,
-    /// The CSI volumes that pods have mounted, by node and pod UID.
-    mounts: watch::Sender<BTreeMap<(String, String), Vec<String>>>,
-    addresses: AtomicU32,
-    csi: SimulatedCsi,
-    nodes: Mirror<Node>,
-    claims: Mirror<PersistentVolumeClaim>,
-    volumes: Mirror<PersistentVolume>,
-    attachments: Mirror<VolumeAttachment>,
-}
 
 pub(crate) struct Simulator(Arc<World>);
 
@@ -105,23 +81,4 @@ impl Simulator {
     pub(crate) fn csi(&self) -> &SimulatedCsi {
         &self.0.csi
     }
-}
-
-impl World {
-    fn all<K: kube::Resource<DynamicType = ()>>(&self) -> Api<K> {
-        Api::all(self.client.clone())
-    }
-
-    fn machine(&self, name: &str) -> Option<Machine> {
-        self.machines.borrow().get(name).cloned()
-    }
-}
-
-/// The server keeps whole seconds. Anything finer would make an unchanged status look changed.
-fn stamp(time: Timestamp) -> Time {
-    Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
-}
-
-fn truth(holds: bool) -> String {
-    if holds { "True" } else { "False" }.to_owned()
 }

@@ -6,22 +6,9 @@ use std::{
 
 use k8s_openapi::api::core::v1::Node;
 use kube::api::DeleteParams;
-use tokio::sync::Mutex;
 
-use super::{NodeOptions, World, node_status};
+use super::{Machine, NodeOptions, World, node_status};
 use crate::{Error, Result, wait_for};
-
-/// The state of the computer behind a Node object.
-#[derive(Clone)]
-pub(super) struct Machine {
-    pub(super) options: Arc<NodeOptions>,
-    pub(super) address: Ipv4Addr,
-    pub(super) boot_id: String,
-    pub(super) reachable: bool,
-    pub(super) ready: bool,
-    /// Held while writing for this node, so that no older state is written after a newer one.
-    pub(super) writing: Arc<Mutex<()>>,
-}
 
 /// Whether a machine's Node object has yet to be created.
 #[derive(Clone, Copy, PartialEq)]

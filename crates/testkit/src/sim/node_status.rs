@@ -17,9 +17,7 @@ use kube::{
 };
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::{
-    SimulatedCsi, World, feed::changed, node::Machine, node_options::HOSTNAME, stamp, truth,
-};
+use super::{Machine, SimulatedCsi, World, feed::changed, node_options::HOSTNAME, stamp, truth};
 use crate::{Installer, apply::FIELD_MANAGER};
 
 pub(super) async fn register(world: &World, machine: &Machine) -> kube::Result<()> {

@@ -65,7 +65,7 @@ struct Watch<K> {
 }
 
 impl<K: Resource + Clone + Serialize> Watch<K> {
-    async fn verdict(&mut self) -> Result<(), String> {
+    async fn check_view(&mut self) -> Result<(), String> {
         if self.violation.is_none() {
             self.violation = (self.check)(&self.view.objects).err();
         }
@@ -94,7 +94,7 @@ where
                     _ => sleep(RETRY).await,
                 }
             }
-            self.verdict().await
+            self.check_view().await
         })
     }
 
@@ -105,7 +105,7 @@ where
                 let list = list.map_err(|error| format!("it could not be checked: {error}"))?;
                 self.view.replace(list.items);
             }
-            self.verdict().await
+            self.check_view().await
         })
     }
 }

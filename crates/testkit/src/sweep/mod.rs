@@ -16,7 +16,7 @@ pub use self::{
 };
 use self::{
     outcome::REPLAY,
-    run::{Passed, Run},
+    run::{Passed, Run, Timing},
 };
 use crate::{Cluster, CrashPoint, Error};
 
@@ -43,10 +43,7 @@ pub struct Sweep {
     name: String,
     only: Option<Trial>,
     sample: Option<(usize, u64)>,
-    quiet: Duration,
-    lag: Duration,
-    limit: Duration,
-    silence_limit: Duration,
+    timing: Timing,
 }
 
 impl Sweep {
@@ -56,10 +53,12 @@ impl Sweep {
             name: name.into(),
             only: None,
             sample: None,
-            quiet: Duration::from_millis(500),
-            lag: Duration::from_millis(500),
-            limit: Duration::from_mins(3),
-            silence_limit: Duration::from_secs(30),
+            timing: Timing {
+                quiet: Duration::from_millis(500),
+                lag: Duration::from_millis(500),
+                limit: Duration::from_mins(3),
+                silence_limit: Duration::from_secs(30),
+            },
         }
     }
 
@@ -82,23 +81,22 @@ impl Sweep {
 
     /// Silence is `period` without a request (500 ms by default), which must begin within `limit`
     /// (30 s). A loop that is slower than `period` goes unnoticed.
-    pub fn silence(self, period: Duration, limit: Duration) -> Self {
-        Self {
-            quiet: period,
-            silence_limit: limit,
-            ..self
-        }
+    pub fn silence(mut self, period: Duration, limit: Duration) -> Self {
+        (self.timing.quiet, self.timing.silence_limit) = (period, limit);
+        self
     }
 
     /// How far a stale watch lags. The default is 500 ms.
-    pub fn lag(self, lag: Duration) -> Self {
-        Self { lag, ..self }
+    pub fn lag(mut self, lag: Duration) -> Self {
+        self.timing.lag = lag;
+        self
     }
 
     /// How long each of the scenario's steps may take. The default is three minutes, so that a
     /// wait inside it fails first, and says more.
-    pub fn step_limit(self, limit: Duration) -> Self {
-        Self { limit, ..self }
+    pub fn step_limit(mut self, limit: Duration) -> Self {
+        self.timing.limit = limit;
+        self
     }
 
     /// Makes the runs, one after another. If they pass, and `WINDLASS_SWEEP_LOG` names a file, their
@@ -174,7 +172,7 @@ impl Sweep {
         scenario: &impl Scenario,
         trial: &Trial,
     ) -> Result<Passed, SweepFailure> {
-        let run = Run::new(self, cluster, scenario);
+        let run = Run::new(self.timing, cluster, scenario);
         Box::pin(run.execute(trial))
             .await
             .map_err(|(violation, detail)| SweepFailure {

@@ -6,10 +6,19 @@ use futures::future::try_join_all;
 use tokio::{sync::watch, task::JoinHandle, time::timeout};
 use tower::BoxError;
 
-use super::{Invariant, Launch, Scenario, Sweep, Trial, Violation};
+use super::{Invariant, Launch, Scenario, Trial, Violation};
 use crate::{Cluster, Faults, Injection, TestNamespace, background::Background};
 
 pub(super) type Failure = (Violation, String);
+
+/// The periods and time limits of a run. The methods of `Sweep` explain each.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Timing {
+    pub(super) quiet: Duration,
+    pub(super) lag: Duration,
+    pub(super) limit: Duration,
+    pub(super) silence_limit: Duration,
+}
 
 pub(super) struct Passed {
     /// How many writes the first controller made, from the action to the silence.
@@ -19,7 +28,7 @@ pub(super) struct Passed {
 }
 
 pub(super) struct Run<'a, S> {
-    sweep: &'a Sweep,
+    timing: Timing,
     cluster: &'a Cluster,
     scenario: &'a S,
     /// The layer of each controller so far.
@@ -27,9 +36,9 @@ pub(super) struct Run<'a, S> {
 }
 
 impl<'a, S: Scenario> Run<'a, S> {
-    pub(super) fn new(sweep: &'a Sweep, cluster: &'a Cluster, scenario: &'a S) -> Self {
+    pub(super) fn new(timing: Timing, cluster: &'a Cluster, scenario: &'a S) -> Self {
         Self {
-            sweep,
+            timing,
             cluster,
             scenario,
             layers: watch::Sender::default(),
@@ -59,14 +68,14 @@ impl<'a, S: Scenario> Run<'a, S> {
     ) -> Result<Passed, Failure> {
         self.step(Violation::Setup, self.scenario.prepare(namespace))
             .await?;
-        self.silence(self.sweep.quiet).await?;
+        self.silence(self.timing.quiet).await?;
         let mut invariants = self.scenario.invariants(namespace);
         let synced = try_join_all(
             invariants
                 .iter_mut()
                 .map(|invariant| invariant.monitor().check_next()),
         );
-        timeout(self.sweep.limit, synced)
+        timeout(self.timing.limit, synced)
             .await
             .map_err(|_| setup("an invariant's objects could not be listed"))?
             .map_err(broken)?;
@@ -76,10 +85,10 @@ impl<'a, S: Scenario> Run<'a, S> {
         match trial {
             Trial::Clean => {}
             Trial::Crash(point) => first.stop_at(*point),
-            Trial::Stale(resource) => lag = Some(first.delay_watch(resource, self.sweep.lag)),
+            Trial::Stale(resource) => lag = Some(first.delay_watch(resource, self.timing.lag)),
         }
         // Events that are still on their way would make an idle controller look finished.
-        let quiet = self.sweep.quiet + lag.as_ref().map_or(Duration::ZERO, |_| self.sweep.lag);
+        let quiet = self.timing.quiet + lag.as_ref().map_or(Duration::ZERO, |_| self.timing.lag);
         let settle = async {
             self.step(Violation::Convergence, self.scenario.act(namespace))
                 .await?;
@@ -123,11 +132,11 @@ impl<'a, S: Scenario> Run<'a, S> {
         violation: Violation,
         step: impl Future<Output = Result<(), BoxError>>,
     ) -> Result<(), Failure> {
-        match timeout(self.sweep.limit, step).await {
+        match timeout(self.timing.limit, step).await {
             Ok(outcome) => outcome.map_err(|error| (violation, format!("{error:?}"))),
             Err(_) => Err((
                 violation,
-                format!("a step took more than {:?}", self.sweep.limit),
+                format!("a step took more than {:?}", self.timing.limit),
             )),
         }
     }
@@ -151,7 +160,7 @@ impl<'a, S: Scenario> Run<'a, S> {
                 let _ = layers.changed().await;
             }
         };
-        let limit = self.sweep.silence_limit + period;
+        let limit = self.timing.silence_limit + period;
         timeout(limit, silent).await.map_err(|_| {
             if self.layers.borrow().iter().all(Faults::has_been_used) {
                 (

@@ -8,8 +8,9 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use serde_json::json;
+use windlass_health::meta::has_finalizer;
 
-use super::{DiskState, SimulatedCsi, has_finalizer, set_finalizer};
+use super::{DiskState, SimulatedCsi, finalizer::set_finalizer};
 use crate::sim::{
     World,
     feed::{Feed, changed},

@@ -14,8 +14,9 @@ use kube::{
     api::{DeleteParams, ObjectMeta, PostParams, Preconditions},
 };
 use tokio::time::sleep;
+use windlass_health::meta::has_finalizer;
 
-use super::{DiskState, SimulatedCsi, attacher, has_finalizer, set_finalizer};
+use super::{DiskState, SimulatedCsi, attacher, finalizer::set_finalizer};
 use crate::sim::{
     World,
     feed::{Feed, RETRY, changed},

@@ -16,13 +16,13 @@ use kube::{
     api::{DeleteParams, PostParams, Preconditions},
 };
 use tokio::time::sleep;
+use windlass_health::pod::has_finished;
 
 pub use self::behavior::PodBehavior;
 use self::{lifecycle::Lifecycle, mounts::Mounts, status::Report};
 use super::{
-    World,
+    Machine, World,
     feed::{Feed, changed},
-    node::Machine,
 };
 
 pub(super) async fn run(world: Arc<World>, mut feed: Feed<Pod>) {
@@ -90,11 +90,7 @@ struct Worker<'a> {
 impl Worker<'_> {
     async fn sync(&mut self, pod: &Pod, machine: &Machine) -> kube::Result<()> {
         // Final, whoever wrote it.
-        let phase = pod
-            .status
-            .as_ref()
-            .and_then(|status| status.phase.as_deref());
-        if matches!(phase, Some("Succeeded" | "Failed")) {
+        if has_finished(pod) {
             self.mounts.release();
             return self.complete_deletion(pod).await;
         }

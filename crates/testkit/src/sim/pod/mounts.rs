@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt as _;
 use sha2::{Digest as _, Sha256};
 
-use crate::{SimulatedCsi, install::hex, sim::World};
+use crate::{SimulatedCsi, crypto::hex, sim::World};
 
 /// A pod's hold on its CSI volumes. While it lasts, the attach-detach controller won't detach them.
 pub(super) struct Mounts<'a> {
