@@ -11,15 +11,18 @@ mod capacity;
 mod checkpoint;
 mod cordon;
 mod dispatch;
+#[cfg(test)]
+mod fixtures;
 mod inventory;
 mod jobs;
 mod metrics;
 mod replacement;
+mod report;
 mod rollout;
 mod roster;
 mod schedule;
 mod slots;
-mod verdict;
+mod time;
 mod versions;
 mod workloads;
 
@@ -29,7 +32,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use windlass_runtime::{Manager, Rights, rule};
 
 use self::inventory::Inventory;
-use crate::{drain, marks::SLOTS_LEASE, status::WrittenOnce};
+use crate::{drain, marks::SLOTS_LEASE};
 
 /// Settings of the reconcilers.
 #[derive(Clone, Debug)]
@@ -52,21 +55,13 @@ impl Default for Options {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    #[error("a request failed")]
-    Request(#[from] kube::Error),
-    #[error(transparent)]
-    Merge(#[from] WrittenOnce),
-}
-
 /// Adds the reconcilers of `NodeRollout` and `NodeReplacement`.
 ///
 /// The cluster needs [`windlass_api::navarchos::bundle`], and the connection the rights of [`rules`].
 pub fn mount(manager: &mut Manager, options: &Options) {
     let inventory = Inventory::new(manager, options.restore_grace);
     rollout::mount(manager, &inventory);
-    dispatch::mount(manager, &inventory, options);
+    dispatch::mount(manager, &inventory, &options.slots_namespace);
     replacement::mount(manager, &inventory);
     cordon::mount(manager, &inventory);
     jobs::mount(manager, &inventory);

@@ -10,8 +10,7 @@ mod mark;
 mod progress;
 mod record;
 mod run;
-
-use std::{collections::HashMap, time::Duration};
+mod treatment;
 
 use futures::{StreamExt, stream};
 use k8s_openapi::{
@@ -25,58 +24,24 @@ use k8s_openapi::{
 use kube::{
     Api, ResourceExt,
     api::{ListParams, Patch, PatchParams},
-    core::Selector,
 };
 use serde_json::json;
+use windlass_health::{meta::uid, node::is_cordoned};
 use windlass_runtime::{Connection, ErrorExt, rule};
 
 #[cfg(feature = "controller")]
 pub(crate) use self::budget::{covering, disruptions_allowed, lets_unready_go};
-use self::eviction::{Attempt, Circumstances};
+use self::eviction::{Attempts, Circumstances};
 pub use self::{
-    filter::{Exemption, Objection, Treatment},
+    filter::Options,
     mark::Mark,
     progress::{Outcome, PodRef, Progress, Wait},
     record::{Record, Target},
+    treatment::{Exemption, Objection, Treatment},
 };
-use crate::objects::{is_cordoned, uid};
 
 /// How many evictions are in flight at once.
 const CONCURRENCY: usize = 32;
-
-/// Which pods a drain evicts, and how. The defaults refuse to lose anything.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Options {
-    /// How long the pods have to leave. The default is 15 minutes.
-    pub timeout: Duration,
-    /// How long each pod has to stop, in place of its own grace period.
-    pub grace_period_seconds: Option<u32>,
-    /// Evict pods with `emptyDir` volumes, whose data is lost.
-    pub delete_empty_dir_data: bool,
-    /// Evict pods without a controller, which nothing recreates.
-    pub force: bool,
-    /// Pods that are left to finish by themselves, within the timeout.
-    pub wait_for: Option<Selector>,
-    /// Pods that are left alone. This beats `wait_for`.
-    pub ignore: Option<Selector>,
-    /// Evict pods in spite of a [`Mark`], or of the label `cluster.x-k8s.io/drain: skip`.
-    pub override_marks: bool,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            timeout: Duration::from_mins(15),
-            grace_period_seconds: None,
-            delete_empty_dir_data: false,
-            force: false,
-            wait_for: None,
-            ignore: None,
-            override_marks: false,
-        }
-    }
-}
 
 /// Why a drain didn't get to its end.
 #[derive(Debug, thiserror::Error)]
@@ -124,8 +89,7 @@ pub struct Drain {
     node_uid: String,
     options: Options,
     record: Option<Record>,
-    /// The last eviction of each pod, by UID.
-    attempts: HashMap<String, Attempt>,
+    attempts: Attempts,
     /// The evictions that the last observation found worth sending.
     due: Vec<(PodRef, Circumstances)>,
 }
@@ -139,7 +103,7 @@ impl Drain {
             node_uid: uid(node).to_owned(),
             options,
             record: None,
-            attempts: HashMap::new(),
+            attempts: Attempts::default(),
             due: Vec::new(),
         }
     }
@@ -210,12 +174,12 @@ impl Drain {
                 continue;
             };
             let circumstances = Circumstances::of(live, budgets);
-            let attempt = self.attempts.get(&pod.uid);
-            if let Some(attempt) = attempt {
-                *wait = attempt.wait(&circumstances);
-                wake = wake.min(attempt.retry_at().unwrap_or(deadline));
+            let retry_after;
+            (*wait, retry_after) = self.attempts.last(&pod.uid, &circumstances, now);
+            if let Some(at) = retry_after.and_then(|delay| now.checked_add(delay).ok()) {
+                wake = wake.min(at);
             }
-            if attempt.is_none_or(|attempt| attempt.is_worth_repeating(&circumstances, now)) {
+            if self.attempts.is_due(&pod.uid, &circumstances, now) {
                 self.due.push((pod.clone(), circumstances));
             }
         }
@@ -258,9 +222,8 @@ impl Drain {
             .await;
         let has_sent = !answers.is_empty();
         for (answer, pod, circumstances) in answers {
-            let earlier = self.attempts.get(&pod.uid);
-            let attempt = Attempt::new(&answer, circumstances, earlier, Timestamp::now());
-            self.attempts.insert(pod.uid, attempt);
+            self.attempts
+                .record(pod.uid, &answer, circumstances, Timestamp::now());
         }
         has_sent
     }

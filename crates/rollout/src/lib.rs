@@ -20,13 +20,15 @@
 //! `NodeReplacement` to a [`Manager`](windlass_runtime::Manager).
 
 #[cfg(feature = "controller")]
-mod control_plane;
-#[cfg(feature = "controller")]
 mod controller;
 pub mod drain;
 #[cfg(feature = "controller")]
+mod hold;
+#[cfg(feature = "controller")]
 pub mod marks;
 mod objects;
+#[cfg(feature = "controller")]
+mod order;
 #[cfg(feature = "controller")]
 pub mod preview;
 #[cfg(feature = "controller")]

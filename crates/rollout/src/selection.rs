@@ -17,10 +17,10 @@ use kube::{
 };
 use windlass_api::navarchos::{DrainSpec, NodeRolloutSpec, SelectedNode};
 use windlass_cluster::ObjectKey;
+use windlass_health::meta::uid;
 
 use crate::{
     drain::{self, Treatment},
-    objects::uid,
     text::listing,
 };
 

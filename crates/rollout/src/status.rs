@@ -103,7 +103,7 @@ pub enum UpdateError {
     #[error(transparent)]
     Merge(#[from] WrittenOnce),
     /// The request failed. It is a conflict if the object changed meanwhile.
-    #[error("can't write the status")]
+    #[error("a request failed")]
     Request(#[from] kube::Error),
 }
 

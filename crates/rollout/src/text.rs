@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-/// More would not fit in a condition, nor be read.
-const MOST_ITEMS: usize = 10;
+/// A message is one short line. The status has the whole lists.
+const MOST_ITEMS: usize = 3;
 
 /// The items with commas between them, cut short with a count of the rest.
 pub(crate) fn listing(items: impl IntoIterator<Item = impl Display>) -> String {
@@ -16,5 +16,16 @@ pub(crate) fn listing(items: impl IntoIterator<Item = impl Display>) -> String {
     match items.count() {
         0 => shown.join(", "),
         rest => format!("{} and {rest} more", shown.join(", ")),
+    }
+}
+
+/// Another object's message, cut at a word so that it fits in a line.
+#[cfg(feature = "controller")]
+pub(crate) fn shortened(message: &str) -> String {
+    const MOST_BYTES: usize = 180;
+    let spaces = message.match_indices(' ').map(|(at, _)| at);
+    match spaces.take_while(|at| *at <= MOST_BYTES).last() {
+        Some(end) if message.len() > MOST_BYTES => format!("{} …", &message[..end]),
+        _ => message.into(),
     }
 }

@@ -9,11 +9,12 @@ use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
 use windlass_api::navarchos::{NodeReplacement, WorkloadRecord};
 use windlass_cluster::{Drain, Ledger, Totals, Tracked, Verdict};
+use windlass_health::{meta::uid, pod::node_name};
 use windlass_runtime::{Cache, Cacheable, Key};
 
-use super::Inventory;
+use super::inventory::Inventory;
 use crate::{
-    objects::{borrowed, node_name, uid},
+    objects::borrowed,
     selection::{drain_options, ledger_drain},
 };
 

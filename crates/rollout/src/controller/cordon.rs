@@ -10,19 +10,19 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use windlass_api::navarchos::{NodeReplacement, Phase, Work, WorkloadRecord};
+use windlass_health::{
+    meta::{is_terminating, uid},
+    node::is_cordoned,
+};
 use windlass_runtime::{Key, Manager, Next, Queue};
 
 use super::{
-    Inventory,
     checkpoint::ReplacementCheckpoint,
-    inventory::is_held,
+    inventory::{Inventory, is_held},
     jobs,
     roster::{replacement_name, resolved},
 };
-use crate::{
-    marks::{CORDONED_BY, DRAIN_COMPLETED, UNVERIFIED_JOB},
-    objects::{is_cordoned, is_deleting, uid},
-};
+use crate::marks::{CORDONED_BY, DRAIN_COMPLETED, UNVERIFIED_JOB};
 
 pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
     let queue = Queue::new();
@@ -223,7 +223,7 @@ fn awaits_retry(inventory: &Inventory, node: &Node, name: &str) -> bool {
     let rollouts = inventory.rollouts.all();
     let mut unfinished = rollouts
         .iter()
-        .filter(|rollout| !is_deleting(&***rollout) && rollout.phase() != Phase::Completed);
+        .filter(|rollout| !is_terminating(&***rollout) && rollout.phase() != Phase::Completed);
     unfinished.any(|rollout| {
         let selected = resolved(rollout, inventory).unwrap_or_default();
         let mut awaited = rollout

@@ -11,24 +11,23 @@ use k8s_openapi::{api::coordination::v1::Lease, jiff::Timestamp};
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
 use windlass_api::navarchos::{NodeReplacement, NodeReplacementStatus, Phase, Stage, Work};
-use windlass_cluster::Verdict as Fit;
-use windlass_conditions::{Status, Update};
+use windlass_cluster::Verdict;
+use windlass_conditions::{Status, Summary, Update};
+use windlass_health::meta::{is_terminating, uid};
 use windlass_runtime::{ErrorExt, Key, Manager, Next, Queue};
 
 use super::{
-    Inventory, Options,
     capacity::Capacity,
     checkpoint::{ReplacementCheckpoint, RolloutCheckpoint},
-    roster::{Roster, gist, refusal, resolved},
-    schedule::{Decision, Hold, decide},
+    inventory::Inventory,
+    report::{report, status_saying},
+    roster::{Roster, refusal, resolved, scheduling_fields},
+    schedule::{Decision, decide},
     slots::{Slot, Slots},
-    verdict::{Verdict, report, status_saying, until},
+    time::until,
 };
 use crate::{
-    control_plane,
-    objects::{borrowed, is_deleting, uid},
-    selection::select,
-    status::on_the_wire,
+    hold::Hold, objects::borrowed, order::is_control_plane, selection::select, status::on_the_wire,
 };
 
 /// The queue's only key: every decision weighs all nodes.
@@ -50,7 +49,7 @@ struct Dispatcher {
     recorded: Mutex<Option<BTreeSet<String>>>,
 }
 
-pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>, options: &Options) {
+pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>, slots_namespace: &str) {
     let queue = Queue::new();
     queue.push(ALL);
     queue.follow(&inventory.rollouts, |_| Some(ALL));
@@ -66,7 +65,7 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>, options: 
     });
     let waker = queue.clone();
     inventory.nodes.on_change(move |before, after| {
-        if before.map(gist) != after.map(gist) {
+        if before.map(scheduling_fields) != after.map(scheduling_fields) {
             waker.push(ALL);
         }
     });
@@ -76,7 +75,7 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>, options: 
     let dispatcher = Arc::new(Dispatcher {
         capacity,
         inventory: inventory.clone(),
-        leases: Api::namespaced(inventory.connection.client(), &options.slots_namespace),
+        leases: Api::namespaced(inventory.connection.client(), slots_namespace),
         recorded: Mutex::default(),
     });
     manager.add_controller("node-dispatch", &queue, move |_| {
@@ -124,16 +123,12 @@ impl Dispatcher {
             .any(|(_, hold)| matches!(hold, Hold::NoRoom(_)));
         let now = Timestamp::now();
         self.explain(decision.waits.into_iter().map(|(replacement, hold)| {
-            let mut status = status_saying(&replacement, &hold.verdict(), now);
-            note_fit(
-                &mut status,
-                if let Hold::NoRoom(fit) = &hold {
-                    Some(fit)
-                } else {
-                    None
-                },
-                now,
-            );
+            let mut status = status_saying(&replacement, &hold.summary(), now);
+            let fit = match &hold {
+                Hold::NoRoom(fit) => Some(fit),
+                _ => None,
+            };
+            note_fit(&mut status, fit, now);
             (replacement, status)
         }))
         .await?;
@@ -185,15 +180,15 @@ impl Dispatcher {
                 .filter_map(|other| Roster::alone(other, nodes.len(), &stopped, inventory, now)),
         );
         let mut round = self.capacity.round(inventory, running);
-        let names = running
-            .iter()
-            .map(|replacement| replacement.spec.node_name.as_str());
-        let busy = names
+        let busy: Vec<_> = (running.iter())
+            .map(|replacement| replacement.spec.node_name.as_str())
             .map(|name| (name, inventory.nodes.get(&Key::cluster(name))))
             .collect();
-        let mut control_plane = borrowed(&nodes);
-        control_plane.retain(|node| control_plane::is_member(node));
-        decide(&rosters, busy, &control_plane, |replacement, must_fit| {
+        let busy = busy
+            .iter()
+            .map(|(name, node)| (*name, node.as_deref()))
+            .collect();
+        decide(&rosters, busy, borrowed(&nodes), |replacement, must_fit| {
             round.reserve(replacement, must_fit)
         })
     }
@@ -236,7 +231,7 @@ impl Dispatcher {
             let now = Timestamp::now();
             let mut status = status_saying(
                 &replacement,
-                &Verdict::waiting("Draining", "cordoning the node"),
+                &Summary::waiting("Draining", "cordoning the node"),
                 now,
             );
             status.phase = Phase::InProgress;
@@ -248,7 +243,7 @@ impl Dispatcher {
             );
             note_fit(&mut status, fit.as_ref(), now);
             report(inventory, &replacement, status).await?;
-            if let Some(fit @ Fit::NoFit { .. }) = fit {
+            if let Some(fit @ Verdict::NoFit { .. }) = fit {
                 inventory
                     .events
                     .warning(&*replacement, "NoFit", &fit.to_string());
@@ -267,14 +262,10 @@ impl Dispatcher {
         let nodes = &self.inventory.nodes;
         let mut starting = (decision.starts.iter())
             .filter_map(|(replacement, _)| nodes.get(&Key::cluster(&replacement.spec.node_name)));
-        if !starting.any(|node| control_plane::is_member(&node)) {
+        if !starting.any(|node| is_control_plane(&node)) {
             return Ok(false);
         }
-        for node in nodes
-            .all()
-            .iter()
-            .filter(|node| control_plane::is_member(node))
-        {
+        for node in nodes.all().iter().filter(|node| is_control_plane(node)) {
             nodes.refresh(&Key::of(&**node)).await?;
         }
         Ok(true)
@@ -292,21 +283,21 @@ impl Dispatcher {
             return Ok(());
         };
         // The version in the message makes this a change, whatever the status said.
-        let verdict = Verdict::waiting(
+        let summary = Summary::waiting(
             "WaitingForSlot",
             format!("its start at version {} was interrupted", slot.version),
         );
         report(
             &self.inventory,
             &unused,
-            status_saying(&unused, &verdict, Timestamp::now()),
+            status_saying(&unused, &summary, Timestamp::now()),
         )
         .await
     }
 
     async fn explain_failure(&self, decision: &Decision, error: &kube::Error) {
         if error.is_refusal() || error.is_not_found() {
-            let verdict = Verdict::stalled(
+            let summary = Summary::stalled(
                 "ErrorTakingSlot",
                 format!("can't take a slot: {}", error.describe()),
             );
@@ -315,7 +306,7 @@ impl Dispatcher {
                 .explain(decision.starts.iter().map(|(replacement, _)| {
                     (
                         replacement.clone(),
-                        status_saying(replacement, &verdict, Timestamp::now()),
+                        status_saying(replacement, &summary, Timestamp::now()),
                     )
                 }))
                 .await;
@@ -327,7 +318,7 @@ impl Dispatcher {
         waits: impl Iterator<Item = (Arc<NodeReplacement>, NodeReplacementStatus)>,
     ) -> kube::Result<()> {
         let writes: Vec<_> = waits
-            .filter(|(replacement, _)| !is_deleting(&**replacement))
+            .filter(|(replacement, _)| !is_terminating(&**replacement))
             .filter(|(replacement, status)| replacement.status.as_ref() != Some(status))
             .take(EXPLANATIONS_PER_PASS)
             .map(|(replacement, status)| async move {
@@ -339,16 +330,16 @@ impl Dispatcher {
     }
 }
 
-fn note_fit(status: &mut NodeReplacementStatus, fit: Option<&Fit>, now: Timestamp) {
+fn note_fit(status: &mut NodeReplacementStatus, fit: Option<&Verdict>, now: Timestamp) {
     const TYPE: &str = NodeReplacement::CAPACITY_AVAILABLE;
     let Some(fit) = fit else {
         windlass_conditions::remove(&mut status.conditions, TYPE);
         return;
     };
     let update = match fit {
-        Fit::Fits => Update::new(TYPE, Status::True, "Fits"),
-        Fit::NoFit { .. } => Update::new(TYPE, Status::False, "NoFit"),
-        Fit::Unknown { .. } => Update::new(TYPE, Status::Unknown, "NotModelled"),
+        Verdict::Fits => Update::new(TYPE, Status::True, "Fits"),
+        Verdict::NoFit { .. } => Update::new(TYPE, Status::False, "NoFit"),
+        Verdict::Unknown { .. } => Update::new(TYPE, Status::Unknown, "NotModelled"),
     };
     windlass_conditions::set(&mut status.conditions, update.message(fit.to_string()), now);
 }

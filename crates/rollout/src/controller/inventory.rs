@@ -6,28 +6,25 @@ use std::{
     time::Duration,
 };
 
-use k8s_openapi::{
-    api::{
-        batch::v1::Job,
-        core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
-        policy::v1::PodDisruptionBudget,
-        storage::v1::VolumeAttachment,
-    },
-    apimachinery::pkg::apis::meta::v1::OwnerReference,
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
+    policy::v1::PodDisruptionBudget,
+    storage::v1::VolumeAttachment,
 };
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
 use windlass_api::navarchos::{NodeReplacement, NodeRollout, Phase, Stage};
+use windlass_health::{
+    meta::{controller_of_kind, has_finalizer, uid},
+    pod::node_name,
+};
 use windlass_runtime::{
     Cache, Cacheable, Connection, Events, Index, Key, Manager, Namespaces, View,
 };
 
 use super::{versions, workloads::Workloads};
-use crate::{
-    drain,
-    marks::FINALIZER,
-    objects::{controller, node_name, uid},
-};
+use crate::{drain, marks::FINALIZER};
 
 pub(super) struct Inventory {
     pub(super) connection: Connection,
@@ -77,8 +74,9 @@ impl Inventory {
                 .index(|attachment| Some(attachment.spec.node_name.clone())),
             replacements_by_node: replacements
                 .index(|replacement| Some(replacement.spec.node_name.clone())),
-            replacements_by_owner: replacements
-                .index(|replacement| Some(owner::<NodeRollout>(replacement)?.uid.clone())),
+            replacements_by_owner: replacements.index(|replacement| {
+                Some(controller_of_kind::<NodeRollout>(replacement)?.uid.clone())
+            }),
             running: replacements
                 .index(|replacement| (replacement.phase() == Phase::InProgress).then(String::new)),
             recovering: replacements.index(awaited_namespaces),
@@ -104,7 +102,7 @@ impl Inventory {
     }
 
     pub(super) fn rollout_of(&self, replacement: &NodeReplacement) -> Option<Arc<NodeRollout>> {
-        let owner = owner::<NodeRollout>(replacement)?;
+        let owner = controller_of_kind::<NodeRollout>(replacement)?;
         self.rollouts
             .get(&Key::cluster(&owner.name))
             .filter(|rollout| uid(&**rollout) == owner.uid)
@@ -177,19 +175,8 @@ fn awaited_namespaces(replacement: &NodeReplacement) -> BTreeSet<String> {
         .collect()
 }
 
-/// The object's controller, if that is of kind `K`.
-pub(super) fn owner<K: Resource<DynamicType = ()>>(
-    object: &impl Resource,
-) -> Option<&OwnerReference> {
-    controller(object)
-        .filter(|owner| owner.kind == K::kind(&()) && owner.api_version == K::api_version(&()))
-}
-
 pub(super) fn is_held(object: &impl Resource) -> bool {
-    object
-        .finalizers()
-        .iter()
-        .any(|finalizer| finalizer == FINALIZER)
+    has_finalizer(object, FINALIZER)
 }
 
 /// Puts our finalizer on or takes it off. Sends nothing if that is so already.

@@ -9,109 +9,90 @@ use k8s_openapi::api::batch::v1::Job;
 use kube::{Resource, ResourceExt};
 use serde_json::{Map, Value, json};
 use windlass_api::navarchos::{AfterDrain, JobRecord, NodeReplacement, Phase, Stage};
-use windlass_health::pod::DO_NOT_DISRUPT;
-use windlass_runtime::{Key, Manager, Next, Queue};
-use windlass_steps::job::OneOff;
+use windlass_health::meta::{controller, controller_of_kind, has_finalizer, is_terminating, uid};
+use windlass_jobs::{Custodian, Custody, OneOff, mount_janitor};
+use windlass_runtime::{Cache, Key, Manager};
 
-use super::{
-    Inventory,
-    inventory::{hold, is_held, owner},
-};
-use crate::{
-    marks::{FINALIZER, REPLACEMENT},
-    objects::{controller, is_deleting, uid},
-};
+use super::inventory::Inventory;
+use crate::marks::{FINALIZER, REPLACEMENT};
 
 /// Kubernetes would run a restored Job again, on a node that may be in service by then.
 const NO_BACKUP: &str = "velero.io/exclude-from-backup";
 
-pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
-    let queue = Queue::new();
-    queue.follow(&inventory.jobs, |job| {
-        replacement_name(job).map(|_| Key::of(job))
-    });
+pub(super) fn mount(manager: &mut Manager, inventory: &Inventory) {
+    let custodian = Replacements(inventory.replacements.clone());
+    let queue = mount_janitor(manager, "after-drain-job", &inventory.jobs, custodian);
     queue.follow(&inventory.replacements, |replacement| {
         Some(key(replacement.work()?.job.as_ref()?))
     });
-    let inventory = inventory.clone();
-    manager.add_controller("after-drain-job", &queue, move |key| {
-        reconcile(inventory.clone(), key)
-    });
 }
 
-/// What becomes of a Job.
-#[derive(Clone, Copy, PartialEq)]
-enum Custody {
-    /// Its node has yet to come through it, so our finalizer holds it.
-    Held,
-    /// It succeeded, and goes with its replacement.
-    Owned,
-    /// It failed, or its replacement is deleted. It stays for its log.
-    Left,
-}
+struct Replacements(Cache<NodeReplacement>);
 
-fn custody(job: &Job, replacement: Option<&NodeReplacement>) -> Custody {
-    let Some((replacement, work)) = replacement.and_then(|found| Some((found, found.work()?)))
-    else {
-        return Custody::Left;
-    };
-    if !work
-        .job
-        .as_ref()
-        .is_some_and(|record| is_ours(job, replacement, record))
-    {
-        return Custody::Left;
+impl Replacements {
+    /// The replacement that started the Job, if it still exists.
+    fn of(&self, job: &Job) -> Option<Arc<NodeReplacement>> {
+        let found = self.0.get(&Key::cluster(replacement_name(job)?))?;
+        is_ours(job, &found, found.work()?.job.as_ref()?).then_some(found)
     }
-    match (replacement.phase(), work.stage) {
-        (Phase::InProgress, Stage::RunningJob) => Custody::Held,
-        (Phase::InProgress, stage) if stage < Stage::Reopening && !is_deleting(job) => {
-            Custody::Held
+}
+
+/// Whether the node has yet to pass the checks after the Job.
+fn is_needed(job: &Job, replacement: &NodeReplacement) -> bool {
+    replacement.phase() == Phase::InProgress
+        && replacement.work().is_some_and(|work| {
+            work.stage == Stage::RunningJob
+                || (work.stage < Stage::Reopening && !is_terminating(job))
+        })
+}
+
+impl Custodian for Replacements {
+    fn finalizer(&self) -> &str {
+        FINALIZER
+    }
+
+    fn is_ours(&self, job: &Job) -> bool {
+        replacement_name(job).is_some()
+    }
+
+    fn custody(&self, job: &Job) -> Custody {
+        match self.of(job) {
+            Some(replacement) if is_needed(job, &replacement) => Custody::Hold,
+            _ => Custody::Release,
         }
-        (Phase::Failed, _) => Custody::Left,
-        _ if is_deleting(replacement) => Custody::Left,
-        _ => Custody::Owned,
     }
-}
 
-async fn reconcile(inventory: Arc<Inventory>, key: Key) -> kube::Result<Next> {
-    let Some(job) = inventory.jobs.get(&key) else {
-        return Ok(Next::OnChange);
-    };
-    let Some(name) = replacement_name(&job) else {
-        return Ok(Next::OnChange);
-    };
-    let mut replacement = inventory.replacements.get(&Key::cluster(name));
-    // The cache may only be behind, and then releasing the Job could lose its result.
-    if is_held(&*job) && custody(&job, replacement.as_deref()) != Custody::Held {
-        replacement = inventory.replacements.refresh(&Key::cluster(name)).await?;
+    async fn refresh(&self, job: &Job) -> kube::Result<()> {
+        let key = Key::cluster(replacement_name(job).unwrap_or_default());
+        self.0.refresh(&key).await.map(drop)
     }
-    let replacement = replacement.as_deref();
-    let custody = custody(&job, replacement);
-    let has_failed = replacement.is_some_and(|replacement| replacement.phase() == Phase::Failed);
-    let edit = |job: &mut Job| {
-        if (custody == Custody::Held || has_failed) && owner::<NodeReplacement>(job).is_some() {
-            job.owner_references_mut()
-                .retain(|owner| owner.controller != Some(true));
-            job.annotations_mut()
-                .insert(REPLACEMENT.into(), name.into());
-        }
+
+    /// Only a Job that succeeded is owned, and so deleted with its replacement. Others stay for their log.
+    fn amend(&self, job: &mut Job) {
+        let Some(replacement) = self.of(job) else {
+            return;
+        };
+        if is_needed(job, &replacement) || replacement.phase() == Phase::Failed {
+            if controller_of_kind::<NodeReplacement>(job).is_some() {
+                job.owner_references_mut()
+                    .retain(|owner| owner.controller != Some(true));
+                job.annotations_mut()
+                    .insert(REPLACEMENT.into(), replacement.name_any());
+            }
         // Only along with the release, so that a Job that was orphaned later stays so.
-        if custody == Custody::Owned && is_held(job) && controller(job).is_none() {
-            let reference =
-                replacement.and_then(|replacement| replacement.controller_owner_ref(&()));
-            job.owner_references_mut().extend(reference);
+        } else if has_finalizer(job, FINALIZER)
+            && controller(job).is_none()
+            && !is_terminating(&*replacement)
+        {
+            job.owner_references_mut()
+                .extend(replacement.controller_owner_ref(&()));
         }
-        if custody != Custody::Held {
-            hold(job, false);
-        }
-    };
-    inventory.jobs.patch(&job, edit).await?;
-    Ok(Next::OnChange)
+    }
 }
 
 /// The name of the replacement that the Job claims to be of.
 pub(super) fn replacement_name(job: &Job) -> Option<&str> {
-    let owner = owner::<NodeReplacement>(job).map(|owner| &owner.name);
+    let owner = controller_of_kind::<NodeReplacement>(job).map(|owner| &owner.name);
     job.annotations()
         .get(REPLACEMENT)
         .or(owner)
@@ -139,20 +120,19 @@ pub(super) fn build(
     record: &JobRecord,
 ) -> OneOff {
     let node = &replacement.spec.node_name;
-    let mut job = OneOff::new(key(record), &after_drain.job_template, FINALIZER);
+    let mut job = OneOff::new(key(record), &after_drain.job_template, FINALIZER).do_not_disrupt();
     let metadata = job.metadata_mut();
     (metadata.annotations.get_or_insert_default())
         .insert(REPLACEMENT.into(), replacement.name_any());
     (metadata.labels.get_or_insert_default()).insert(NO_BACKUP.into(), "true".into());
-    let template = job
+    let pod_metadata = job
         .spec_mut()
         .get_mut("template")
-        .and_then(Value::as_object_mut);
-    if let Some(metadata) = template.and_then(|template| section(template, "metadata")) {
-        for (list, key) in [("labels", NO_BACKUP), ("annotations", DO_NOT_DISRUPT)] {
-            if let Some(list) = section(metadata, list) {
-                list.insert(key.into(), "true".into());
-            }
+        .and_then(|template| template.get_mut("metadata"));
+    if let Some(metadata) = pod_metadata.and_then(Value::as_object_mut) {
+        let labels = metadata.entry("labels").or_insert(Value::Null);
+        if labels.is_null() || labels.is_object() {
+            labels[NO_BACKUP] = "true".into();
         }
     }
 
@@ -183,18 +163,6 @@ pub(super) fn build(
         }
     }
     job
-}
-
-/// The object under that key, which is added if it is missing. The server refuses any other value.
-fn section<'a>(
-    fields: &'a mut Map<String, Value>,
-    key: &str,
-) -> Option<&'a mut Map<String, Value>> {
-    let value = fields.entry(key).or_insert(Value::Null);
-    if value.is_null() {
-        *value = json!({});
-    }
-    value.as_object_mut()
 }
 
 /// First, so that the container's other variables can refer to it.

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use windlass_api::navarchos::{NodeReplacement, NodeRollout, Phase};
 use windlass_cluster::{Quantity, Resource};
+use windlass_health::meta::uid;
 use windlass_runtime::Manager;
 
-use super::{Inventory, capacity::Capacity, checkpoint::ReplacementCheckpoint};
-use crate::objects::uid;
+use super::{capacity::Capacity, checkpoint::ReplacementCheckpoint, inventory::Inventory};
 
 const OUTCOMES: [(Phase, &str); 2] = [(Phase::Completed, "completed"), (Phase::Failed, "failed")];
 

@@ -9,6 +9,7 @@ mod plan;
 mod pod_lists;
 mod recovery;
 mod restore;
+mod verify;
 mod volumes;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
@@ -17,6 +18,11 @@ use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
 use kube::ResourceExt;
 use parking_lot::Mutex;
 use windlass_api::navarchos::{NodeReplacement, Phase, Stage};
+use windlass_conditions::Summary;
+use windlass_health::{
+    meta::{is_terminating, uid},
+    pod::node_name,
+};
 use windlass_runtime::{Cache, Cacheable, ErrorExt, Key, Manager, Next, Queue};
 
 use self::{
@@ -24,18 +30,17 @@ use self::{
     plan::{Action, Step},
 };
 use super::{
-    Error, Inventory,
     checkpoint::ReplacementCheckpoint,
     cordon,
-    inventory::{is_current, is_held},
+    inventory::{Inventory, is_current, is_held},
     jobs,
-    verdict::{Verdict, report, retry_request, status_saying},
+    report::{report, retry_request, status_saying},
 };
 use crate::{
     drain::Drain,
     marks::{DRAIN_COMPLETED, RETRY},
-    objects::{is_deleting, node_name, uid},
     selection::drain_options,
+    status::UpdateError,
 };
 
 struct Replacements {
@@ -110,7 +115,7 @@ fn follow_recovery<K: Cacheable>(queue: &Queue<Key>, inventory: &Inventory, cach
 }
 
 impl Replacements {
-    async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next, Error> {
+    async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next, UpdateError> {
         let inventory = &*self.inventory;
         let Some(replacement) = inventory.replacements.get(&key) else {
             self.drains.lock().remove(&key);
@@ -120,7 +125,7 @@ impl Replacements {
         if replacement.phase() != Phase::InProgress {
             self.drains.lock().remove(&key);
         }
-        if is_deleting(replacement) {
+        if is_terminating(replacement) {
             if replacement.phase() != Phase::Completed
                 && !ending::must_finish(inventory, replacement).await?
             {
@@ -162,7 +167,7 @@ impl Replacements {
     /// a node that joins days later isn't the one that was meant.
     async fn look_for_node(&self, replacement: &NodeReplacement) -> kube::Result<()> {
         let (name, retry) = (&replacement.spec.node_name, retry_request(replacement));
-        let missing = Verdict::stalled(
+        let missing = Summary::stalled(
             "NodeNotFound",
             format!(
                 "there is no node named {name}. To look again, set the annotation {RETRY} to a new value"
@@ -171,19 +176,19 @@ impl Replacements {
         let has_looked = replacement.status.as_ref().is_some_and(|status| {
             Some(status.observed_generation) == replacement.metadata.generation
                 && (status.observed_retry == retry || status.observed_uid.is_none())
-                && Verdict::read(&status.conditions)
-                    .is_some_and(|verdict| verdict.reason == missing.reason)
+                && Summary::read(&status.conditions)
+                    .is_some_and(|summary| summary.reason == missing.reason)
         });
         let node = if has_looked {
             None
         } else {
             self.inventory.nodes.refresh(&Key::cluster(name)).await?
         };
-        let verdict = match node {
-            Some(_) => Verdict::waiting("WaitingForSlot", "the node was found"),
+        let summary = match node {
+            Some(_) => Summary::waiting("WaitingForSlot", "the node was found"),
             None => missing,
         };
-        let mut status = status_saying(replacement, &verdict, Timestamp::now());
+        let mut status = status_saying(replacement, &summary, Timestamp::now());
         (status.node_uid, status.observed_retry) = (node.and_then(|node| node.uid()), retry);
         report(&self.inventory, replacement, status).await
     }
@@ -193,7 +198,7 @@ impl Replacements {
         &self,
         replacement: &NodeReplacement,
         node: Arc<Node>,
-    ) -> Result<Next, Error> {
+    ) -> Result<Next, UpdateError> {
         let key = Key::of(replacement);
         let version = (uid(replacement).to_owned(), replacement.metadata.generation);
         let remembered = self.drains.lock().remove(&key);
@@ -218,7 +223,7 @@ impl Replacements {
         replacement: &NodeReplacement,
         node: Arc<Node>,
         drain: &mut Drain,
-    ) -> Result<Next, Error> {
+    ) -> Result<Next, UpdateError> {
         let mut observed = Observed::of(&self.inventory, replacement, node, drain).await?;
         let mut step = observed.plan()?;
         // A stale cache would show a broken agent as ready.

@@ -1,36 +1,32 @@
 //! Reconciles a `NodeRollout`.
 
+mod plan;
 mod restore;
-mod summary;
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use futures::{StreamExt, stream};
 use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
 use kube::{
-    Api, Resource, ResourceExt,
+    Api, Resource,
     api::{ListParams, PropagationPolicy},
 };
 use windlass_api::navarchos::{
     NodeReplacement, NodeReplacementSpec, NodeRollout, NodeRolloutStatus, Phase, ReplacementSpec,
 };
-use windlass_runtime::{ErrorExt, Key, Manager, Next, Queue, StatusWriter, describe};
+use windlass_conditions::Summary;
+use windlass_health::meta::{controller_of_kind, has_finalizer, is_terminating, uid};
+use windlass_runtime::{ErrorExt, Key, Manager, Next, Queue, describe};
 
-use self::summary::Trouble;
+use self::plan::Trouble;
 use super::{
-    Error, Inventory,
     checkpoint::{Link, Membership, ReplacementCheckpoint, RolloutCheckpoint},
     cordon,
-    inventory::{is_current, is_held, owner, set_held},
-    roster::{Entry, Roster, gist, refusal, replacement_name, resolved},
-    verdict::{Verdict, announce, until},
+    inventory::{Inventory, is_current, is_held, set_held},
+    roster::{Entry, Roster, refusal, replacement_name, resolved, scheduling_fields},
+    time::until,
 };
-use crate::{
-    marks::RETRY,
-    objects::{is_deleting, uid},
-    selection::select,
-    text::listing,
-};
+use crate::{marks::RETRY, selection::select, status::UpdateError, text::listing};
 
 /// How many replacements are written at once.
 const CONCURRENCY: usize = 16;
@@ -39,14 +35,14 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
     let queue = Queue::new();
     queue.follow(&inventory.rollouts, |rollout| Some(Key::of(rollout)));
     queue.follow(&inventory.replacements, |replacement| {
-        Some(match owner::<NodeRollout>(replacement) {
+        Some(match controller_of_kind::<NodeRollout>(replacement) {
             Some(owner) => Key::cluster(&owner.name),
             None => Key::cluster(ReplacementCheckpoint::read(replacement)?.rollout?.name),
         })
     });
     let (rollouts, waker) = (inventory.rollouts.clone(), queue.clone());
     inventory.nodes.on_change(move |before, after| {
-        if before.map(gist) != after.map(gist) {
+        if before.map(scheduling_fields) != after.map(scheduling_fields) {
             let unfinished = rollouts
                 .all()
                 .into_iter()
@@ -60,7 +56,7 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
     });
 }
 
-async fn reconcile(inventory: Arc<Inventory>, key: Key) -> Result<Next, Error> {
+async fn reconcile(inventory: Arc<Inventory>, key: Key) -> Result<Next, UpdateError> {
     let Some(rollout) = inventory.rollouts.get(&key) else {
         return Ok(Next::OnChange);
     };
@@ -73,7 +69,7 @@ async fn reconcile(inventory: Arc<Inventory>, key: Key) -> Result<Next, Error> {
         .status
         .as_ref()
         .is_some_and(|status| !status.selected_nodes.is_empty());
-    if is_deleting(&*rollout) {
+    if is_terminating(&*rollout) {
         step.abort().await?;
     } else if let Some(checkpoint) = RolloutCheckpoint::pending(&rollout) {
         return step.resume(checkpoint).await;
@@ -102,7 +98,7 @@ impl Step<'_> {
     }
 
     /// Records the selection, before any replacement is made from it.
-    async fn resolve(&self) -> Result<(), Error> {
+    async fn resolve(&self) -> Result<(), UpdateError> {
         let Self {
             inventory,
             rollout,
@@ -112,13 +108,11 @@ impl Step<'_> {
             inventory.catch_up(&inventory.replacements).await?;
         }
         if let Some(inherited) = resolved(rollout, inventory).filter(|nodes| !nodes.is_empty()) {
-            return self
-                .write(summary::resolved(rollout, inherited, now)?)
-                .await;
+            return self.write(plan::resolved(rollout, inherited, now)?).await;
         }
         if let Some(message) = refusal(rollout) {
             return self
-                .write(summary::refused(rollout, message.into(), now)?)
+                .write(plan::refused(rollout, message.into(), now)?)
                 .await;
         }
         // The selection is for good, so it must not miss a node that the cache is late with.
@@ -135,18 +129,18 @@ impl Step<'_> {
                     })
                     .collect();
                 let status = match select(&rollout.spec, &Vec::from_iter(&nodes)) {
-                    Ok(selected) => summary::resolved(rollout, selected, now),
+                    Ok(selected) => plan::resolved(rollout, selected, now),
                     Err(error) => {
                         let advice = format!(
                             "To look again, edit the rollout or set the annotation {RETRY} to a new value"
                         );
-                        summary::refused(rollout, format!("{}. {advice}", describe(&error)), now)
+                        plan::refused(rollout, format!("{}. {advice}", describe(&error)), now)
                     }
                 };
                 self.write(status?).await
             }
             Err(error) => {
-                self.write(summary::unresolved(
+                self.write(plan::unresolved(
                     rollout,
                     &Trouble::of("ErrorListingNodes", &error),
                     now,
@@ -158,7 +152,7 @@ impl Step<'_> {
     }
 
     /// Keeps a current replacement for each node that is to come, and sums up.
-    async fn follow(&self) -> Result<Next, Error> {
+    async fn follow(&self) -> Result<Next, UpdateError> {
         let Self {
             inventory,
             rollout,
@@ -168,7 +162,7 @@ impl Step<'_> {
         let outdated: Vec<_> = before
             .in_phase(Phase::New)
             .filter(|entry| match &entry.replacement {
-                Some(replacement) => !before.has_handed_down(replacement),
+                Some(replacement) => !before.is_up_to_date(replacement),
                 None => !self.expects_replacement(&entry.selected.name),
             })
             .map(|entry| self.provide(&before, entry))
@@ -184,13 +178,12 @@ impl Step<'_> {
                 Ok(obstacle) => trouble = trouble.or(obstacle),
                 Err(error) if error.is_conflict() => return Err(error.into()),
                 Err(error) => {
-                    trouble =
-                        trouble.or_else(|| Some(Trouble::of(summary::ERROR_CREATING, &error)));
+                    trouble = trouble.or_else(|| Some(Trouble::of(plan::ERROR_CREATING, &error)));
                     failure = Some(error);
                 }
             }
         }
-        self.write(summary::progress(
+        self.write(plan::progress(
             rollout,
             &self.roster(),
             trouble.as_ref(),
@@ -221,12 +214,12 @@ impl Step<'_> {
         if let Some(other) = replacements.get(&key) {
             let is_ours = other.node_uid() == Some(&node.uid)
                 && other.spec.node_name == node.name
-                && owner::<NodeRollout>(&*other)
+                && controller_of_kind::<NodeRollout>(&*other)
                     .is_some_and(|owner| owner.uid == uid(self.rollout));
             let message = format!(
                 "the name {key} is taken by a NodeReplacement that isn't this rollout's: delete it"
             );
-            return Ok((!is_ours).then(|| Trouble::lasting(summary::ERROR_CREATING, message)));
+            return Ok((!is_ours).then(|| Trouble::lasting(plan::ERROR_CREATING, message)));
         }
         let spec = NodeReplacementSpec::builder()
             .node_name(&node.name)
@@ -246,18 +239,18 @@ impl Step<'_> {
         replacements.create(&key, &replacement).await.map(|_| None)
     }
 
-    async fn retire(&self) -> Result<Next, Error> {
+    async fn retire(&self) -> Result<Next, UpdateError> {
         let Self {
             inventory,
             rollout,
             now,
         } = *self;
-        let status = summary::completed(rollout, now)?;
+        let status = plan::completed(rollout, now)?;
         if rollout.status.as_ref() != Some(&status) {
             self.write(status).await?;
         } else if is_held(rollout) {
             set_held(&inventory.rollouts, rollout, false).await?;
-        } else if let Some(expiry) = summary::expiry(rollout) {
+        } else if let Some(expiry) = plan::expiry(rollout) {
             if now < expiry {
                 return Ok(Next::After(until(expiry, now)));
             }
@@ -270,19 +263,14 @@ impl Step<'_> {
     }
 
     /// Deletes the replacements, each of which undoes its own work, and waits for them.
-    async fn abort(&self) -> Result<(), Error> {
+    async fn abort(&self) -> Result<(), UpdateError> {
         let Self {
             inventory,
             rollout,
             now,
         } = *self;
         // With `--cascade=orphan` the garbage collector first sets the replacements free.
-        if !is_held(rollout)
-            || rollout
-                .finalizers()
-                .iter()
-                .any(|finalizer| finalizer == "orphan")
-        {
+        if !is_held(rollout) || has_finalizer(rollout, "orphan") {
             return Ok(());
         }
         let owned = || inventory.replacements_by_owner.get(uid(rollout));
@@ -312,7 +300,7 @@ impl Step<'_> {
             .filter(has_job)
             .map(|replacement| replacement.spec.node_name.clone())
             .collect();
-        doomed.retain(|replacement| !is_deleting(&**replacement));
+        doomed.retain(|replacement| !is_terminating(&**replacement));
         doomed.sort_by_key(|replacement| replacement.phase() != Phase::InProgress);
         let deletions: Vec<_> = doomed
             .iter()
@@ -332,9 +320,9 @@ impl Step<'_> {
                 "waiting for the afterDrain Job to end on {}",
                 listing(finishing)
             );
-            self.write(summary::saying(
+            self.write(plan::saying(
                 rollout,
-                &Verdict::waiting("Aborting", message),
+                &Summary::waiting("Aborting", message),
                 now,
             )?)
             .await?;
@@ -342,17 +330,11 @@ impl Step<'_> {
         Ok(())
     }
 
-    async fn write(&self, next: NodeRolloutStatus) -> Result<(), Error> {
-        let after = next.conditions.clone();
-        StatusWriter::for_cache(&self.inventory.rollouts)
-            .compare_and_swap(self.rollout, |status| *status = next)
-            .await?;
-        announce(
-            &self.inventory.events,
-            self.rollout,
-            self.rollout.conditions(),
-            &after,
-        );
-        Ok(())
+    async fn write(&self, next: NodeRolloutStatus) -> Result<(), UpdateError> {
+        let inventory = self.inventory;
+        Ok(
+            super::report::write(&inventory.rollouts, &inventory.events, self.rollout, next)
+                .await?,
+        )
     }
 }

@@ -13,16 +13,18 @@ use windlass_api::{
     navarchos::{NodeReplacement, NodeRollout, Phase, Procedure, SelectedNode},
 };
 use windlass_conditions::{Status, get, status_of};
+use windlass_health::{
+    meta::{controller_of_kind, is_terminating, uid},
+    node,
+};
 
 use super::{
-    Inventory,
     checkpoint::{Link, ReplacementCheckpoint},
-    inventory::owner,
-    schedule::Hold,
-    verdict::retry_request,
+    inventory::Inventory,
+    report::retry_request,
 };
 use crate::{
-    objects::{is_deleting, is_node_ready, uid},
+    hold::Hold,
     window::{BadWindow, Gate},
 };
 
@@ -35,9 +37,9 @@ pub(super) struct Roster {
     /// How many of its nodes may be in progress.
     pub(super) limit: usize,
     pub(super) window: Option<Result<Gate, BadWindow>>,
-    max_failed: usize,
+    pub(super) max_failed: usize,
     /// What keeps all of its nodes from starting, apart from what the entries show.
-    obstacle: Option<Hold>,
+    pub(super) obstacle: Option<Hold>,
 }
 
 pub(super) struct Entry {
@@ -104,7 +106,7 @@ impl Roster {
                 .map(|window| Gate::of(window, now)),
             max_failed: rollout.spec.max_failed as usize,
             entries: selected.into_iter().map(entry).collect(),
-            obstacle: if is_deleting(rollout) {
+            obstacle: if is_terminating(rollout) {
                 Some(Hold::Abandoned)
             } else {
                 (is_incomplete || !awaited.is_empty()).then_some(Hold::Incomplete)
@@ -122,7 +124,8 @@ impl Roster {
         now: Timestamp,
     ) -> Option<Self> {
         let (spec, node_uid) = (&replacement.spec, replacement.node_uid()?);
-        let is_stray = owner::<NodeRollout>(&*replacement).is_some() || is_deleting(&*replacement);
+        let is_stray = controller_of_kind::<NodeRollout>(&*replacement).is_some()
+            || is_terminating(&*replacement);
         let obstacle =
             match ReplacementCheckpoint::read(&replacement).and_then(|found| found.rollout) {
                 _ if is_stray => Some(Hold::Abandoned),
@@ -178,7 +181,7 @@ impl Roster {
                 && entry
                     .node
                     .as_deref()
-                    .is_some_and(|node| !is_node_ready(node))
+                    .is_some_and(|node| !node::is_ready(node))
         })
     }
 
@@ -190,7 +193,7 @@ impl Roster {
         }
     }
 
-    /// Why none of its nodes may start. Such a roster holds up no other by its priorities.
+    /// Why none of its nodes may start. Other rollouts then don't wait for its priorities.
     pub(super) fn halt(&self) -> Option<Hold> {
         if self.obstacle.is_some() {
             self.obstacle.clone()
@@ -210,15 +213,15 @@ impl Roster {
     }
 
     /// Whether the replacement has the rollout's latest settings.
-    pub(super) fn has_handed_down(&self, replacement: &NodeReplacement) -> bool {
+    pub(super) fn is_up_to_date(&self, replacement: &NodeReplacement) -> bool {
         let theirs = &replacement.spec.procedure;
         *theirs == self.procedure || without_nulls(theirs) == self.procedure
     }
 }
 
 /// What of a node matters for selecting and ordering it.
-pub(super) fn gist(node: &Node) -> impl PartialEq {
-    (uid(node), node.labels(), is_node_ready(node))
+pub(super) fn scheduling_fields(node: &Node) -> impl PartialEq {
+    (uid(node), node.labels(), node::is_ready(node))
 }
 
 /// Why the rollout selected no node, unless it was edited or retried since. Nothing else makes it look

@@ -1,242 +1,259 @@
-//! Decides which nodes start. No I/O.
+//! Decides which replacements start. No I/O.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
-use kube::ResourceExt;
 use windlass_api::navarchos::{CapacityCheck, NodeReplacement, Phase};
-use windlass_cluster::Verdict as Fit;
+use windlass_cluster::Verdict;
+use windlass_health::meta::is_terminating;
 
-use super::{
-    roster::{Entry, Roster},
-    verdict::Verdict,
+use super::roster::{Entry, Roster};
+use crate::{
+    hold::Hold,
+    order::{Busy, Candidate, Rules},
 };
-use crate::{control_plane, objects::is_deleting, text::listing, window::BadWindow};
-
-/// The record of the slots must fit in an annotation, whatever the length of the names.
-const MOST_SLOTS: usize = 400;
-
-/// Why a node doesn't start. None of these changes as the queue moves, or each step of a rollout
-/// would rewrite every waiting replacement.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Hold {
-    Abandoned,
-    Incomplete,
-    Stopped,
-    Paused,
-    Relapsed,
-    Window(Timestamp),
-    BadWindow(BadWindow),
-    Priority,
-    NodeBusy,
-    ControlPlane(control_plane::Obstacle),
-    Topology(String),
-    Slots(usize),
-    NoRoom(Fit),
-}
-
-impl Hold {
-    pub(super) fn verdict(&self) -> Verdict {
-        let (reason, message) = match self {
-            Self::Abandoned => (
-                "NotInRollout",
-                "its rollout is deleted, is yet to be restored, or doesn't list it".into(),
-            ),
-            Self::Incomplete => (
-                "RolloutIncomplete",
-                "some of its rollout's replacements are missing or out of date".into(),
-            ),
-            Self::Stopped => (
-                "RolloutStopped",
-                "its rollout has stopped at a failed node".into(),
-            ),
-            Self::Paused => ("Paused", "spec.paused is set".into()),
-            Self::Relapsed => (
-                "ReopenedNodesNotReady",
-                "nodes that the rollout reopened aren't Ready, and use up maxUnavailable".into(),
-            ),
-            Self::Window(at) => ("WaitingForWindow", format!("the window next opens at {at}")),
-            Self::BadWindow(error) => return Verdict::stalled("InvalidWindow", error.to_string()),
-            Self::Topology(keys) => (
-                "WaitingForTopology",
-                format!("nodes with another value of {keys} are in progress"),
-            ),
-            Self::Priority => (
-                "WaitingForPriority",
-                "nodes of a higher priority go first".into(),
-            ),
-            Self::NodeBusy => (
-                "WaitingForNode",
-                "another replacement is working on the node".into(),
-            ),
-            Self::ControlPlane(obstacle) => ("WaitingForControlPlane", obstacle.to_string()),
-            Self::NoRoom(fit) => ("WaitingForCapacity", fit.to_string()),
-            Self::Slots(limit) => (
-                "WaitingForSlot",
-                format!("the strictest active maxUnavailable is {limit}, and it is used up"),
-            ),
-        };
-        Verdict::waiting(reason, message)
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Decision {
     /// Each with the result of its capacity check.
-    pub(super) starts: Vec<(Arc<NodeReplacement>, Option<Fit>)>,
+    pub(super) starts: Vec<(Arc<NodeReplacement>, Option<Verdict>)>,
     pub(super) waits: Vec<(Arc<NodeReplacement>, Hold)>,
     /// When a window opens or closes.
     pub(super) recheck_at: Option<Timestamp>,
 }
 
-/// What the active rosters together ask of the nodes in progress.
-struct Terms<'a> {
-    limit: usize,
-    /// The highest priority that is yet to finish.
-    top: i64,
-    topology_keys: BTreeSet<&'a str>,
-}
-
-impl<'a> Terms<'a> {
-    fn of(rosters: &'a [(&'a Roster, Option<Hold>)]) -> Self {
-        let mut terms = Self {
-            limit: MOST_SLOTS,
-            top: i64::MIN,
-            topology_keys: BTreeSet::new(),
-        };
-        for (roster, halt) in rosters {
-            let unfinished = roster
-                .in_phase(Phase::InProgress)
-                .chain(roster.in_phase(Phase::New));
-            let top = unfinished
-                .map(|entry| entry.selected.priority)
-                .max()
-                .filter(|_| halt.is_none());
-            if top.is_some() || roster.in_phase(Phase::InProgress).next().is_some() {
-                terms.limit = terms.limit.min(roster.limit);
-                terms.top = terms.top.max(top.unwrap_or(i64::MIN));
-                terms
-                    .topology_keys
-                    .extend(roster.procedure.topology_key.as_deref());
-            }
-        }
-        terms
-    }
-
-    /// The node's value of each key. Lacking the label is a value like any other.
-    fn domain<'n>(&self, node: Option<&'n Node>) -> Option<Vec<Option<&'n String>>> {
-        node.map(|node| {
-            self.topology_keys
-                .iter()
-                .map(|key| node.labels().get(*key))
-                .collect()
-        })
-    }
-}
-
-/// `busy` are all nodes in progress, in a roster or not, and `control_plane` all control-plane nodes.
+/// `busy` are all nodes in progress, in a roster or not, and `nodes` all nodes of the cluster.
 /// `reserve` sets room aside for a node's pods, unless it is told that they must fit and they don't.
 pub(super) fn decide<'a>(
     rosters: &'a [Roster],
-    mut busy: HashMap<&'a str, Option<Arc<Node>>>,
-    control_plane: &[&Node],
-    mut reserve: impl FnMut(&NodeReplacement, bool) -> Option<Fit>,
+    busy: Busy<'a>,
+    nodes: Vec<&'a Node>,
+    mut reserve: impl FnMut(&NodeReplacement, bool) -> Option<Verdict>,
 ) -> Decision {
+    let (mut rules, mut queue, mut waits) = (Rules::new(nodes), Vec::new(), Vec::new());
+    for roster in rosters {
+        let (halt, running) = (roster.halt(), || roster.in_phase(Phase::InProgress));
+        let priorities = running()
+            .chain(roster.in_phase(Phase::New))
+            .map(|entry| entry.selected.priority);
+        let top_priority = priorities.max().filter(|_| halt.is_none());
+        if top_priority.is_some() || running().next().is_some() {
+            rules.add(
+                roster.limit,
+                top_priority,
+                roster.procedure.topology_key.as_deref(),
+            );
+        }
+        let limit = roster.limit.saturating_sub(roster.relapsed().count());
+        for entry in roster.in_phase(Phase::New) {
+            let (selected, node) = (&entry.selected, entry.node.as_deref());
+            match &halt {
+                Some(hold) => waits.push(((roster, entry), hold.clone())),
+                None => queue.push((
+                    Candidate {
+                        selected,
+                        node,
+                        limit,
+                    },
+                    (roster, entry),
+                )),
+            }
+        }
+    }
     let mut decision = Decision {
         recheck_at: rosters.iter().filter_map(Roster::next_change).min(),
         ..Decision::default()
     };
-    let rosters: Vec<_> = rosters
-        .iter()
-        .map(|roster| (roster, roster.halt()))
+    waits.extend(rules.admit(queue, busy, |(roster, entry)| {
+        decision.start(roster, entry, &mut reserve)
+    }));
+    decision.waits = (waits.into_iter())
+        .filter_map(|((_, entry), hold)| Some((entry.replacement.clone()?, hold)))
         .collect();
-    let terms = Terms::of(&rosters);
-    let mut queue = Vec::new();
-    for &(roster, ref halt) in &rosters {
-        let relapsed = roster.relapsed().count();
-        for entry in roster.in_phase(Phase::New) {
-            match halt {
-                Some(hold) => decision.hold(entry, hold.clone()),
-                None => queue.push((entry, terms.domain(entry.node.as_deref()), roster, relapsed)),
-            }
-        }
-    }
-    // By domain, so that one is finished before the next begins.
-    queue.sort_by_cached_key(|&(entry, ref domain, ..)| {
-        (
-            Reverse(entry.selected.priority),
-            domain.clone(),
-            &entry.selected.name,
-        )
-    });
-
-    for (entry, domain, roster, relapsed) in queue {
-        let mut others = busy
-            .values()
-            .filter_map(|node| terms.domain(node.as_deref()));
-        if entry.selected.priority < terms.top {
-            decision.hold(entry, Hold::Priority);
-        } else if busy.contains_key(&*entry.selected.name) {
-            decision.hold(entry, Hold::NodeBusy);
-        } else if !terms.topology_keys.is_empty()
-            && domain.is_some_and(|domain| others.any(|other| other != domain))
-        {
-            decision.hold(entry, Hold::Topology(listing(&terms.topology_keys)));
-        } else if busy.len() >= terms.limit || busy.len() + relapsed >= roster.limit {
-            decision.hold(entry, Hold::Slots(terms.limit));
-        } else if let Some(obstacle) = entry.node.as_deref().and_then(|node| {
-            control_plane::obstacle(node, control_plane, |name| busy.contains_key(name))
-        }) {
-            decision.hold(entry, Hold::ControlPlane(obstacle));
-        } else if decision.admit(roster, entry, &mut reserve) {
-            busy.insert(&entry.selected.name, entry.node.clone());
-        }
-    }
     decision
 }
 
 impl Decision {
-    /// Starts a node whose turn it is, if it can. Returns whether it takes a place.
-    fn admit(
+    /// Starts a node whose turn it is, unless its pods must fit elsewhere and don't.
+    fn start(
         &mut self,
         roster: &Roster,
         entry: &Entry,
-        reserve: impl FnOnce(&NodeReplacement, bool) -> Option<Fit>,
-    ) -> bool {
-        let is_ready = |replacement: &Arc<NodeReplacement>| {
+        reserve: impl FnOnce(&NodeReplacement, bool) -> Option<Verdict>,
+    ) -> Result<(), Hold> {
+        let is_current = |replacement: &Arc<NodeReplacement>| {
             entry.node.is_some()
-                && roster.has_handed_down(replacement)
-                && !is_deleting(&**replacement)
+                && roster.is_up_to_date(replacement)
+                && !is_terminating(&**replacement)
         };
-        let Some(replacement) = entry.replacement.clone().filter(is_ready) else {
-            // Its replacement is still being made or updated, and others mustn't slip in before it.
-            return true;
+        let Some(replacement) = entry.replacement.clone().filter(is_current) else {
+            // Its replacement is still being created or updated. It keeps its turn meanwhile.
+            return Ok(());
         };
         let check = roster.procedure.capacity_check;
         match (
             check,
             reserve(&replacement, check == CapacityCheck::Enforce),
         ) {
-            (CapacityCheck::Enforce, Some(fit @ Fit::NoFit { .. })) => {
-                self.hold(entry, Hold::NoRoom(fit));
-                return false;
+            (CapacityCheck::Enforce, Some(fit @ Verdict::NoFit { .. })) => {
+                return Err(Hold::NoRoom(fit));
             }
             (CapacityCheck::Skip, _) => self.starts.push((replacement, None)),
             (_, fit) => self.starts.push((replacement, fit)),
         }
-        true
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use windlass_api::navarchos::Phase::{Completed, Failed, InProgress, New};
+
+    use super::*;
+    use crate::controller::fixtures::{NOW, roster};
+
+    fn decision(rosters: &[Roster]) -> Decision {
+        let running = rosters
+            .iter()
+            .flat_map(|roster| roster.in_phase(InProgress));
+        let busy = running.map(|entry| (&*entry.selected.name, entry.node.as_deref()));
+        decide(rosters, busy.collect(), Vec::new(), |_, _| None)
     }
 
-    fn hold(&mut self, entry: &Entry, hold: Hold) {
-        self.waits.extend(
-            entry
-                .replacement
-                .clone()
-                .map(|replacement| (replacement, hold)),
+    /// The nodes that start, and then the others with their reasons.
+    fn outcome(rosters: &[Roster]) -> String {
+        let Decision { starts, waits, .. } = decision(rosters);
+        let starts = starts.iter().map(|(one, _)| one.spec.node_name.clone());
+        let waits = waits
+            .iter()
+            .map(|(one, hold)| format!("{}:{}", one.spec.node_name, hold.summary().reason));
+        starts.chain(waits).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn a_higher_priority_finishes_first_across_rollouts() {
+        let wide = json!({ "maxUnavailable": 2 });
+        for (phase, expected) in [
+            (New, "b a:WaitingForPriority"),
+            (InProgress, "a:WaitingForPriority"),
+            (Completed, "a"),
+        ] {
+            assert_eq!(
+                outcome(&[
+                    roster(&wide, 1, &[("a", New)]),
+                    roster(&wide, 2, &[("b", phase)])
+                ]),
+                expected
+            );
+        }
+    }
+
+    #[test]
+    fn no_rollout_waits_for_one_that_is_stopped_paused_or_outside_its_window() {
+        let rosters = [
+            roster(&json!({}), 9, &[("a", Failed), ("b", New)]),
+            roster(&json!({ "paused": true }), 9, &[("c", New)]),
+            roster(
+                &json!({ "window": { "start": "09:00", "end": "10:00" } }),
+                9,
+                &[("d", New)],
+            ),
+            roster(
+                &json!({ "maxUnavailable": 2 }),
+                0,
+                &[("e", New), ("f", New)],
+            ),
+        ];
+        assert_eq!(
+            outcome(&rosters),
+            "e f b:RolloutStopped c:Paused d:WaitingForWindow"
         );
+        assert_eq!(
+            decision(&rosters).recheck_at,
+            Some(NOW + std::time::Duration::from_hours(1))
+        );
+    }
+
+    #[test]
+    fn the_strictest_active_limit_wins_and_a_node_is_never_worked_on_twice() {
+        let five = ["a", "b", "c", "d", "e"].map(|name| (name, New));
+        for (phase, expected) in [
+            (
+                New,
+                "a b a:WaitingForNode c:WaitingForSlot d:WaitingForSlot e:WaitingForSlot",
+            ),
+            (Completed, "a b c d:WaitingForSlot e:WaitingForSlot"),
+        ] {
+            let strict = roster(&json!({ "maxUnavailable": 2 }), 0, &[("a", phase)]);
+            assert_eq!(
+                outcome(&[
+                    roster(&json!({ "maxUnavailable": "79%" }), 0, &five),
+                    strict
+                ]),
+                expected
+            );
+        }
+    }
+
+    #[test]
+    fn max_failed_tolerates_that_many() {
+        for (tolerated, expected) in [(1, "c:RolloutStopped"), (2, "c")] {
+            let nodes = [("a", Failed), ("b", Failed), ("c", New)];
+            assert_eq!(
+                outcome(&[roster(&json!({ "maxFailed": tolerated }), 0, &nodes)]),
+                expected
+            );
+        }
+    }
+
+    #[test]
+    fn a_topology_key_binds_the_nodes_of_other_rollouts_too() {
+        let zonal = json!({ "maxUnavailable": 3, "topologyKey": "zone" });
+        let plain = roster(
+            &json!({ "maxUnavailable": 3 }),
+            0,
+            &[("b2", New), ("c1", New)],
+        );
+        assert_eq!(
+            outcome(&[roster(&zonal, 0, &[("a1", InProgress)]), plain]),
+            "c1 b2:WaitingForTopology"
+        );
+    }
+
+    #[test]
+    fn sixty_nodes_in_three_zones_roll_one_zone_at_a_time() {
+        let names: Vec<_> = ('a'..='t')
+            .flat_map(|letter| [0, 1, 2].map(|zone| format!("{letter}{zone}")))
+            .collect();
+        let nodes: Vec<_> = names.iter().map(|name| (&**name, New)).collect();
+        let mut rosters = [roster(
+            &json!({ "maxUnavailable": 3, "topologyKey": "zone" }),
+            0,
+            &nodes,
+        )];
+        let (mut zones, mut most) = (Vec::new(), 0);
+        for _ in &names {
+            for (started, _) in decision(&rosters).starts {
+                let position = names
+                    .iter()
+                    .position(|name| *name == started.spec.node_name);
+                rosters[0].entries[position.unwrap()].phase = InProgress;
+            }
+            let mut running: Vec<_> = rosters[0]
+                .entries
+                .iter_mut()
+                .filter(|entry| entry.phase == InProgress)
+                .collect();
+            zones.extend(
+                running
+                    .iter()
+                    .map(|entry| entry.selected.name[1..].to_owned()),
+            );
+            most = most.max(running.len());
+            running[0].phase = Completed;
+        }
+        zones.dedup();
+        assert_eq!((&*zones.concat(), most), ("012", 3));
     }
 }

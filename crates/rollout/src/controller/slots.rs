@@ -12,11 +12,9 @@ use kube::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use windlass_api::navarchos::NodeReplacement;
+use windlass_health::meta::uid;
 
-use crate::{
-    marks::{SLOTS, SLOTS_LEASE},
-    objects::uid,
-};
+use crate::marks::{SLOTS, SLOTS_LEASE};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Slot {

@@ -4,20 +4,25 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::{
-    apps::v1::{DaemonSet, ReplicaSet, ReplicaSetSpec, StatefulSet, StatefulSetSpec},
-    core::v1::{Pod, PodTemplateSpec, ReplicationController},
+use k8s_openapi::{
+    api::{
+        apps::v1::{DaemonSet, ReplicaSet, ReplicaSetSpec, StatefulSet, StatefulSetSpec},
+        core::v1::{Pod, PodTemplateSpec, ReplicationController},
+    },
+    apimachinery::pkg::apis::meta::v1::OwnerReference,
 };
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, ResourceExt};
 use windlass_api::navarchos::WorkloadRecord;
+use windlass_health::{
+    meta::controller,
+    meta::controller_of_kind,
+    meta::is_terminating,
+    meta::uid,
+    pod::{self, has_finished},
+};
 use windlass_runtime::{Cache, Cacheable, Index, Key, Manager, Namespaces, View};
 
-use super::inventory::owner;
-use crate::objects::{
-    controller, has_custom_controller, has_finished, is_custom, is_deleting, is_pod_ready,
-    optional, uid,
-};
+use crate::objects::{has_custom_controller, is_custom, optional};
 
 pub(super) struct Workloads {
     pub(super) replica_sets: Cache<ReplicaSet>,
@@ -91,7 +96,7 @@ impl Workloads {
         };
         if let Some(record) = &mut found {
             let pods = self.standing(record).pods;
-            record.ready = pods.iter().map(|pod| u32::from(is_pod_ready(pod))).sum();
+            record.ready = pods.iter().map(|pod| u32::from(pod::is_ready(pod))).sum();
         }
         Ok(found)
     }
@@ -104,7 +109,7 @@ impl Workloads {
             let pods = self.pods_by_owner.get(owner).into_iter();
             standing
                 .pods
-                .extend(pods.filter(|pod| !is_deleting(&**pod) && !has_finished(pod)));
+                .extend(pods.filter(|pod| !is_terminating(&**pod) && !has_finished(pod)));
         };
         let term = term(&record.namespace, &record.kind, &record.name);
         if record.custom {
@@ -123,7 +128,7 @@ impl Workloads {
         }
         // A Deployment is the sum of its sets, so one that is being updated counts in full.
         let mut sets = self.sets_by_workload.get(&term);
-        sets.retain(|set| !is_deleting(&**set));
+        sets.retain(|set| !is_terminating(&**set));
         sets.extend(named(&self.replica_sets, record));
         for set in &sets {
             add(
@@ -189,7 +194,7 @@ pub(super) fn named<K: Cacheable<DynamicType = ()>>(
     record: &WorkloadRecord,
 ) -> Option<Arc<K>> {
     let found = cache.get(&Key::namespaced(&record.namespace, &record.name))?;
-    (record.kind == K::kind(&()) && !is_deleting(&*found)).then_some(found)
+    (record.kind == K::kind(&()) && !is_terminating(&*found)).then_some(found)
 }
 
 /// The pod's controller, if that is a `K`. A miss would skip the gate, so the server has the last word.
@@ -197,7 +202,7 @@ async fn look_up<K: Cacheable + Resource<DynamicType = ()>>(
     cache: &Cache<K>,
     pod: &Pod,
 ) -> kube::Result<Option<Arc<K>>> {
-    let Some(owner) = owner::<K>(pod) else {
+    let Some(owner) = controller_of_kind::<K>(pod) else {
         return Ok(None);
     };
     let (key, is_it) = (Key::beside(pod, &owner.name), |found: &Arc<K>| {

@@ -11,13 +11,17 @@ use kube::{
     api::{DeleteParams, EvictParams, Preconditions},
     core::Status,
 };
-use windlass_runtime::{Delays, ErrorExt};
+use windlass_health::pod::{self, has_finished};
+use windlass_runtime::{Delays, ErrorExt, Refusals};
 
-use super::{PodRef, Wait, budget};
-use crate::objects::{has_finished, is_pod_ready};
+use super::{
+    budget,
+    progress::{PodRef, Wait},
+};
 
-/// For the refusals whose end no watch shows.
-const RETRY: Delays = Delays::new(Duration::from_millis(500), Duration::from_secs(30));
+/// The delays after a refusal whose end no watch shows.
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
 pub(super) async fn send(
     client: Client,
@@ -63,7 +67,7 @@ impl Circumstances {
             budgets_allow: budgets
                 .iter()
                 .all(|budget| budget::disruptions_allowed(budget) > 0),
-            ready: is_pod_ready(pod),
+            ready: pod::is_ready(pod),
             finished: has_finished(pod),
         }
     }
@@ -79,71 +83,66 @@ impl Circumstances {
     }
 }
 
-#[derive(Debug)]
-pub(super) struct Attempt {
-    answer: Wait,
-    circumstances: Circumstances,
-    failures: u32,
-    retry_at: Option<Timestamp>,
-}
+/// The answer to the last eviction of each pod, by UID.
+#[derive(Debug, Default)]
+pub(super) struct Attempts(Refusals<String, Circumstances, Wait>);
 
-impl Attempt {
-    pub(super) fn new(
+impl Attempts {
+    pub(super) fn record(
+        &mut self,
+        uid: String,
         answer: &kube::Result<()>,
         circumstances: Circumstances,
-        earlier: Option<&Self>,
         now: Timestamp,
-    ) -> Self {
-        let failures = earlier.map_or(0, |earlier| earlier.failures) + 1;
-        let mut delay = RETRY.after(failures, &mut rand::rng());
+    ) {
+        let mut first = FIRST_RETRY;
         let answer = match answer {
             Ok(()) => Wait::Terminating,
             Err(kube::Error::Api(status)) => {
                 let wait = classify(status);
                 if let (Wait::Throttled, Some(details)) = (&wait, &status.details) {
-                    delay = delay.max(Duration::from_secs(details.retry_after_seconds.into()));
+                    // Jitter takes up to a quarter off, and must not undercut the server's wish.
+                    first =
+                        first.max(Duration::from_secs(details.retry_after_seconds.into()) * 4 / 3);
                 }
                 wait
             }
             Err(error) => Wait::Failed(error.describe()),
         };
-        Self {
-            retry_at: now
-                .checked_add(delay)
-                .ok()
-                .filter(|_| !circumstances.explain(&answer)),
-            answer,
-            circumstances,
-            failures,
-        }
+        let delays =
+            (!circumstances.explain(&answer)).then(|| Delays::new(first, first.max(LONGEST_RETRY)));
+        self.0.record(uid, circumstances, answer, delays, now);
     }
 
-    pub(super) fn retry_at(&self) -> Option<Timestamp> {
-        self.retry_at
-    }
-
-    /// The answer, with the budgets named.
-    pub(super) fn wait(&self, present: &Circumstances) -> Wait {
-        match &self.answer {
+    /// The last answer with the budgets named, and how long it is until a retry, if a timer decides that.
+    pub(super) fn last(
+        &self,
+        uid: &str,
+        present: &Circumstances,
+        now: Timestamp,
+    ) -> (Wait, Option<Duration>) {
+        let Some(last) = self.0.last(uid) else {
+            return (Wait::Due, None);
+        };
+        let wait = match &last.error {
             Wait::Budget(_) => Wait::Budget(present.budgets.first().cloned()),
             Wait::SeveralBudgets(_) => Wait::SeveralBudgets(present.budgets.clone()),
             other => other.clone(),
-        }
+        };
+        (wait, last.retry_after(now))
     }
 
-    pub(super) fn is_worth_repeating(&self, present: &Circumstances, now: Timestamp) -> bool {
-        let past = &self.circumstances;
-        let has_news = match self.answer {
-            // A budget that allows nothing may still let an unready pod go.
-            Wait::Budget(_) => {
-                present != past && (present.budgets_allow || !present.ready || present.finished)
-            }
-            Wait::SeveralBudgets(_) => {
-                present != past && (present.budgets.len() < 2 || present.finished)
-            }
-            _ => false,
-        };
-        has_news || self.retry_at.is_some_and(|at| at <= now)
+    pub(super) fn is_due(&self, uid: &str, present: &Circumstances, now: Timestamp) -> bool {
+        self.0.last(uid).is_none_or(|last| {
+            let may_pass = match last.error {
+                // A budget that allows nothing may still let an unready pod go.
+                Wait::Budget(_) => present.budgets_allow || !present.ready || present.finished,
+                Wait::SeveralBudgets(_) => present.budgets.len() < 2 || present.finished,
+                _ => false,
+            };
+            (may_pass && *present != last.circumstances)
+                || last.retry_after(now) == Some(Duration::ZERO)
+        })
     }
 }
 

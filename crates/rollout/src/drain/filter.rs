@@ -1,54 +1,55 @@
 //! Which pods go.
 
-use std::fmt;
+use std::time::Duration;
 
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use kube::{
     ResourceExt,
     core::{Selector, SelectorExt},
 };
+use windlass_health::{
+    meta::{controller, is_terminating},
+    pod::has_finished,
+};
 
-use super::{Mark, Options, Wait, mark::asks_to_stay};
-use crate::objects::{controller, has_finished, is_deleting};
+use super::{
+    mark::{Mark, asks_to_stay},
+    progress::Wait,
+    treatment::{Exemption, Objection, Treatment},
+};
 
-/// What a drain does with a pod.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Which pods a drain evicts, and how. The defaults refuse to lose anything.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
-pub enum Treatment {
-    /// Evicts it.
-    Evict,
-    /// Lets it finish, and evicts what is left.
-    LetFinish,
-    /// Leaves it on the node.
-    Ignore(Exemption),
-    /// Stops, and evicts no pod at all.
-    Refuse(Objection),
+pub struct Options {
+    /// How long the pods have to leave. The default is 15 minutes.
+    pub timeout: Duration,
+    /// How long each pod has to stop, in place of its own grace period.
+    pub grace_period_seconds: Option<u32>,
+    /// Evict pods with `emptyDir` volumes, whose data is lost.
+    pub delete_empty_dir_data: bool,
+    /// Evict pods without a controller, which nothing recreates.
+    pub force: bool,
+    /// Pods that are left to finish by themselves, within the timeout.
+    pub wait_for: Option<Selector>,
+    /// Pods that are left alone. This beats `wait_for`.
+    pub ignore: Option<Selector>,
+    /// Evict pods in spite of a [`Mark`], or of the label `cluster.x-k8s.io/drain: skip`.
+    pub override_marks: bool,
 }
 
-/// Why a pod stays on a drained node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Exemption {
-    /// It stands for a static pod, which only the kubelet can stop.
-    Mirror,
-    /// Its `DaemonSet` would put it back.
-    DaemonSet,
-    /// It tolerates the cordon, and replaces a pod that was evicted.
-    CameBack,
-    /// [`Options::ignore`] selects it.
-    Selected,
-    /// It has the label `cluster.x-k8s.io/drain: skip`.
-    Marked,
-}
-
-/// Why evicting a pod needs consent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Objection {
-    /// Nothing would recreate it. See [`Options::force`].
-    NoController,
-    /// Its data would be lost. See [`Options::delete_empty_dir_data`].
-    EmptyDir,
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            timeout: Duration::from_mins(15),
+            grace_period_seconds: None,
+            delete_empty_dir_data: false,
+            force: false,
+            wait_for: None,
+            ignore: None,
+            override_marks: false,
+        }
+    }
 }
 
 impl Options {
@@ -89,7 +90,7 @@ impl Options {
             Treatment::Evict
         } else if controller(pod).is_some_and(|owner| owner.kind == "DaemonSet") {
             Treatment::Ignore(Exemption::DaemonSet)
-        } else if is_deleting(pod) {
+        } else if is_terminating(pod) {
             // It is going whatever we do, so there is nothing to consent to.
             Treatment::Evict
         } else if selects(&self.wait_for) || self.mark(pod, now).is_some() {
@@ -122,25 +123,4 @@ pub(super) fn tolerates_cordon(pod: &Pod) -> bool {
             && matches!(effect, "" | "NoSchedule")
             && (operator == "Exists" || value.is_empty())
     })
-}
-
-impl fmt::Display for Exemption {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Mirror => "it is a static pod",
-            Self::DaemonSet => "it belongs to a DaemonSet",
-            Self::CameBack => "it tolerates the cordon, and replaces a pod that was evicted",
-            Self::Selected => "the ignore selector matches it",
-            Self::Marked => "it is marked cluster.x-k8s.io/drain=skip",
-        })
-    }
-}
-
-impl fmt::Display for Objection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::NoController => "it has no controller to recreate it, and force is off",
-            Self::EmptyDir => "it would lose its emptyDir data, and deleteEmptyDirData is off",
-        })
-    }
 }

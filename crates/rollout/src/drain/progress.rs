@@ -5,9 +5,13 @@ use std::{fmt, time::Duration};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
+use windlass_health::meta::uid;
 
-use super::{Exemption, Mark, Objection};
-use crate::{objects::uid, text::listing};
+use super::{
+    mark::Mark,
+    treatment::{Exemption, Objection},
+};
+use crate::text::listing;
 
 /// One pod, and no namesake of it. It displays as `namespace/name`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

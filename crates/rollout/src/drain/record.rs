@@ -4,9 +4,16 @@ use std::time::Duration;
 
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use serde::{Deserialize, Serialize};
+use windlass_health::{
+    meta::{controller, is_terminating, uid},
+    pod::has_finished,
+};
 
-use super::{Exemption, Options, PodRef, Progress, Treatment, Wait, filter::tolerates_cordon};
-use crate::objects::{controller, has_finished, is_deleting, uid};
+use super::{
+    filter::{Options, tolerates_cordon},
+    progress::{PodRef, Progress, Wait},
+    treatment::{Exemption, Treatment},
+};
 
 /// After this many late pods of one controller, evicting more at once would only churn them.
 const MOST_RETURNS: usize = 10;
@@ -116,7 +123,7 @@ impl Record {
                     continue;
                 }
                 Treatment::LetFinish => options.reason_to_wait(pod, now),
-                Treatment::Evict if is_deleting(pod) => Wait::Terminating,
+                Treatment::Evict if is_terminating(pod) => Wait::Terminating,
                 Treatment::Evict => Wait::Due,
             };
             if let Wait::Marked(mark) = wait {

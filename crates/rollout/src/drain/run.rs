@@ -12,9 +12,13 @@ use kube::{
     runtime::{WatchStreamExt, reflector, watcher},
 };
 use serde::de::DeserializeOwned;
+use windlass_health::{meta::uid, node::is_cordoned};
 
-use super::{Drain, Error, Outcome, Progress, on_node};
-use crate::objects::{borrowed, is_cordoned, uid};
+use super::{
+    Drain, Error, on_node,
+    progress::{Outcome, Progress},
+};
+use crate::objects::borrowed;
 
 impl Drain {
     /// Cordons the node and drains it, calling `report` whenever the progress changes.

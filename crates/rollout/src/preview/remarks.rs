@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Pod;
 use windlass_cluster::{Fate, ObjectKey, Placement};
 
-use super::{Eviction, Remark};
+use super::waves::{Eviction, Remark};
 use crate::drain::Wait;
 
 pub(super) fn eviction(pod: &Pod, fate: Option<&Fate>) -> Eviction {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{NodePreview, Preview};
+use super::waves::{NodePreview, Preview};
 use crate::text::listing;
 
 impl fmt::Display for Preview {

@@ -1,9 +1,6 @@
 //! Plays a rollout through on a copy of the ledger.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::{
     api::{
@@ -15,19 +12,31 @@ use k8s_openapi::{
 use kube::ResourceExt;
 use windlass_api::navarchos::{CapacityCheck, NodeRolloutSpec, Procedure, SelectedNode};
 use windlass_cluster::{Drain, Fate, ObjectKey, Placement, Simulation, Verdict};
+use windlass_health::{
+    meta::controller,
+    meta::is_terminating,
+    node::{self, is_cordoned},
+    pod::{self, has_finished, node_name},
+};
 
 use super::{
-    Error, NodePreview, Preview, Snapshot, Wave,
+    error::Error,
     remarks::{eviction, finishing, remark},
+    snapshot::Snapshot,
+    waves::{NodePreview, Preview, Wave},
 };
 use crate::{
-    control_plane::{self, Obstacle},
     drain::{self, Treatment, Wait},
-    objects::{
-        controller, has_custom_controller, has_finished, is_cordoned, is_deleting, is_node_ready,
-        is_pod_ready, node_name, restarts_always,
-    },
-    selection::{drain_options, ledger_drain, pod_selectors, select},
+    hold::Hold,
+    objects::has_custom_controller,
+    objects::restarts_always,
+    order::Busy,
+    order::Candidate,
+    order::Rules,
+    selection::drain_options,
+    selection::ledger_drain,
+    selection::pod_selectors,
+    selection::select,
     window::Gate,
 };
 
@@ -36,7 +45,7 @@ struct Play<'a> {
     procedure: &'a Procedure,
     options: drain::Options,
     nodes: BTreeMap<String, &'a Node>,
-    control_plane: Vec<&'a Node>,
+
     now: Timestamp,
     budgets: Vec<&'a PodDisruptionBudget>,
     simulation: Simulation,
@@ -69,35 +78,32 @@ impl Snapshot {
                 .iter()
                 .map(|node| (node.name_any(), node))
                 .collect(),
-            control_plane: self
-                .nodes
-                .iter()
-                .filter(|node| control_plane::is_member(node))
-                .collect(),
+
             now,
             budgets: self.budgets.iter().collect(),
             simulation: self.ledger.simulate(),
             down: BTreeMap::new(),
         };
 
-        queue.sort_by_key(|node| (Reverse(node.priority), play.domain(node)));
         let mut failed = 0;
         while !queue.is_empty() {
             let number = preview.waves.len() + 1;
-            let (nodes, is_stuck) = play.take_wave(&mut queue, limit);
-            let obstacle = play.obstacle(&[], &nodes[0]);
-            let lacks_room = is_stuck && obstacle.is_none();
+            let (nodes, hold) = play.take_wave(&mut queue, limit);
+            let lacks_room = matches!(hold, Some(Hold::NoRoom(_)));
             let mut wave = Wave {
                 number,
                 ..play.run(&nodes, lacks_room, failed < spec.max_failed as usize)
             };
             if let Some(first) = wave.nodes.first_mut() {
-                first.held_back = obstacle.map(|obstacle| obstacle.to_string());
+                first.held_back = hold
+                    .as_ref()
+                    .filter(|_| !lacks_room)
+                    .map(|hold| hold.summary().message);
             }
             failed += wave.nodes.iter().filter(|node| node.is_blocked()).count();
             preview.would_block = failed > 0;
             // A node that can't start never fails, so `maxFailed` doesn't get past it.
-            if is_stuck || failed > spec.max_failed as usize {
+            if hold.is_some() || failed > spec.max_failed as usize {
                 preview.stops_at_wave.get_or_insert(number);
             }
             preview.waves.push(wave);
@@ -123,49 +129,53 @@ fn notes(procedure: &Procedure, now: Timestamp) -> Result<Vec<String>, Error> {
 }
 
 impl<'a> Play<'a> {
-    /// The node's value of the topology key.
-    fn domain(&self, node: &SelectedNode) -> Option<&'a String> {
-        self.nodes[&node.name]
-            .labels()
-            .get(self.procedure.topology_key.as_ref()?)
-    }
-
-    /// The nodes that would start next, and whether none could: the first in line is then returned.
-    fn take_wave(&self, queue: &mut Vec<SelectedNode>, limit: usize) -> (Vec<SelectedNode>, bool) {
-        let top = queue[0].priority;
-        let mut wave: Vec<SelectedNode> = Vec::new();
-        queue.retain(|node| {
-            let joins = wave.len() < limit
-                && node.priority == top
-                && wave
-                    .first()
-                    .is_none_or(|first| self.domain(first) == self.domain(node))
-                && self.obstacle(&wave, node).is_none()
-                && self.has_room(&wave, node);
-            wave.extend(joins.then(|| node.clone()));
-            !joins
+    /// Takes the nodes that the scheduler would start next. If there are none, it takes the first in
+    /// line, and says why that one waits.
+    fn take_wave(
+        &self,
+        queue: &mut Vec<SelectedNode>,
+        limit: usize,
+    ) -> (Vec<SelectedNode>, Option<Hold>) {
+        let mut rules = Rules::new(&self.snapshot.nodes);
+        let top_priority = queue.iter().map(|node| node.priority).max();
+        rules.add(limit, top_priority, self.procedure.topology_key.as_deref());
+        let candidates = queue.iter().map(|selected| {
+            let node = Some(self.nodes[&selected.name]);
+            (
+                Candidate {
+                    selected,
+                    node,
+                    limit,
+                },
+                selected,
+            )
         });
-        if wave.is_empty() {
-            (vec![queue.remove(0)], true)
-        } else {
-            (wave, false)
-        }
+        let mut wave = Vec::new();
+        let waiting = rules.admit(candidates.collect(), Busy::new(), |&next| {
+            self.check_room(&wave, next)?;
+            wave.push(next.clone());
+            Ok(())
+        });
+        let stuck = waiting.into_iter().next().filter(|_| wave.is_empty());
+        let hold = stuck.map(|(first, hold)| {
+            wave.push(first.clone());
+            hold
+        });
+        queue.retain(|node| !wave.contains(node));
+        (wave, hold)
     }
 
-    fn obstacle(&self, wave: &[SelectedNode], next: &SelectedNode) -> Option<Obstacle> {
-        control_plane::obstacle(self.nodes[&next.name], &self.control_plane, |name| {
-            wave.iter().any(|node| node.name == name)
-        })
-    }
-
-    fn has_room(&self, wave: &[SelectedNode], next: &SelectedNode) -> bool {
-        let plan = || {
-            self.simulation
+    fn check_room(&self, wave: &[SelectedNode], next: &SelectedNode) -> Result<(), Hold> {
+        if self.procedure.capacity_check == CapacityCheck::Enforce
+            && let Ok(plan) = self
+                .simulation
                 .ledger()
                 .plan_drain(&self.drain_of(wave.iter().chain([next])))
-        };
-        self.procedure.capacity_check != CapacityCheck::Enforce
-            || !plan().is_ok_and(|plan| matches!(plan.verdict, Verdict::NoFit { .. }))
+            && matches!(plan.verdict, Verdict::NoFit { .. })
+        {
+            return Err(Hold::NoRoom(plan.verdict));
+        }
+        Ok(())
     }
 
     fn drain_of<'n>(&self, nodes: impl Iterator<Item = &'n SelectedNode> + Clone) -> Drain {
@@ -303,7 +313,7 @@ impl<'a> Play<'a> {
                     eviction
                 }
             };
-            if !has_finished(pod) && !is_node_ready(self.nodes[&node.name]) {
+            if !has_finished(pod) && !node::is_ready(self.nodes[&node.name]) {
                 preview
                     .blockers
                     .push(remark(pod, &"its node isn't Ready, so it may never stop"));
@@ -323,14 +333,10 @@ impl<'a> Play<'a> {
 
     /// What would refuse the eviction for good. A pod that has a successor only borrows from its budget.
     fn charge_budget(&mut self, pod: &Pod, has_successor: bool) -> Option<Wait> {
-        let is_running = pod
-            .status
-            .as_ref()
-            .and_then(|status| status.phase.as_deref())
-            == Some("Running");
+        let is_running = pod::phase(pod) == Some("Running");
         let budgets = drain::covering(pod, &self.budgets);
         let budget = match budgets[..] {
-            _ if !is_running || is_deleting(pod) => return None,
+            _ if !is_running || is_terminating(pod) => return None,
             [] => return None,
             [budget] => budget,
             _ => {
@@ -339,7 +345,7 @@ impl<'a> Play<'a> {
                 ));
             }
         };
-        if !is_pod_ready(pod) && drain::lets_unready_go(budget) {
+        if !pod::is_ready(pod) && drain::lets_unready_go(budget) {
             return None;
         }
         let budget_key = ObjectKey::of(&budget.metadata);
@@ -366,5 +372,5 @@ fn is_gated(pod: &Pod) -> bool {
         kind,
         Some("ReplicaSet" | "StatefulSet" | "ReplicationController")
     );
-    is_pod_ready(pod) && (is_built_in || has_custom_controller(pod))
+    pod::is_ready(pod) && (is_built_in || has_custom_controller(pod))
 }

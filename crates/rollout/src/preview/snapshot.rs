@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use windlass_cluster::{Ledger, ObjectKey};
 use windlass_runtime::View;
 
-use super::Error;
+use super::error::Error;
 
 /// What a preview needs to know of a cluster.
 #[derive(Clone, Debug)]

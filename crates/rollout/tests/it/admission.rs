@@ -5,8 +5,10 @@ use kube::{Api, CustomResourceExt};
 use serde_json::{Value, json};
 use windlass_api::navarchos::{NodeReplacement, NodeRollout};
 use windlass_runtime::rule;
-use windlass_testkit::eventually;
-use windlass_testkit::lab::{grant, overlaid};
+use windlass_testkit::{
+    eventually,
+    lab::{grant, overlaid},
+};
 
 use crate::lab::{Lab, manifest, merge};
 

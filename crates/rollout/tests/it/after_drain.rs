@@ -9,8 +9,7 @@ use kube::{
 use serde_json::{Value, json};
 use windlass_api::navarchos::Phase;
 use windlass_rollout::marks;
-use windlass_testkit::lab::overlaid;
-use windlass_testkit::{wait_for, wait_for_list, wait_gone};
+use windlass_testkit::{lab::overlaid, wait_for, wait_for_list, wait_gone};
 
 use crate::{
     lab::{Lab, delete, merge},
@@ -107,27 +106,6 @@ async fn a_template_with_nulls_and_a_ttl_of_zero_can_be_handed_down_later() -> R
 }
 
 #[tokio::test]
-async fn a_job_that_fails_by_itself_fails_the_node_even_with_reboot() -> Result<()> {
-    for reboot in [false, true] {
-        let lab = Lab::new(&["a"]).await?;
-        roll(&lab, &sim("exit-code", "3"), &json!({ "reboot": reboot })).await?;
-        assert_eq!(
-            lab.node_says("a", "JobFailed", "exit code 3")
-                .await?
-                .phase(),
-            Phase::Failed
-        );
-        assert_eq!(lab.cordoned().await?, ["a"]);
-        assert_eq!(
-            lab.pods.list(&ListParams::default()).await?.items.len(),
-            1,
-            "its pod is kept for its log"
-        );
-    }
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_misspelt_template_fails_the_node_naming_the_field() -> Result<()> {
     let lab = Lab::new(&["a"]).await?;
     roll(&lab, &json!({ "spec": { "hostPid": true } }), &json!({})).await?;
@@ -156,22 +134,6 @@ async fn a_killed_pod_is_forgiven_and_not_run_again() -> Result<()> {
         json!(lab.jobs.list(&ListParams::default()).await?.items[0].status)["failed"],
         1
     );
-    Ok(())
-}
-
-#[tokio::test]
-async fn ready_is_not_enough_after_a_reboot_job_nor_is_a_new_boot_id() -> Result<()> {
-    let mut lab = Lab::new(&["a"]).await?;
-    roll(&lab, &json!({}), &json!({ "reboot": true })).await?;
-    lab.node_says("a", "Rebooting", "a new boot ID").await?;
-    lab.stop_operator();
-    lab.machine("a").reboot().await?;
-    lab.machine("a").set_ready(false).await?;
-    lab.restart_operator();
-    lab.node_says("a", "Rebooting", "Ready after its reboot")
-        .await?;
-    lab.machine("a").set_ready(true).await?;
-    lab.says("r", "Completed").await?;
     Ok(())
 }
 

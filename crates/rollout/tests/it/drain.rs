@@ -14,9 +14,8 @@ use windlass_rollout::drain::{
     Drain, Error, Exemption, Objection, Options, Outcome, PodRef, Progress, Wait,
 };
 use windlass_runtime::Connection;
-use windlass_testkit::lab::overlaid;
 use windlass_testkit::{
-    Fault, Match, RecordedRequest, eventually, wait_for, wait_for_list, wait_gone,
+    Fault, Match, RecordedRequest, eventually, lab::overlaid, wait_for, wait_for_list, wait_gone,
 };
 
 use crate::{

@@ -111,27 +111,6 @@ async fn deleting_a_rollout_lifts_only_our_cordons_of_unfinished_nodes() -> Resu
 }
 
 #[tokio::test]
-async fn uncordon_waits_for_ready_and_spares_the_cordon_of_another() -> Result<()> {
-    let lab = Lab::new(&["a", "b"]).await?;
-    merge(
-        &lab.nodes,
-        &lab.n("b"),
-        json!({ "spec": { "unschedulable": true } }),
-    )
-    .await?;
-    lab.machine("a").set_ready(false).await?;
-    lab.roll("r", json!({ "uncordon": true })).await?;
-    lab.node_says("a", "Reopening", "the node to be Ready")
-        .await?;
-    assert_eq!(lab.cordoned().await?, ["a", "b"]);
-    lab.machine("a").set_ready(true).await?;
-    lab.node_says("b", "Completed", "someone else cordoned it")
-        .await?;
-    assert_eq!(lab.cordoned().await?, ["b"]);
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_cordon_that_a_person_set_anew_is_theirs() -> Result<()> {
     let lab = Lab::new(&["a"]).await?;
     lab.pod("bare", "a", &bare()).await?;

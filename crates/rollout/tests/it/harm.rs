@@ -6,8 +6,7 @@ use kube::{ResourceExt, api::DeleteParams};
 use serde_json::{Value, json};
 use windlass_api::navarchos::Phase;
 use windlass_rollout::marks;
-use windlass_testkit::lab::overlaid;
-use windlass_testkit::{wait_for, wait_for_list, wait_gone};
+use windlass_testkit::{lab::overlaid, wait_for, wait_for_list, wait_gone};
 
 use crate::{
     lab::{Lab, delete, manifest, merge},
@@ -275,7 +274,7 @@ async fn what_found_no_node_starts_only_after_a_retry() -> Result<()> {
 
     lab.add_nodes(&["late", "later"]).await?;
     lab.restart_operator();
-    // Its priority holds up no other rollout either.
+    // Nor does another rollout wait for its priority.
     lab.roll("low", json!({ "nodeSelectors": [lab.selector(&["a"], 0)] }))
         .await?;
     lab.says("low", "Completed").await?;

@@ -44,7 +44,7 @@ pub(crate) struct Lab {
     turn: Option<Turn>,
 }
 
-pub(crate) static OPERATOR: Operator = Operator::new(builder, windlass_rollout::rules, mount);
+static OPERATOR: Operator = Operator::new(builder, windlass_rollout::rules, mount);
 
 fn builder() -> ClusterBuilder {
     Cluster::builder()
@@ -62,7 +62,7 @@ pub(crate) fn operate(cluster: &Cluster, faults: Faults) -> impl Future<Output =
     OPERATOR.run(operator_config(cluster), faults)
 }
 
-/// For the tests that run no operator. The user `drainer` has the rights that a drain declares.
+/// For the tests that need no cluster to themselves. The user `drainer` has the rights that a drain declares.
 pub(crate) async fn cluster() -> &'static Cluster {
     static CLUSTER: SharedCluster = SharedCluster::new();
     let builder = OPERATOR

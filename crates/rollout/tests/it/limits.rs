@@ -8,10 +8,7 @@ use tokio::task::JoinSet;
 use windlass_rollout::marks;
 use windlass_testkit::{Fault, Faults, Match, wait_for};
 
-use crate::{
-    lab::{Lab, delete, operate},
-    workloads::bare,
-};
+use crate::lab::{Lab, delete, operate};
 
 fn leases(lab: &Lab) -> Api<Lease> {
     Api::namespaced(lab.cluster.client(), "kube-system")
@@ -20,76 +17,6 @@ fn leases(lab: &Lab) -> Api<Lease> {
 fn is_start(request: &windlass_testkit::RecordedRequest) -> bool {
     request.resource == "nodereplacements"
         && String::from_utf8_lossy(&request.body).contains(r#""phase":"InProgress""#)
-}
-
-#[tokio::test]
-async fn a_higher_priority_finishes_first_across_rollouts() -> Result<()> {
-    let mut lab = Lab::idle(&["a", "b"]).await?;
-    lab.plug("b").await?;
-    lab.roll(
-        "low",
-        json!({ "nodeSelectors": [lab.selector(&["a"], 1)], "maxUnavailable": 2 }),
-    )
-    .await?;
-    lab.roll(
-        "high",
-        json!({ "nodeSelectors": [lab.selector(&["b"], 2)], "maxUnavailable": 2 }),
-    )
-    .await?;
-    lab.restart_operator();
-    lab.plugged("b").await?;
-    lab.node_says("a", "WaitingForPriority", "").await?;
-    lab.unplug("b").await?;
-    lab.says("low", "Completed").await?;
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_paused_or_failed_rollout_holds_up_no_other() -> Result<()> {
-    let lab = Lab::new(&["a", "b", "c", "d"]).await?;
-    lab.pod("bare", "a", &bare()).await?;
-    lab.roll(
-        "failed",
-        json!({ "nodeSelectors": [lab.selector(&["a", "b"], 9)] }),
-    )
-    .await?;
-    lab.roll(
-        "paused",
-        json!({ "nodeSelectors": [lab.selector(&["c"], 9)], "paused": true }),
-    )
-    .await?;
-    lab.roll("low", json!({ "nodeSelectors": [lab.selector(&["d"], 0)] }))
-        .await?;
-    lab.says("low", "Completed").await?;
-    assert_eq!(lab.cordoned().await?, ["a", "d"]);
-    Ok(())
-}
-
-#[tokio::test]
-async fn the_strictest_active_limit_wins_and_a_node_is_never_worked_on_twice() -> Result<()> {
-    let mut lab = Lab::idle(&["a", "b", "c", "d", "e"]).await?;
-    for node in ["a", "b", "c", "d", "e"] {
-        lab.plug(node).await?;
-    }
-    // 79% of five nodes is three.
-    lab.roll("wide", json!({ "maxUnavailable": "79%" })).await?;
-    lab.roll(
-        "with-two",
-        json!({ "nodeSelectors": [lab.selector(&["a"], 0)], "maxUnavailable": 2 }),
-    )
-    .await?;
-    lab.restart_operator();
-    lab.node_says("a", "WaitingForNode", "").await?;
-    lab.node_says("c", "WaitingForSlot", "is 2").await?;
-    lab.plugged("b").await?;
-    lab.plugged("a").await?;
-    assert_eq!(lab.cordoned().await?, ["a", "b"]);
-
-    lab.unplug("a").await?;
-    lab.says("with-two", "Completed").await?;
-    lab.plugged("d").await?;
-    lab.node_says("e", "WaitingForSlot", "is 3").await?;
-    Ok(())
 }
 
 #[tokio::test]

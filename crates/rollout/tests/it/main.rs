@@ -1,10 +1,10 @@
 //! Drains and rollouts on a real control plane, and the status merge without one.
 #![cfg(test)]
 
+// Tests start in the order of their names.
+mod a_long_time;
 mod admission;
 mod after_drain;
-// Tests start in the order of their names, and this one takes the longest.
-mod big_fleet;
 mod capacity;
 mod crashes;
 mod drain;

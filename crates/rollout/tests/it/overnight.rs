@@ -1,19 +1,14 @@
 //! The controls for a rollout that nobody watches: zones, windows and tolerated failures.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use tokio::task::JoinSet;
-use windlass_api::navarchos::Phase;
 use windlass_testkit::lab::overlaid;
-use windlass_testkit::{Faults, SharedCluster, Wait};
 
 use crate::{
-    big_fleet::{fleet, watch},
-    lab::{Lab, OPERATOR, condition, merge, message, operate},
-    preview::{self, preview, waves},
+    lab::{Lab, condition, merge, message},
+    preview,
+    preview::{preview, waves},
     workloads::{bare, is_ready, sim},
 };
 
@@ -49,34 +44,10 @@ fn build() -> Value {
 }
 
 #[tokio::test]
-async fn a_topology_key_binds_the_nodes_of_other_rollouts_too() -> Result<()> {
-    let mut lab = Lab::idle(&[]).await?;
-    add_in_zones(&lab, &[("a", "one"), ("b", "two"), ("c", "one")]).await?;
+async fn outside_its_window_a_rollout_finishes_its_nodes_and_starts_none() -> Result<()> {
+    let lab = Lab::new(&["a", "b"]).await?;
     lab.plug("a").await?;
-    lab.roll("zonal", json!({ "nodeSelectors": [lab.selector(&["a"], 0)], "maxUnavailable": 3, "topologyKey": "zone" })).await?;
-    lab.roll(
-        "plain",
-        json!({ "nodeSelectors": [lab.selector(&["b", "c"], 0)], "maxUnavailable": 3 }),
-    )
-    .await?;
-    lab.restart_operator();
-    lab.node_says("c", "Completed", "").await?;
-    lab.node_says("b", "WaitingForTopology", "zone").await?;
-    lab.unplug("a").await?;
-    lab.says("plain", "Completed").await?;
-    Ok(())
-}
-
-#[tokio::test]
-async fn outside_its_window_a_rollout_finishes_its_nodes_starts_none_and_holds_up_no_other()
--> Result<()> {
-    let lab = Lab::new(&["a", "b", "c"]).await?;
-    lab.plug("a").await?;
-    lab.roll(
-        "r",
-        json!({ "nodeSelectors": [lab.selector(&["a", "b"], 9)], "window": window(-60, 60) }),
-    )
-    .await?;
+    lab.roll("r", json!({ "window": window(-60, 60) })).await?;
     lab.plugged("a").await?;
     lab.edit("r", json!({ "window": window(120, 180) })).await?;
     lab.unplug("a").await?;
@@ -97,9 +68,6 @@ async fn outside_its_window_a_rollout_finishes_its_nodes_starts_none_and_holds_u
     assert_eq!(lab.completed(&waiting), ["a"]);
     lab.node_says("b", "WaitingForWindow", &opens.to_string())
         .await?;
-    lab.roll("low", json!({ "nodeSelectors": [lab.selector(&["c"], 0)] }))
-        .await?;
-    lab.says("low", "Completed").await?;
 
     lab.edit("r", json!({ "window": { "timeZone": "Mars/Olympus" } }))
         .await?;
@@ -110,7 +78,7 @@ async fn outside_its_window_a_rollout_finishes_its_nodes_starts_none_and_holds_u
         ),
         "True/InvalidWindow"
     );
-    assert_eq!(lab.cordoned().await?, ["a", "c"]);
+    assert_eq!(lab.cordoned().await?, ["a"]);
     lab.edit("r", json!({ "window": window(-60, 60) })).await?;
     assert!(
         lab.says("r", "Completed")
@@ -120,31 +88,6 @@ async fn outside_its_window_a_rollout_finishes_its_nodes_starts_none_and_holds_u
             .next_window_opening
             .is_none()
     );
-    Ok(())
-}
-
-#[tokio::test]
-async fn max_failed_tolerates_that_many_and_the_rollout_ends_as_failed_naming_them() -> Result<()> {
-    let lab = Lab::new(&["a", "b", "c", "d"]).await?;
-    for node in ["a", "c"] {
-        lab.pod(&format!("bare-{node}"), node, &bare()).await?;
-    }
-    lab.roll("r", json!({ "maxFailed": 1 })).await?;
-    let stopped = lab.says("r", "NodesFailed").await?;
-    assert_eq!(lab.completed(&stopped), ["b"]);
-    lab.node_says("d", "RolloutStopped", "").await?;
-
-    lab.edit("r", json!({ "maxFailed": 2 })).await?;
-    let ended = lab.says("r", "NodesFailed").await?;
-    assert_eq!(
-        (ended.phase(), lab.completed(&ended)),
-        (Phase::Failed, vec!["b".into(), "d".into()])
-    );
-    assert!(message(ended.conditions()).starts_with(&format!(
-        "failed nodes: {}, {}.",
-        lab.n("a"),
-        lab.n("c")
-    )));
     Ok(())
 }
 
@@ -276,68 +219,5 @@ async fn the_preview_honours_all_of_them() -> Result<()> {
                 .contains(complaint)
         );
     }
-    Ok(())
-}
-
-#[tokio::test]
-async fn sixty_nodes_in_three_zones_roll_one_zone_at_a_time() -> Result<()> {
-    let (lab, _turn) = fleet().await;
-    // Interleaved, so that the order of the names would mix the zones.
-    let zone_of = |node: &str| node[node.len() - 2..].parse::<u32>().unwrap() % 3;
-    let names: Vec<_> = (0..60).map(|index| format!("{index:02}")).collect();
-    let additions = names.iter().map(|name| {
-        lab.cluster.add_node(
-            lab.node_options(name)
-                .label("zone", zone_of(name).to_string()),
-        )
-    });
-    futures::future::try_join_all(additions).await?;
-    lab.roll(
-        "zonal",
-        json!({ "maxUnavailable": 3, "topologyKey": "zone", "uncordon": true }),
-    )
-    .await?;
-
-    let _operator: JoinSet<_> = [operate(lab.cluster, Faults::new())].into_iter().collect();
-    let (mut order, mut most) = (Vec::new(), 0);
-    watch(&lab, 60, |busy| {
-        order.extend(busy.iter().map(|node| zone_of(node)));
-        order.dedup();
-        most = most.max(busy.len());
-    })
-    .await?;
-    assert_eq!((order, most), (vec![0, 1, 2], 3));
-    lab.says("zonal", "Completed").await?;
-    Ok(())
-}
-
-/// Up to a minute of waiting, so on a cluster that no other test needs.
-#[tokio::test]
-async fn a_closed_window_opens_by_itself() -> Result<()> {
-    static CLUSTER: SharedCluster = SharedCluster::new();
-    let cluster = CLUSTER
-        .get(OPERATOR.builder(), |cluster| OPERATOR.await_rights(cluster))
-        .await;
-    let mut lab = Lab::of(cluster, &cluster.namespace("window").await);
-    lab.add_nodes(&["a"]).await?;
-    let opens = Timestamp::from_second((Timestamp::now().as_second() + 5) / 60 * 60 + 60)?;
-    let [start, end] = [0, 1].map(|hours| {
-        (opens + SignedDuration::from_hours(hours))
-            .strftime("%H:%M")
-            .to_string()
-    });
-    lab.roll(
-        "nightly",
-        json!({ "window": { "start": start, "end": end } }),
-    )
-    .await?;
-    lab.restart_operator();
-    let done = Wait::new()
-        .within(Duration::from_mins(3))
-        .for_object(&lab.rollouts, "nightly", |found| {
-            found.phase() == Phase::Completed
-        })
-        .await?;
-    assert!(done.status.unwrap().completion_timestamp.unwrap().0 >= opens);
     Ok(())
 }

@@ -4,8 +4,7 @@ use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use windlass_rollout::preview::{Preview, Snapshot};
-use windlass_testkit::Faults;
-use windlass_testkit::lab::overlaid;
+use windlass_testkit::{Faults, lab::overlaid};
 
 use crate::{
     lab::{Lab, cluster},

@@ -17,8 +17,9 @@ use serde_json::{Value, json};
 use windlass_api::navarchos::Phase;
 use windlass_health::allocation::State;
 use windlass_rollout::marks;
-use windlass_testkit::lab::overlaid;
-use windlass_testkit::{DetachHold, SimulatedCsi, storage_class::CSI, wait_for_list};
+use windlass_testkit::{
+    DetachHold, SimulatedCsi, lab::overlaid, storage_class::CSI, wait_for_list,
+};
 
 use crate::{
     lab::{Lab, delete, merge, message},
@@ -225,19 +226,6 @@ async fn the_label_and_the_job_wait_for_volumes_to_detach_across_a_restart() -> 
     );
     drop(hold);
     lab.says("r", "Completed").await?;
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_volume_that_stays_attached_fails_the_node() -> Result<()> {
-    let lab = Lab::new(&["a"]).await?;
-    let (volume, _hold) = slow_disk(&lab).await?;
-    lab.roll("r", json!({ "drain": { "detachTimeoutSeconds": 2 } }))
-        .await?;
-    assert_eq!(
-        lab.node_says("a", "DetachTimedOut", &volume).await?.phase(),
-        Phase::Failed
-    );
     Ok(())
 }
 

@@ -12,8 +12,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use windlass_api::navarchos::{NodeReplacement, NodeRollout, Phase};
 use windlass_rollout::marks;
-use windlass_testkit::lab::overlaid;
-use windlass_testkit::{wait_for, wait_for_list};
+use windlass_testkit::{lab::overlaid, wait_for, wait_for_list};
 
 use crate::{
     lab::{Lab, delete, manifest, merge, wipe},

@@ -4,8 +4,7 @@ use anyhow::Result;
 use k8s_openapi::api::{core::v1::Pod, policy::v1::PodDisruptionBudget};
 use kube::ResourceExt;
 use serde_json::{Value, json};
-use windlass_testkit::lab::overlaid;
-use windlass_testkit::{wait_for, wait_for_list};
+use windlass_testkit::{lab::overlaid, wait_for, wait_for_list};
 
 use crate::lab::{Lab, merge};
 

@@ -1,13 +1,13 @@
 //! The checkpoint of a replacement.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use windlass_api::navarchos::{NodeReplacement, NodeRollout, Phase, Stage, Work};
+use windlass_conditions::Summary;
+use windlass_health::meta::controller_of_kind;
 
-use super::original_uid;
-use crate::controller::{inventory::owner, verdict::Verdict};
+use super::{annotation, rollout::original_uid};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,7 +19,7 @@ pub(in crate::controller) struct ReplacementCheckpoint {
     pub(in crate::controller) work: Option<Work>,
     /// How it ended, or that it found no node.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(in crate::controller) outcome: Option<Verdict>,
+    pub(in crate::controller) outcome: Option<Summary>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(in crate::controller) completion_timestamp: Option<Time>,
     /// Whether it failed, and its node still had our cordon.
@@ -58,11 +58,11 @@ impl Membership {
 
 impl ReplacementCheckpoint {
     pub(in crate::controller) fn read(replacement: &NodeReplacement) -> Option<Self> {
-        super::read(replacement)
+        annotation::read(replacement)
     }
 
     pub(in crate::controller) fn write(&self, replacement: &mut NodeReplacement) {
-        super::write(replacement, self);
+        annotation::write(replacement, self);
     }
 
     /// The checkpoint of a restored replacement that has yet to get its status back.
@@ -74,7 +74,7 @@ impl ReplacementCheckpoint {
         match observed {
             Some(_) if observed == replacement.metadata.uid.as_ref() => None,
             // Its rollout has just created it.
-            None if owner::<NodeRollout>(replacement).is_some() => None,
+            None if controller_of_kind::<NodeRollout>(replacement).is_some() => None,
             _ => Self::read(replacement),
         }
     }
@@ -87,7 +87,9 @@ impl ReplacementCheckpoint {
     ) -> Self {
         let earlier = || {
             let mut membership = Self::read(replacement)?.rollout?;
-            if membership.link == Link::Owned && owner::<NodeRollout>(replacement).is_none() {
+            if membership.link == Link::Owned
+                && controller_of_kind::<NodeRollout>(replacement).is_none()
+            {
                 membership.link = Link::Orphaned;
             }
             Some(membership)
@@ -102,8 +104,8 @@ impl ReplacementCheckpoint {
             phase,
             work: replacement
                 .work()
-                .map(|work| gist(replacement, work.clone())),
-            outcome: Verdict::read(replacement.conditions()).filter(|_| has_outcome),
+                .map(|work| for_checkpoint(replacement, work.clone())),
+            outcome: Summary::read(replacement.conditions()).filter(|_| has_outcome),
             completion_timestamp: replacement
                 .status
                 .as_ref()
@@ -114,7 +116,7 @@ impl ReplacementCheckpoint {
 }
 
 /// Leaves out what a restore makes void or can find out again, since each change costs a write.
-fn gist(replacement: &NodeReplacement, mut work: Work) -> Work {
+fn for_checkpoint(replacement: &NodeReplacement, mut work: Work) -> Work {
     (work.since, work.restored) = (Time(Timestamp::UNIX_EPOCH), false);
     work.evictions.retain(|pod| pod.tolerates_cordon);
     if let Some(job) = &mut work.job {

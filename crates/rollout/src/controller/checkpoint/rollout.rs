@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 use windlass_api::navarchos::{NodeRollout, NodeRolloutStatus};
+use windlass_health::meta::uid;
 
-use crate::objects::uid;
+use super::annotation;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -79,7 +80,7 @@ impl RolloutCheckpoint {
             .status
             .as_ref()
             .and_then(|status| status.observed_uid.as_deref());
-        (observed != Some(uid(rollout))).then(|| super::read(rollout))?
+        (observed != Some(uid(rollout))).then(|| annotation::read(rollout))?
     }
 
     /// Annotates a copy of a rollout.
@@ -92,9 +93,9 @@ impl RolloutCheckpoint {
                 .as_ref()
                 .and_then(|status| status.completion_timestamp.clone()),
         };
-        if !super::write(rollout, &checkpoint) {
+        if !annotation::write(rollout, &checkpoint) {
             checkpoint.selection = Selection::TooLarge;
-            super::write(rollout, &checkpoint);
+            annotation::write(rollout, &checkpoint);
         }
     }
 }

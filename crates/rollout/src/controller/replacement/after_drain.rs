@@ -3,20 +3,22 @@
 use k8s_openapi::api::{batch::v1::Job, core::v1::Node};
 use kube::ResourceExt;
 use windlass_api::navarchos::{AfterDrain, JobRecord, Stage};
-use windlass_health::JobOutcome;
+use windlass_conditions::Summary;
+use windlass_health::{
+    JobOutcome,
+    meta::{controls, uid},
+    node,
+};
+use windlass_jobs::JobProgress;
 use windlass_runtime::Key;
-use windlass_steps::job::{self, JobProgress};
 
 use super::{
     observe::Observed,
     plan::{Action, Planned, Step},
 };
 use crate::{
-    controller::{
-        jobs,
-        verdict::{Verdict, until},
-    },
-    objects::{borrowed, controller, is_node_ready, uid},
+    controller::{jobs, time::until},
+    objects::borrowed,
 };
 
 const FAILED: &str = "JobFailed";
@@ -33,13 +35,13 @@ impl Observed<'_> {
                     .clone()
                     .unwrap_or_default(),
             )
-            .name(job::name(
+            .name(windlass_jobs::name(
                 &format!("after-drain-{}", self.node.name_any()),
                 &[uid(self.replacement)],
             ))
             .maybe_boot_id(after_drain.reboot.then(|| boot_id(&self.node)))
             .build();
-        let verdict = Verdict::waiting(
+        let summary = Summary::waiting(
             "RunningJob",
             format!("waiting for Job {}", jobs::key(&record)),
         );
@@ -47,7 +49,7 @@ impl Observed<'_> {
         work.job = Some(record);
         // From here on, the record is of work that this very object does.
         work.restored = false;
-        self.report(work, &verdict, None)
+        self.report(work, &summary, None)
     }
 
     pub(super) fn run_job(&self) -> Planned {
@@ -80,11 +82,11 @@ impl Observed<'_> {
             unrecorded.uid = job.uid();
             return self.report(
                 work,
-                &Verdict::waiting("RunningJob", format!("waiting for Job {key}")),
+                &Summary::waiting("RunningJob", format!("waiting for Job {key}")),
                 None,
             );
         }
-        match job::progress(job, borrowed(&self.pods)) {
+        match windlass_jobs::progress(job, borrowed(&self.pods)) {
             JobProgress::Running(trouble) => {
                 let trouble = trouble
                     .map(|trouble| format!(" ({trouble})"))
@@ -99,7 +101,7 @@ impl Observed<'_> {
                 work.stage = Stage::Rebooting;
                 self.report(
                     work,
-                    &Verdict::waiting("Rebooting", format!("Job {key} has ended")),
+                    &Summary::waiting("Rebooting", format!("Job {key} has ended")),
                     None,
                 )
             }
@@ -109,10 +111,10 @@ impl Observed<'_> {
 
     fn await_restored_job(&self, key: &Key) -> Planned {
         if self.now < self.grace_end {
-            let verdict = Verdict::waiting("Restoring", format!("Job {key} is yet to be restored"));
+            let summary = Summary::waiting("Restoring", format!("Job {key} is yet to be restored"));
             return self.report(
                 self.work.clone(),
-                &verdict,
+                &summary,
                 Some(until(self.grace_end, self.now)),
             );
         }
@@ -126,17 +128,14 @@ impl Observed<'_> {
         let recheck = until(self.deadline(), self.now);
         self.report(
             self.work.clone(),
-            &Verdict::stalled("JobNotRestored", message),
+            &Summary::stalled("JobNotRestored", message),
             Some(recheck),
         )
     }
 
     /// Whether the Job's failure may be the reboot's doing: no container gave up by itself.
     fn was_killed(&self, job: &Job) -> bool {
-        let pods = self
-            .pods
-            .iter()
-            .filter(|pod| controller(&***pod).is_some_and(|owner| owner.uid == uid(job)));
+        let pods = self.pods.iter().filter(|pod| controls(job, &***pod));
         let mut exit_codes = pods
             .filter_map(|pod| pod.status.as_ref())
             .flat_map(|status| {
@@ -164,7 +163,7 @@ impl Observed<'_> {
                 "RebootTimedOut",
                 "the node to report a new boot ID",
             )
-        } else if !is_node_ready(&self.node) {
+        } else if !node::is_ready(&self.node) {
             self.wait(
                 "Rebooting",
                 "RebootTimedOut",

@@ -2,6 +2,8 @@
 
 use k8s_openapi::jiff::Timestamp;
 use windlass_api::navarchos::{NodeReplacement, Phase, Stage, Work};
+use windlass_conditions::Summary;
+use windlass_health::pod::node_name;
 use windlass_runtime::{Key, Next};
 
 use super::{
@@ -10,19 +12,20 @@ use super::{
 };
 use crate::{
     controller::{
-        Error, Inventory,
-        verdict::{Verdict, report, seconds_after, status_saying, until},
+        inventory::Inventory,
+        report::{report, status_saying},
+        time::{seconds_after, until},
     },
     drain::Treatment,
-    objects::{borrowed, node_name},
+    objects::borrowed,
     selection::drain_options,
-    status::on_the_wire,
+    status::{UpdateError, on_the_wire},
 };
 
 pub(super) async fn follow(
     inventory: &Inventory,
     replacement: &NodeReplacement,
-) -> Result<Next, Error> {
+) -> Result<Next, UpdateError> {
     let (name, now) = (&replacement.spec.node_name, Timestamp::now());
     let recovery = &replacement.spec.procedure.recovery;
     if let Some(mut work) = replacement.work().cloned() {
@@ -48,9 +51,9 @@ pub(super) async fn follow(
             seconds_after(work.since.0, recovery.deadline_seconds)
         };
         let shortfall = Shortfall::of(&work, &standings, recovery, deadline, now);
-        if let Some(verdict) = shortfall.verdict(has_failed || now >= deadline) {
-            let mut status = status_saying(replacement, &verdict, now);
-            if verdict.is_stalled() {
+        if let Some(summary) = shortfall.summary(has_failed || now >= deadline) {
+            let mut status = status_saying(replacement, &summary, now);
+            if summary.is_stalled() {
                 status.phase = Phase::Failed;
             }
             status.work = Some(work);
@@ -60,11 +63,11 @@ pub(super) async fn follow(
                 .into());
         }
     }
-    let verdict = Verdict::done("NodeGone", "the node no longer exists");
+    let summary = Summary::ready("NodeGone", "the node no longer exists");
     report(
         inventory,
         replacement,
-        completed(replacement, &verdict, now)?,
+        completed(replacement, &summary, now)?,
     )
     .await?;
     Ok(Next::OnChange)

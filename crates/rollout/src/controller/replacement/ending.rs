@@ -2,18 +2,23 @@
 
 use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
 use windlass_api::navarchos::{NodeReplacement, Phase, Stage};
+use windlass_conditions::Summary;
+use windlass_health::{
+    meta::is_terminating,
+    meta::uid,
+    node::{self, is_cordoned},
+};
 use windlass_runtime::Key;
 
 use super::agents;
 use crate::{
-    controller::{
-        Inventory,
-        cordon::{self, UnverifiedJob},
-        inventory::{is_held, set_held},
-        jobs,
-        verdict::{Verdict, report, status_saying},
-    },
-    objects::{is_cordoned, is_deleting, is_node_ready, uid},
+    controller::cordon::{self, UnverifiedJob},
+    controller::inventory::Inventory,
+    controller::inventory::is_held,
+    controller::inventory::set_held,
+    controller::jobs,
+    controller::report::report,
+    controller::report::status_saying,
 };
 
 /// Lets go of a completed replacement and of its cordon.
@@ -50,27 +55,27 @@ pub(super) async fn conclude(
             status.selected_nodes.iter().any(|node| node.name == *name)
                 && !status.replacements_completed.contains(name)
         });
-        is_missing && !is_deleting(&*rollout)
+        is_missing && !is_terminating(&*rollout)
     });
     set_held(&inventory.replacements, replacement, is_uncounted).await
 }
 
-/// Keeps the verdict of a replacement that has ended up with its generation.
+/// Keeps the summary of a replacement that has ended up with its generation.
 pub(super) async fn restate(
     inventory: &Inventory,
     replacement: &NodeReplacement,
 ) -> kube::Result<()> {
     let by_navarchos = (replacement.phase() == Phase::Completed)
-        .then(|| Verdict::done("Completed", "the node is drained"));
-    match Verdict::read(replacement.conditions())
+        .then(|| Summary::ready("Completed", "the node is drained"));
+    match Summary::read(replacement.conditions())
         .or(by_navarchos)
         .filter(|_| replacement.phase() != Phase::New)
     {
-        Some(verdict) => {
+        Some(summary) => {
             report(
                 inventory,
                 replacement,
-                status_saying(replacement, &verdict, Timestamp::now()),
+                status_saying(replacement, &summary, Timestamp::now()),
             )
             .await
         }
@@ -94,8 +99,8 @@ fn job_result(replacement: &NodeReplacement) -> Option<JobResult> {
         .filter(|job| job.uid.is_some() || work.restored)?;
     let is_unverified = match replacement.phase() {
         Phase::Completed => false,
-        Phase::Failed if work.stage == Stage::Recovering => Verdict::read(replacement.conditions())
-            .is_some_and(|verdict| verdict.reason == agents::NOT_READY),
+        Phase::Failed if work.stage == Stage::Recovering => Summary::read(replacement.conditions())
+            .is_some_and(|summary| summary.reason == agents::NOT_READY),
         Phase::Failed => true,
         _ => work.stage < Stage::Reopening,
     };
@@ -141,7 +146,7 @@ pub(super) async fn must_finish(
             (inventory.jobs.refresh(&jobs::key(record)).await?)
                 .is_some_and(|job| jobs::is_ours(&job, replacement, record))
         }
-        Stage::Reopening => !is_node_ready(&node),
+        Stage::Reopening => !node::is_ready(&node),
         stage => stage < Stage::Reopening,
     })
 }

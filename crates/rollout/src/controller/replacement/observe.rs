@@ -11,7 +11,7 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use windlass_api::navarchos::{JobRecord, NodeReplacement, Stage, Work};
-use windlass_health::JobOutcome;
+use windlass_health::{JobOutcome, meta::uid, node::is_cordoned};
 use windlass_runtime::Key;
 
 use super::{
@@ -19,9 +19,9 @@ use super::{
     pod_lists, recovery, volumes,
 };
 use crate::{
-    controller::{Inventory, checkpoint::after_restore, jobs, workloads::Standing},
+    controller::{checkpoint::after_restore, inventory::Inventory, jobs, workloads::Standing},
     drain::{Drain, Outcome, Progress, Record},
-    objects::{borrowed, is_cordoned, uid},
+    objects::borrowed,
     status::on_the_wire,
 };
 

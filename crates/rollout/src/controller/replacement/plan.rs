@@ -7,19 +7,26 @@ use kube::ResourceExt;
 use windlass_api::navarchos::{
     NodeReplacement, NodeReplacementStatus, Phase, Procedure, Stage, Work,
 };
+use windlass_conditions::Summary;
+use windlass_health::node::{self, is_cordoned};
+use windlass_jobs::OneOff;
 use windlass_runtime::ErrorExt;
-use windlass_steps::job::OneOff;
 
 use super::{ending, observe::Observed, pod_lists, recovery::Shortfall};
 use crate::{
-    controller::{
-        cordon::{self, UnverifiedJob},
-        verdict::{Verdict, seconds_after, status_saying, until},
-    },
-    drain::{Outcome, Progress, Record},
+    controller::cordon::{self, UnverifiedJob},
+    controller::report::status_saying,
+    controller::time::seconds_after,
+    controller::time::until,
+    drain::Outcome,
+    drain::Progress,
+    drain::Record,
     marks::DRAIN_COMPLETED,
-    objects::{is_cordoned, is_node_ready},
-    status::{Finding, Merge, ReplacementResult, WrittenOnce, on_the_wire},
+    status::Finding,
+    status::Merge,
+    status::ReplacementResult,
+    status::WrittenOnce,
+    status::on_the_wire,
     text::listing,
 };
 
@@ -57,7 +64,7 @@ impl Observed<'_> {
             } else if progress.outcome != Outcome::Drained {
                 return self.report(
                     self.at(Stage::Draining),
-                    &Verdict::waiting("Draining", "a pod has arrived late"),
+                    &Summary::waiting("Draining", "a pod has arrived late"),
                     None,
                 );
             }
@@ -83,18 +90,18 @@ impl Observed<'_> {
         work.evictions = pod_lists::evictions(record);
 
         let mut message = progress.to_string();
-        if !progress.waiting.is_empty() && !is_node_ready(&self.node) {
+        if !progress.waiting.is_empty() && !node::is_ready(&self.node) {
             message.push_str("; the node isn't Ready, so it may be unable to stop them");
         }
         let is_blocked = progress.waiting.iter().any(|(_, wait)| wait.is_blocked());
-        let verdict = match progress.outcome {
-            Outcome::Refused => Verdict::stalled("DrainRefused", message),
-            Outcome::TimedOut => Verdict::stalled("DrainTimedOut", message),
-            Outcome::Draining if is_blocked => Verdict::waiting("DrainBlocked", message),
-            Outcome::Draining | Outcome::Drained => Verdict::waiting("Draining", message),
+        let summary = match progress.outcome {
+            Outcome::Refused => Summary::stalled("DrainRefused", message),
+            Outcome::TimedOut => Summary::stalled("DrainTimedOut", message),
+            Outcome::Draining if is_blocked => Summary::waiting("DrainBlocked", message),
+            Outcome::Draining | Outcome::Drained => Summary::waiting("Draining", message),
         };
-        result.phase = verdict.is_stalled().then_some(Phase::Failed);
-        let status = self.status(work, &result, &verdict)?.into();
+        result.phase = summary.is_stalled().then_some(Phase::Failed);
+        let status = self.status(work, &result, &summary)?.into();
         Ok(Step::Report {
             status,
             recheck: progress.recheck_after,
@@ -123,15 +130,15 @@ impl Observed<'_> {
         if self.work.daemon_sets.is_empty() || self.procedure().recovery.disabled {
             return self.after_verification();
         }
-        let verdict = Verdict::waiting("Verifying", "checking the node's DaemonSet pods");
-        self.report(self.at(Stage::Verifying), &verdict, None)
+        let summary = Summary::waiting("Verifying", "checking the node's DaemonSet pods");
+        self.report(self.at(Stage::Verifying), &summary, None)
     }
 
     pub(super) fn after_verification(&self) -> Planned {
         if self.procedure().uncordon {
             self.report(
                 self.at(Stage::Reopening),
-                &Verdict::waiting("Reopening", "reopening the node"),
+                &Summary::waiting("Reopening", "reopening the node"),
                 None,
             )
         } else {
@@ -142,7 +149,7 @@ impl Observed<'_> {
     fn reopen(&self) -> Planned {
         if !is_cordoned(&self.node) {
             self.begin_recovery(true)
-        } else if !is_node_ready(&self.node) {
+        } else if !node::is_ready(&self.node) {
             self.await_ready_node()
         } else if cordon::is_held_by(&self.node, self.replacement) {
             Ok(Step::Act(Action::Uncordon))
@@ -172,7 +179,7 @@ impl Observed<'_> {
             .status(
                 work,
                 &result,
-                &Verdict::waiting("Recovering", "the work on the node is done"),
+                &Summary::waiting("Recovering", "the work on the node is done"),
             )?
             .into();
         Ok(Step::Report {
@@ -188,12 +195,12 @@ impl Observed<'_> {
         }
         let (recovery, deadline) = (&self.procedure().recovery, self.deadline());
         let shortfall = Shortfall::of(&self.work, &self.standings, recovery, deadline, self.now);
-        match shortfall.verdict(self.now >= deadline) {
+        match shortfall.summary(self.now >= deadline) {
             None => self.complete(),
-            Some(verdict) if verdict.is_stalled() => self.fail(&verdict.reason, verdict.message),
-            Some(verdict) => self.report(
+            Some(summary) if summary.is_stalled() => self.fail(&summary.reason, summary.message),
+            Some(summary) => self.report(
                 self.work.clone(),
-                &verdict,
+                &summary,
                 Some(until(shortfall.wake, self.now)),
             ),
         }
@@ -209,7 +216,7 @@ impl Observed<'_> {
         };
         let status = completed(
             self.replacement,
-            &Verdict::done("Completed", message),
+            &Summary::ready("Completed", message),
             self.now,
         )?
         .into();
@@ -240,7 +247,7 @@ impl Observed<'_> {
         self.status(
             self.work.clone(),
             &result,
-            &Verdict::waiting(reason, message).stalled_if(needs_person),
+            &Summary::waiting(reason, message).stalled_if(needs_person),
         )
     }
 
@@ -278,7 +285,7 @@ impl Observed<'_> {
         let recheck = until(self.deadline(), self.now);
         self.report(
             self.work.clone(),
-            &Verdict::waiting(reason, format!("waiting for {what}")),
+            &Summary::waiting(reason, format!("waiting for {what}")),
             Some(recheck),
         )
     }
@@ -292,7 +299,7 @@ impl Observed<'_> {
             .status(
                 self.work.clone(),
                 &result,
-                &Verdict::stalled(reason, message),
+                &Summary::stalled(reason, message),
             )?
             .into();
         Ok(Step::Report {
@@ -304,11 +311,11 @@ impl Observed<'_> {
     pub(super) fn report(
         &self,
         work: Work,
-        verdict: &Verdict,
+        summary: &Summary,
         recheck: Option<Duration>,
     ) -> Planned {
         let status = self
-            .status(work, &ReplacementResult::default(), verdict)?
+            .status(work, &ReplacementResult::default(), summary)?
             .into();
         Ok(Step::Report { status, recheck })
     }
@@ -317,10 +324,10 @@ impl Observed<'_> {
         &self,
         work: Work,
         result: &ReplacementResult,
-        verdict: &Verdict,
+        summary: &Summary,
     ) -> Result<NodeReplacementStatus, WrittenOnce> {
         let mut status = result.merge(
-            &status_saying(self.replacement, verdict, self.now),
+            &status_saying(self.replacement, summary, self.now),
             self.now,
         )?;
         status.work = Some(work);
@@ -350,7 +357,7 @@ impl Action {
 
 pub(super) fn completed(
     replacement: &NodeReplacement,
-    verdict: &Verdict,
+    summary: &Summary,
     now: Timestamp,
 ) -> Result<NodeReplacementStatus, WrittenOnce> {
     let result = ReplacementResult {
@@ -359,5 +366,119 @@ pub(super) fn completed(
         failed_pods: Some(Vec::new()),
         ..ReplacementResult::default()
     };
-    result.merge(&status_saying(replacement, verdict, now), now)
+    result.merge(&status_saying(replacement, summary, now), now)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{collections::BTreeSet, sync::Arc};
+
+    use k8s_openapi::api::core::v1::Node;
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+    use crate::controller::fixtures::{NOW, node, replacement};
+
+    /// Plans a step on a node that we cordoned, after `edit` has changed what is observed.
+    fn plan(spec: &Value, stage: Stage, edit: impl FnOnce(&mut Observed)) -> String {
+        let job = json!({ "namespace": "ops", "name": "patch", "bootID": "first" });
+        let job = spec["afterDrain"].is_object().then_some(job);
+        let work = json!({ "stage": stage, "since": NOW, "job": job });
+        let replacement = replacement(
+            "a",
+            spec.clone(),
+            &json!({ "phase": "InProgress", "work": work }),
+        );
+        let mut node = node("a");
+        cordon::close(&mut node, &replacement);
+        let mut observed = Observed {
+            replacement: &replacement,
+            work: replacement.work().unwrap().clone(),
+            node: node.into(),
+            pods: Vec::new(),
+            progress: None,
+            attached: BTreeSet::new(),
+            job: None,
+            standings: Vec::new(),
+            agents: Vec::new(),
+            grace_end: NOW,
+            now: NOW,
+        };
+        edit(&mut observed);
+        match observed.plan().unwrap() {
+            Step::Act(action) => action.failure().1.into(),
+            Step::Report { status, .. } => format!(
+                "{:?}/{}",
+                status.phase,
+                Summary::read(&status.conditions).unwrap().reason
+            ),
+        }
+    }
+
+    fn node_of<'o>(observed: &'o mut Observed) -> &'o mut Node {
+        Arc::make_mut(&mut observed.node)
+    }
+
+    fn rebooting() -> Value {
+        json!({ "afterDrain": { "reboot": true, "jobTemplate": { "spec": {} } } })
+    }
+
+    #[test]
+    fn the_label_waits_for_volumes_and_one_that_stays_attached_fails_the_node() {
+        assert_eq!(plan(&json!({}), Stage::Drained, |_| {}), "label the node");
+        for (minutes, expected) in [(0, "InProgress/Detaching"), (60, "Failed/DetachTimedOut")] {
+            let edit = |seen: &mut Observed| {
+                (seen.attached, seen.now) =
+                    (["pv".into()].into(), NOW + Duration::from_mins(minutes));
+            };
+            assert_eq!(plan(&json!({}), Stage::Drained, edit), expected);
+        }
+    }
+
+    #[test]
+    fn a_reboot_needs_both_a_new_boot_id_and_a_ready_node() {
+        for (boot_id, ready, expected) in [
+            ("first", "True", "InProgress/Rebooting"),
+            ("second", "False", "InProgress/Rebooting"),
+            ("second", "True", "InProgress/Recovering"),
+        ] {
+            let status = json!({ "nodeInfo": { "bootID": boot_id }, "conditions": [{ "type": "Ready", "status": ready }] });
+            let edit = |seen: &mut Observed| node_of(seen).status = from_value(status).unwrap();
+            assert_eq!(plan(&rebooting(), Stage::Rebooting, edit), expected);
+        }
+    }
+
+    #[test]
+    fn a_reboot_excuses_a_killed_job_and_not_one_that_failed_by_itself() {
+        for (code, expected) in [(3, "Failed/JobFailed"), (137, "InProgress/Rebooting")] {
+            let job = json!({ "metadata": { "uid": "j" }, "status": { "conditions": [{ "type": "Failed", "status": "True" }] } });
+            let pod = json!({
+                "metadata": { "ownerReferences": [{ "uid": "j", "controller": true }] },
+                "status": { "containerStatuses": [{ "state": { "terminated": { "exitCode": code } } }] },
+            });
+            let edit = |seen: &mut Observed| {
+                seen.work.job.as_mut().unwrap().uid = Some("j".into());
+                (seen.job, seen.pods) = (
+                    Some(Arc::new(from_value(job).unwrap())),
+                    vec![Arc::new(from_value(pod).unwrap())],
+                );
+            };
+            assert_eq!(plan(&rebooting(), Stage::RunningJob, edit), expected);
+        }
+    }
+
+    #[test]
+    fn uncordon_waits_for_ready_and_spares_the_cordon_of_another() {
+        let reopen =
+            |edit: fn(&mut Observed)| plan(&json!({ "uncordon": true }), Stage::Reopening, edit);
+        assert_eq!(reopen(|_| {}), "uncordon the node");
+        assert_eq!(
+            reopen(|seen| node_of(seen).status = None),
+            "InProgress/Reopening"
+        );
+        assert_eq!(
+            reopen(|seen| cordon::disown(node_of(seen))),
+            "InProgress/Recovering"
+        );
+    }
 }

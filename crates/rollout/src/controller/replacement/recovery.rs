@@ -5,19 +5,21 @@ use std::time::Duration;
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use kube::ResourceExt;
 use windlass_api::navarchos::{Recovery, Work, WorkloadRecord};
+use windlass_conditions::Summary;
 use windlass_health::{
-    allocation::{Judge, State, Verdict as Health},
+    allocation::{Judge, State, Verdict},
     explain_pods,
+    meta::{is_terminating, uid},
+    pod::has_finished,
 };
 
 use super::volumes;
 use crate::{
     controller::{
-        Inventory,
-        verdict::Verdict,
+        inventory::Inventory,
         workloads::{Standing, add_new},
     },
-    objects::{borrowed, has_finished, is_deleting, uid},
+    objects::borrowed,
     text::listing,
 };
 
@@ -38,7 +40,7 @@ pub(super) async fn note_dependents(
             }
         }
         if !has_finished(pod)
-            && !is_deleting(pod)
+            && !is_terminating(pod)
             && let Some(workload) = inventory.workloads.of(pod).await?
         {
             add_new(&mut work.workloads, workload);
@@ -74,9 +76,9 @@ impl Shortfall {
             let mut healthy = 0;
             for pod in &standing.pods {
                 match judge.verdict(&State::of(pod), now) {
-                    Health::Healthy => healthy += 1,
-                    Health::Pending { look_again, .. } => wake = wake.min(look_again),
-                    Health::Unhealthy(_) => {}
+                    Verdict::Healthy => healthy += 1,
+                    Verdict::Pending { look_again, .. } => wake = wake.min(look_again),
+                    Verdict::Unhealthy(_) => {}
                 }
             }
             if healthy < record.ready.min(standing.desired) {
@@ -89,13 +91,13 @@ impl Shortfall {
     }
 
     /// Why the node isn't complete. It is stalled if the time is up.
-    pub(super) fn verdict(&self, is_overdue: bool) -> Option<Verdict> {
+    pub(super) fn summary(&self, is_overdue: bool) -> Option<Summary> {
         let ailing = listing(&self.ailing);
         (!self.ailing.is_empty()).then(|| {
             if is_overdue {
-                Verdict::stalled("NotRecovered", format!("not recovered in time: {ailing}"))
+                Summary::stalled("NotRecovered", format!("not recovered in time: {ailing}"))
             } else {
-                Verdict::waiting("Recovering", format!("waiting for {ailing}"))
+                Summary::waiting("Recovering", format!("waiting for {ailing}"))
             }
         })
     }

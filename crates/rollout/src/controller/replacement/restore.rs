@@ -3,17 +3,18 @@
 use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
 use kube::ResourceExt;
 use windlass_api::navarchos::{NodeReplacement, NodeReplacementStatus, Phase, Stage};
+use windlass_conditions::Summary;
+use windlass_health::{meta::is_terminating, node::is_cordoned};
 use windlass_runtime::{Key, Next};
 
 use crate::{
     controller::{
-        Inventory,
         checkpoint::{Link, PATIENCE, ReplacementCheckpoint, after_restore},
         cordon,
-        inventory::hold,
-        verdict::{Verdict, report, retry_request, status_saying, until},
+        inventory::{Inventory, hold},
+        report::{report, retry_request, status_saying},
+        time::until,
     },
-    objects::{is_cordoned, is_deleting},
     status::on_the_wire,
 };
 
@@ -24,7 +25,7 @@ pub(super) async fn save(
     replacement: &NodeReplacement,
 ) -> kube::Result<bool> {
     let mut next = replacement.clone();
-    if replacement.phase() == Phase::InProgress && !is_deleting(replacement) {
+    if replacement.phase() == Phase::InProgress && !is_terminating(replacement) {
         hold(&mut next, true);
     }
     // With a checkpoint and no status of its own, it would pass for restored.
@@ -83,7 +84,7 @@ pub(super) async fn resume(
     if has_node && node.is_none() && checkpoint.phase != Phase::Completed && now < patience {
         let message =
             format!("node {name} is yet to be restored, and counts as deleted at {patience}");
-        let mut status = status_saying(replacement, &Verdict::waiting("Restoring", message), now);
+        let mut status = status_saying(replacement, &Summary::waiting("Restoring", message), now);
         status.observed_uid = None;
         report(inventory, replacement, status).await?;
         return Ok(Next::After(until(patience, now)));
@@ -112,9 +113,9 @@ fn status_from(
     node: Option<&Node>,
     now: Timestamp,
 ) -> NodeReplacementStatus {
-    let verdict = (checkpoint.outcome)
-        .unwrap_or_else(|| Verdict::waiting("Restoring", "resuming from a backup"));
-    let mut status = status_saying(replacement, &verdict, now);
+    let summary = (checkpoint.outcome)
+        .unwrap_or_else(|| Summary::waiting("Restoring", "resuming from a backup"));
+    let mut status = status_saying(replacement, &summary, now);
     status.phase = checkpoint.phase;
     status.observed_retry = retry_request(replacement);
     status.completion_timestamp = checkpoint.completion_timestamp;

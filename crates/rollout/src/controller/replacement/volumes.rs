@@ -9,7 +9,7 @@ use k8s_openapi::api::{
 use windlass_health::allocation::AllocVolumes;
 use windlass_runtime::Key;
 
-use crate::{controller::Inventory, objects::borrowed};
+use crate::{controller::inventory::Inventory, objects::borrowed};
 
 /// The pod's volumes, of any type: an in-tree one gets a `VolumeAttachment` too once CSI serves it.
 pub(super) fn of(inventory: &Inventory, pod: &Pod) -> Vec<String> {

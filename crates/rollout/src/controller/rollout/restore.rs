@@ -7,21 +7,23 @@ use kube::{Resource, ResourceExt, api::PropagationPolicy};
 use windlass_api::navarchos::{
     NodeReplacement, NodeRollout, NodeRolloutStatus, Phase, SelectedNode,
 };
-use windlass_runtime::{Key, Next};
+use windlass_conditions::Summary;
+use windlass_health::meta::controller;
+use windlass_runtime::{Key, Next, StatusWriter};
 
-use super::{Step, summary};
+use super::{Step, plan};
 use crate::{
     controller::{
-        Error,
         checkpoint::{
             Link, Membership, PATIENCE, ReplacementCheckpoint, RolloutCheckpoint, Selection,
             after_restore,
         },
         inventory::hold,
+        report::retry_request,
         roster::{Entry, refusal},
-        verdict::{Verdict, retry_request, until},
+        time::until,
     },
-    objects::controller,
+    status::UpdateError,
     text::listing,
 };
 
@@ -64,7 +66,7 @@ impl Step<'_> {
     }
 
     /// Takes the next step from a checkpoint to a status. Nodes may have new UIDs, so names decide.
-    pub(super) async fn resume(&self, checkpoint: RolloutCheckpoint) -> Result<Next, Error> {
+    pub(super) async fn resume(&self, checkpoint: RolloutCheckpoint) -> Result<Next, UpdateError> {
         let Self {
             inventory,
             rollout,
@@ -80,12 +82,12 @@ impl Step<'_> {
             Selection::TooLarge => {
                 let message = "the backup doesn't say which nodes are done, because their names didn't fit \
                                in an annotation. Create a new rollout of the remaining nodes";
-                self.wait_to_resume(&Verdict::stalled("CheckpointTooLarge", message))
+                self.wait_to_resume(&Summary::stalled("CheckpointTooLarge", message))
                     .await?;
                 return Ok(Next::OnChange);
             }
             Selection::Refused(message) => {
-                self.write(summary::refused(&blank, message, now)?).await?;
+                self.write(plan::refused(&blank, message, now)?).await?;
                 return Ok(Next::OnChange);
             }
         };
@@ -99,7 +101,7 @@ impl Step<'_> {
                 "nodes are yet to be restored, and count as deleted at {patience}: {}",
                 listing(missing)
             );
-            self.wait_to_resume(&Verdict::waiting("Restoring", message))
+            self.wait_to_resume(&Summary::waiting("Restoring", message))
                 .await?;
             return Ok(Next::After(until(patience, now)));
         }
@@ -121,7 +123,7 @@ impl Step<'_> {
             status.awaited_replacements.extend(group.started);
             status.replacements_completed.extend(group.completed);
         }
-        self.write(summary::restored(
+        self.write(plan::restored(
             &blank,
             selected,
             checkpoint.completion_timestamp.map(|time| time.0),
@@ -131,8 +133,8 @@ impl Step<'_> {
         Ok(Next::OnChange)
     }
 
-    async fn wait_to_resume(&self, verdict: &Verdict) -> Result<(), Error> {
-        let mut status = summary::saying(self.rollout, verdict, self.now)?;
+    async fn wait_to_resume(&self, summary: &Summary) -> Result<(), UpdateError> {
+        let mut status = plan::saying(self.rollout, summary, self.now)?;
         status.observed_uid = None;
         self.write(status).await
     }
@@ -155,7 +157,7 @@ impl Step<'_> {
     }
 
     /// Takes one step towards owning the restored replacements, and returns whether there was one.
-    pub(super) async fn adopt(&self) -> Result<bool, Error> {
+    pub(super) async fn adopt(&self) -> Result<bool, UpdateError> {
         let Some(before) = self
             .rollout
             .status
@@ -199,7 +201,7 @@ impl Step<'_> {
         }
         // The roster comes first: only a replacement without an owner is considered for it.
         if status != *before {
-            self.write(status).await?;
+            self.write_roster(status).await?;
             return Ok(true);
         }
         for replacement in &adopted {
@@ -217,7 +219,7 @@ impl Step<'_> {
     }
 
     /// Stops waiting for the replacements that have arrived, and for all of them after a retry.
-    async fn stop_awaiting(&self, mut status: NodeRolloutStatus) -> Result<bool, Error> {
+    async fn stop_awaiting(&self, mut status: NodeRolloutStatus) -> Result<bool, UpdateError> {
         if status.awaited_replacements.is_empty() {
             return Ok(false);
         }
@@ -243,8 +245,17 @@ impl Step<'_> {
             }
         }
         let has_changed = self.rollout.status.as_ref() != Some(&status);
-        self.write(status).await?;
+        self.write_roster(status).await?;
         Ok(has_changed)
+    }
+
+    /// Writes a status whose conditions may still be about an earlier generation.
+    async fn write_roster(&self, next: NodeRolloutStatus) -> kube::Result<()> {
+        let writer = StatusWriter::for_cache(&self.inventory.rollouts);
+        writer
+            .compare_and_swap(self.rollout, |status| *status = next)
+            .await
+            .map(drop)
     }
 
     /// Whether a node's missing replacement may still come from the backup.

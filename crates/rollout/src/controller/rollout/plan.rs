@@ -3,18 +3,20 @@
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use windlass_api::navarchos::{NodeRollout, NodeRolloutStatus, Phase, SelectedNode};
+use windlass_conditions::Summary;
 use windlass_runtime::ErrorExt;
 
 use crate::{
     controller::{
         checkpoint::{PATIENCE, after_restore},
+        report::retry_request,
         roster::{ERROR_FILTERING, Entry, Roster},
-        schedule::Hold,
-        verdict::{Verdict, retry_request, seconds_after},
+        time::seconds_after,
     },
+    hold::Hold,
     marks::RETRY,
     status::{Finding, Merge, RolloutResult, WrittenOnce, on_the_wire},
-    text::listing,
+    text::{listing, shortened},
     window::Gate,
 };
 
@@ -26,15 +28,15 @@ const DEFAULT_TTL_SECONDS: u32 = 172_800;
 type Merged = Result<NodeRolloutStatus, WrittenOnce>;
 
 /// Why the replacements aren't all there.
-pub(super) struct Trouble(Verdict);
+pub(super) struct Trouble(Summary);
 
 impl Trouble {
     pub(super) fn lasting(reason: &str, message: String) -> Self {
-        Self(Verdict::stalled(reason, message))
+        Self(Summary::stalled(reason, message))
     }
 
     pub(super) fn of(reason: &str, error: &kube::Error) -> Self {
-        Self(Verdict::waiting(reason, error.describe()).stalled_if(error.is_refusal()))
+        Self(Summary::waiting(reason, error.describe()).stalled_if(error.is_refusal()))
     }
 
     fn finding(&self) -> Finding {
@@ -78,19 +80,19 @@ pub(super) fn restored(
         created: Some(Finding::reason("CreatedNodeReplacements")),
         ..RolloutResult::default()
     };
-    let verdict = complete(&mut result, &tally, completion);
-    merge(&rollout, &result, &verdict, now)
+    let summary = complete(&mut result, &tally, completion);
+    merge(&rollout, &result, &summary, now)
 }
 
 fn tally(completed: usize, all: usize) -> String {
     format!("{completed} of {all} nodes are completed")
 }
 
-fn complete(result: &mut RolloutResult, tally: &str, at: Timestamp) -> Verdict {
+fn complete(result: &mut RolloutResult, tally: &str, at: Timestamp) -> Summary {
     result.phase = Some(Phase::Completed);
     result.completion_timestamp = Some(at);
     result.in_progress = Some(Finding::reason("ReplacementsCompleted").with_error(tally));
-    Verdict::done("Completed", tally)
+    Summary::ready("Completed", tally)
 }
 
 pub(super) fn resolved(
@@ -106,7 +108,7 @@ pub(super) fn resolved(
     let mut status = merge(
         rollout,
         &result,
-        &Verdict::waiting("Progressing", "creating the replacements"),
+        &Summary::waiting("Progressing", "creating the replacements"),
         now,
     )?;
     status.selected_nodes = selected;
@@ -145,38 +147,33 @@ pub(super) fn progress(
         ..RolloutResult::default()
     };
 
-    let verdict = if done.len() == roster.entries.len() {
+    let summary = if done.len() == roster.entries.len() {
         complete(&mut result, &tally, now)
     } else if roster.has_stopped() {
-        let names = listing(
-            roster
-                .in_phase(Phase::Failed)
-                .map(|entry| &entry.selected.name),
-        );
-        let causes = listing(roster.in_phase(Phase::Failed).map(account));
+        let failed: Vec<_> = roster.in_phase(Phase::Failed).collect();
+        let names = names(&failed);
+
         result.phase = Some(Phase::Failed);
         result.in_progress = Some(
             Finding::reason("ReplacementsFailed").with_error(format!("failed nodes: {names}")),
         );
-        Verdict::stalled(
+        let cause = lead(&failed, "failed");
+        Summary::stalled(
             "NodesFailed",
-            format!(
-                "failed nodes: {names}. Delete a node's NodeReplacement to try it again. {causes}"
-            ),
+            format!("{cause}. Delete its NodeReplacement to try again"),
         )
     } else if let Some(trouble) = trouble {
         trouble.0.clone()
     } else if !awaited.is_empty() {
         let message = format!(
-            "the NodeReplacements of nodes that had started are yet to be restored: {}. \
-             To start those nodes again instead, set the annotation {RETRY} to a new value",
+            "the NodeReplacements of {} are yet to be restored. To start those nodes again, set the annotation {RETRY} to a new value",
             listing(awaited)
         );
-        Verdict::waiting("Restoring", message).stalled_if(now >= after_restore(rollout, PATIENCE))
+        Summary::waiting("Restoring", message).stalled_if(now >= after_restore(rollout, PATIENCE))
     } else {
-        under_way(roster, tally)
+        under_way(roster)
     };
-    let mut status = merge(rollout, &result, &verdict, now)?;
+    let mut status = merge(rollout, &result, &summary, now)?;
     status.next_window_opening = match roster.window {
         Some(Ok(Gate::ClosedUntil(at))) if roster.in_phase(Phase::New).next().is_some() => {
             Some(on_the_wire(at))
@@ -186,69 +183,77 @@ pub(super) fn progress(
     Ok(status)
 }
 
-fn under_way(roster: &Roster, mut tally: String) -> Verdict {
+/// Why an unfinished rollout waits. A node that needs a person comes first.
+fn under_way(roster: &Roster) -> Summary {
+    let unfinished = roster
+        .in_phase(Phase::InProgress)
+        .chain(roster.in_phase(Phase::New));
+    let mut summaries = unfinished.filter_map(|entry| Some((entry, summary_of(entry)?)));
+    let mut running: Vec<_> = roster.in_phase(Phase::InProgress).collect();
+    running.sort_by_cached_key(|entry| {
+        summary_of(entry).is_none_or(|node| node.reason != "DrainBlocked")
+    });
+
+    let mut summary = if let Some((entry, node)) = summaries.find(|(_, node)| node.is_stalled()) {
+        Summary::stalled(node.reason, cause(entry))
+    } else if !running.is_empty() {
+        Summary::waiting("Progressing", lead(&running, "in progress"))
+    } else if let Some(hold) = roster.halt() {
+        let halt = hold.summary();
+        let needs_person = halt.is_stalled() || hold == Hold::Relapsed;
+        halt.stalled_if(needs_person)
+    } else {
+        let next = roster.in_phase(Phase::New).next();
+        Summary::waiting("Progressing", next.map(cause).unwrap_or_default())
+    };
     for (what, entries) in [
         ("failed", roster.in_phase(Phase::Failed).collect::<Vec<_>>()),
-        ("reopened and not Ready", roster.relapsed().collect()),
+        ("not Ready", roster.relapsed().collect()),
     ] {
         if !entries.is_empty() {
-            tally = format!(
-                "{tally}; {what}: {}",
-                listing(entries.iter().map(|entry| &entry.selected.name))
-            );
+            summary.message = format!("{} ({what}: {})", summary.message, names(&entries));
         }
     }
-    let running: Vec<_> = roster.in_phase(Phase::InProgress).collect();
-    let mut stalled = roster
-        .entries
-        .iter()
-        .filter_map(|entry| Some((entry, verdict_of(entry).filter(Verdict::is_stalled)?)));
-    if let Some((entry, verdict)) = stalled.find(|(entry, _)| entry.phase != Phase::Failed) {
-        Verdict::stalled(&verdict.reason, format!("{tally}; {}", account(entry)))
-    } else if !running.is_empty() {
-        Verdict::waiting(
-            "Progressing",
-            format!("{tally}; {}", listing(running.into_iter().map(account))),
-        )
-    } else if let Some(hold) = roster.halt() {
-        let halt = hold.verdict();
-        Verdict::waiting(&halt.reason, format!("{tally}; {}", halt.message))
-            .stalled_if(halt.is_stalled() || hold == Hold::Relapsed)
-    } else {
-        let next = roster
-            .in_phase(Phase::New)
-            .next()
-            .map(account)
-            .unwrap_or_default();
-        Verdict::waiting("Progressing", format!("{tally}; {next}"))
+    summary
+}
+
+fn summary_of(entry: &Entry) -> Option<Summary> {
+    Summary::read(entry.replacement.as_ref()?.conditions())
+}
+
+fn names(entries: &[&Entry]) -> String {
+    listing(entries.iter().map(|entry| &entry.selected.name))
+}
+
+/// What the first of these nodes says. The others are only named, and have their own status.
+fn lead(entries: &[&Entry], state: &str) -> String {
+    match entries {
+        [] => String::new(),
+        [only] => cause(only),
+        [first, others @ ..] => format!("{} (also {state}: {})", cause(first), names(others)),
     }
 }
 
-fn verdict_of(entry: &Entry) -> Option<Verdict> {
-    Verdict::read(entry.replacement.as_ref()?.conditions())
-}
-
-/// A node and how it stands.
-fn account(entry: &Entry) -> String {
+fn cause(entry: &Entry) -> String {
     let node = &entry.selected.name;
-    match verdict_of(entry) {
+    match summary_of(entry) {
         // Its message changes with every pod that leaves, and a rollout's status can be large.
-        Some(verdict) if verdict.reason == "Draining" => format!("{node}: draining"),
-        Some(verdict) => format!("{node}: {}", verdict.message),
+        Some(summary) if summary.reason == "Draining" => format!("{node}: draining"),
+        Some(summary) => format!("{node}: {}", shortened(&summary.message)),
         None => format!("{node} is next"),
     }
 }
 
 /// For a rollout that is completed, but was edited since or was completed by Navarchos.
 pub(super) fn completed(rollout: &NodeRollout, now: Timestamp) -> Merged {
-    let verdict = Verdict::read(rollout.conditions())
-        .unwrap_or_else(|| Verdict::done("Completed", "all nodes are completed"));
-    saying(rollout, &verdict, now)
+    let summary = Summary::read(rollout.conditions())
+        .unwrap_or_else(|| Summary::ready("Completed", "all nodes are completed"));
+    saying(rollout, &summary, now)
 }
 
-/// The present status, with another verdict.
-pub(super) fn saying(rollout: &NodeRollout, verdict: &Verdict, now: Timestamp) -> Merged {
-    merge(rollout, &RolloutResult::default(), verdict, now)
+/// The present status, with another summary.
+pub(super) fn saying(rollout: &NodeRollout, summary: &Summary, now: Timestamp) -> Merged {
+    merge(rollout, &RolloutResult::default(), summary, now)
 }
 
 /// When a completed rollout is deleted, if ever.
@@ -271,12 +276,74 @@ pub(super) fn expiry(rollout: &NodeRollout) -> Option<Timestamp> {
 fn merge(
     rollout: &NodeRollout,
     result: &RolloutResult,
-    verdict: &Verdict,
+    summary: &Summary,
     now: Timestamp,
 ) -> Merged {
     let mut status = result.merge(&rollout.status.clone().unwrap_or_default(), now)?;
-    status.observed_generation = rollout.metadata.generation.unwrap_or_default();
+
     status.observed_uid = rollout.uid();
-    verdict.write(&mut status.conditions, rollout.metadata.generation, now);
+    summary.write_status(&mut status, rollout.metadata.generation, now);
     Ok(status)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::json;
+    use windlass_api::navarchos::NodeRolloutSpec;
+
+    use super::*;
+    use crate::controller::fixtures::{NOW, roster};
+
+    /// The phase and the message of a rollout whose first nodes say these things.
+    fn status(mut roster: Roster, nodes: &[Summary]) -> (Phase, String) {
+        for (entry, node) in roster.entries.iter_mut().zip(nodes) {
+            let replacement = Arc::make_mut(entry.replacement.as_mut().unwrap());
+            node.write_status(replacement.status.as_mut().unwrap(), None, NOW);
+        }
+        let rollout = NodeRollout::new("r", NodeRolloutSpec::default());
+        let status = progress(&rollout, &roster, None, NOW).unwrap();
+        (
+            status.phase,
+            Summary::read(&status.conditions).unwrap().message,
+        )
+    }
+
+    #[test]
+    fn the_message_leads_with_the_node_that_is_blocked() {
+        let nodes = [
+            ("a", Phase::InProgress),
+            ("b", Phase::InProgress),
+            ("c", Phase::Failed),
+        ];
+        let summaries = [
+            Summary::waiting("Draining", "waiting for web"),
+            Summary::waiting("DrainBlocked", "waiting for db"),
+        ];
+        let (phase, message) = status(roster(&json!({ "maxFailed": 1 }), 0, &nodes), &summaries);
+        assert_eq!(
+            (phase, &*message),
+            (
+                Phase::InProgress,
+                "b: waiting for db (also in progress: a) (failed: c)"
+            )
+        );
+    }
+
+    #[test]
+    fn with_only_tolerated_failures_left_it_has_failed_and_says_so_briefly() {
+        let nodes = [
+            ("a", Phase::Failed),
+            ("b", Phase::Completed),
+            ("c", Phase::Failed),
+        ];
+        let wordy = Summary::stalled("JobFailed", "exit code 3 ".repeat(100));
+        let (phase, message) = status(roster(&json!({ "maxFailed": 2 }), 0, &nodes), &[wordy]);
+        assert!(phase == Phase::Failed && message.len() < 256, "{message}");
+        assert!(
+            message.starts_with("a: exit code 3") && message.contains("… (also failed: c)"),
+            "{message}"
+        );
+    }
 }
