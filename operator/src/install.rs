@@ -1,16 +1,14 @@
 //! The manifests that install the operator.
 
+mod names;
 mod rights;
 mod workload;
 
 use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
-use kube::api::ObjectMeta;
 use windlass_api::Document;
 
+use self::names::{NAME, NAMESPACE, named, namespaced};
 use crate::controllers::Selection;
-
-const NAME: &str = "windlass";
-const NAMESPACE: &str = "windlass-system";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -42,7 +40,10 @@ pub(crate) fn to_yaml(args: &Args) -> String {
     documents.extend(rights::of_operator(&args.controllers));
     documents.extend(rights::for_users(&args.controllers));
     documents.push(Document::of(&workload::budget()));
-    documents.push(Document::of(&workload::deployment(args)));
+    documents.push(Document::of(&workload::deployment(
+        &args.image,
+        &args.controllers,
+    )));
     documents
         .into_iter()
         .map(|document| document.yaml)
@@ -61,20 +62,5 @@ fn namespace() -> Namespace {
     Namespace {
         metadata,
         ..Namespace::default()
-    }
-}
-
-fn named(name: &str) -> ObjectMeta {
-    ObjectMeta {
-        name: Some(name.into()),
-        labels: Some([("app.kubernetes.io/name".into(), NAME.into())].into()),
-        ..ObjectMeta::default()
-    }
-}
-
-fn namespaced(name: &str) -> ObjectMeta {
-    ObjectMeta {
-        namespace: Some(NAMESPACE.into()),
-        ..named(name)
     }
 }

@@ -4,23 +4,19 @@ mod cluster_args;
 mod controllers;
 mod election;
 mod endpoints;
-mod fit;
-mod input;
 mod install;
-mod kind;
 mod logging;
-mod output;
 mod plan;
+mod process;
 mod run;
 mod status;
 mod validate;
 
-use std::{
-    io::{self, ErrorKind, Write},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
 use clap::Parser;
+
+use self::process::{block_on, print, unless_pipe_closed};
 
 /// The Windlass operator for Kubernetes.
 #[derive(Parser)]
@@ -46,7 +42,9 @@ fn main() -> ExitCode {
         Command::Plan(args) => block_on(plan::run(args)),
         Command::Manifests(args) => print(&install::to_yaml(&args)).map(|()| ExitCode::SUCCESS),
         Command::Run(args) => run::run(&args),
-        Command::Status(args) => block_on(status::run(args)).map(|()| ExitCode::SUCCESS),
+        Command::Status(args) => {
+            unless_pipe_closed(block_on(status::run(args))).map(|()| ExitCode::SUCCESS)
+        }
         Command::Validate(args) => validate::run(&args),
     };
     match outcome {
@@ -55,18 +53,5 @@ fn main() -> ExitCode {
             eprintln!("windlass: {}", windlass_runtime::describe(&*error));
             ExitCode::FAILURE
         }
-    }
-}
-
-/// Returns once every task has ended, so that none can log after the last line.
-fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    tokio::runtime::Runtime::new()?.block_on(work)
-}
-
-fn print(text: &str) -> anyhow::Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        // A reader such as `head` has seen enough.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        outcome => Ok(outcome?),
     }
 }

@@ -7,6 +7,7 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     sync::watch,
 };
+use windlass_cli::fit;
 use windlass_runtime::{AccessError, Connection, Manager, WatchError, describe};
 
 use crate::{
@@ -14,8 +15,8 @@ use crate::{
     controllers::ControllerArgs,
     election::ElectionArgs,
     endpoints::{self, ListenAddress, Phase},
-    fit,
     logging::LogFormat,
+    process::block_on,
 };
 
 #[derive(clap::Args)]
@@ -57,7 +58,7 @@ fn period(text: &str) -> Result<Duration, String> {
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     args.log_format.start();
-    match crate::block_on(operate(args)) {
+    match block_on(operate(args)) {
         Ok(()) => {
             tracing::info!("stopped");
             Ok(ExitCode::SUCCESS)

@@ -1,20 +1,12 @@
-//! `windlass status`: how the operator's resources stand, and what each waits for.
-
-mod pools;
-mod rollouts;
-mod snapshot;
-mod source;
-mod steps;
-mod tree;
-mod watch;
-
 use std::io::{self, IsTerminal};
 
-use anyhow::{bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
+use windlass_cli::{
+    Format,
+    status::{self, Printer, Query},
+};
 
-use self::source::Query;
-use crate::{cluster_args::ClusterArgs, kind::Kind, output::Format};
+use crate::cluster_args::ClusterArgs;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -46,59 +38,22 @@ pub(crate) struct Args {
     cluster: ClusterArgs,
 }
 
-impl Args {
-    fn target(&self) -> anyhow::Result<(Option<Kind>, Option<String>)> {
-        let Some(target) = &self.target else {
-            return Ok((None, None));
-        };
-        let (kind, name) = match (target.split_once('/'), &self.name) {
-            (None, name) => (&**target, name.as_deref()),
-            (Some((kind, name)), None) if !name.is_empty() && !name.contains('/') => {
-                (kind, Some(name))
-            }
-            _ => bail!("expected KIND, KIND/NAME or KIND NAME. Give a namespace with -n"),
-        };
-        let kind = Kind::named(kind)?;
-        ensure!(
-            !(self.all_namespaces && name.is_some() && kind.is_namespaced()),
-            "an object can't be found by name across all namespaces: use -n"
-        );
-        Ok((Some(kind), name.map(Into::into)))
-    }
-}
-
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    let (kind, name) = args.target()?;
+    let query = Query::parse(args.target.as_deref(), args.name.as_deref())?;
     let client = args.cluster.connect().await?.client();
-    let namespace = args.namespace.filter(|namespace| !namespace.is_empty());
-    let query = Query {
-        kind,
-        name,
-        namespace: (!args.all_namespaces)
-            .then(|| namespace.unwrap_or_else(|| client.default_namespace().into())),
-    };
-    let is_set = |variable| std::env::var_os(variable).filter(|value| !value.is_empty());
-    let style = tree::Style {
-        namespace: query.namespace.clone(),
-        has_colour: io::stdout().is_terminal()
-            && is_set("NO_COLOR").is_none()
-            && is_set("TERM").is_none_or(|terminal| terminal != "dumb"),
-    };
+    let namespace = (args.namespace.filter(|namespace| !namespace.is_empty()))
+        .unwrap_or_else(|| client.default_namespace().into());
+    let query = query.within((!args.all_namespaces).then_some(namespace))?;
 
-    let (sources, snapshot) = query.load(&client).await?;
+    let is_set = |variable| std::env::var_os(variable).filter(|value| !value.is_empty());
+    let (mut out, mut warnings) = (io::stdout(), io::stderr());
+    let has_colour = out.is_terminal()
+        && is_set("NO_COLOR").is_none()
+        && is_set("TERM").is_none_or(|terminal| terminal != "dumb");
+    let mut printer = Printer::new(args.output, &mut out, &mut warnings).coloured(has_colour);
     if args.watch {
-        return watch::follow(&query, sources, snapshot, args.output, &style).await;
+        status::watch(&client, &query, &mut printer).await
+    } else {
+        status::show(&client, &query, &mut printer).await
     }
-    let trees = snapshot.trees(&query);
-    crate::print(&match args.output {
-        Format::Json if query.name.is_some() => {
-            serde_json::to_string_pretty(&trees.first())? + "\n"
-        }
-        Format::Json => format!("{:#}\n", serde_json::json!({ "items": trees })),
-        Format::Text if trees.is_empty() => {
-            eprintln!("No resources found{}.", query.scope(kind));
-            String::new()
-        }
-        Format::Text => trees.iter().map(|tree| tree.render(&style)).collect(),
-    })
 }

@@ -68,7 +68,7 @@ fn build(args: &[&str]) -> anyhow::Result<Vec<Artifact>> {
         .args(command)
         .arg("--message-format=json-render-diagnostics")
         .args(flags)
-        .current_dir(crate::root())
+        .current_dir(crate::checkout::root())
         .stderr(Stdio::inherit())
         .output()
         .context("can't start cargo")?;

@@ -25,7 +25,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     if let Some(dir) = &args.out {
         return update(dir, &crds, args.check);
     }
-    let base = crate::root().join("operator/manifests");
+    let base = crate::checkout::root().join("operator/manifests");
     update(&base.join("crds"), &crds, args.check)?;
     update(&base, &crate::kustomize::base(crds.keys())?, args.check)
 }

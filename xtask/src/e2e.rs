@@ -38,7 +38,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     } else {
         let archive = scratch.path().join("image.tar");
         crate::image::write(&archive)?;
-        command = Command::new(crate::root().join("xtask/realcluster"));
+        command = Command::new(crate::checkout::root().join("xtask/realcluster"));
         command
             .arg("--image")
             .arg(archive)

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, bail};
 
-pub(crate) const TAG: &str = "windlass:dev";
+pub(crate) use self::archive::TAG;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod checkout;
 mod crdgen;
 mod demo;
 mod e2e;
@@ -9,7 +10,7 @@ mod image;
 mod kustomize;
 mod sweep;
 
-use std::{path::Path, process::ExitCode};
+use std::process::ExitCode;
 
 use clap::Parser;
 
@@ -44,10 +45,4 @@ fn main() -> ExitCode {
         eprintln!("error: {error:#}");
     }
     ExitCode::from(u8::from(outcome.is_err()))
-}
-
-/// The root of the checkout.
-fn root() -> &'static Path {
-    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
-    xtask.parent().unwrap_or(xtask)
 }

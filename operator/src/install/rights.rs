@@ -5,10 +5,11 @@ use k8s_openapi::api::rbac::v1::{
 };
 use kube::{Resource, api::ObjectMeta};
 use windlass_api::{Document, paralus::Task, pvpool::Pool};
+use windlass_cli::fit;
 use windlass_runtime::rule;
 
-use super::{NAME, NAMESPACE, named};
-use crate::{controllers::Selection, fit};
+use super::names::{NAME, NAMESPACE, named};
+use crate::controllers::Selection;
 
 /// One role in each place for all controllers, so that applying a smaller selection takes rights away.
 pub(super) fn of_operator(controllers: &Selection) -> Vec<Document> {

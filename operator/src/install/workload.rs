@@ -16,8 +16,8 @@ use k8s_openapi::{
 };
 use kube::api::ObjectMeta;
 
-use super::{Args, NAME, named, namespaced};
-use crate::endpoints::DEFAULT_PORT;
+use super::names::{NAME, named, namespaced};
+use crate::{controllers::Selection, endpoints::DEFAULT_PORT};
 
 const PORT_NAME: &str = "metrics";
 
@@ -35,7 +35,7 @@ pub(super) fn budget() -> PodDisruptionBudget {
     }
 }
 
-pub(super) fn deployment(args: &Args) -> Deployment {
+pub(super) fn deployment(image: &str, controllers: &Selection) -> Deployment {
     let scrape = [
         ("scrape", "true".into()),
         ("port", DEFAULT_PORT.to_string()),
@@ -56,7 +56,7 @@ pub(super) fn deployment(args: &Args) -> Deployment {
             selector: selector(),
             template: PodTemplateSpec {
                 metadata: Some(metadata),
-                spec: Some(pod(args)),
+                spec: Some(pod(image, controllers)),
             },
             ..DeploymentSpec::default()
         }),
@@ -64,10 +64,10 @@ pub(super) fn deployment(args: &Args) -> Deployment {
     }
 }
 
-fn pod(args: &Args) -> PodSpec {
+fn pod(image: &str, controllers: &Selection) -> PodSpec {
     PodSpec {
         service_account_name: Some(NAME.into()),
-        containers: vec![container(args)],
+        containers: vec![container(image, controllers)],
         node_selector: Some([("kubernetes.io/os".into(), "linux".into())].into()),
         // Only a preference: an evicted copy must find room even beside the other.
         topology_spread_constraints: Some(vec![TopologySpreadConstraint {
@@ -89,19 +89,19 @@ fn pod(args: &Args) -> PodSpec {
     }
 }
 
-fn container(args: &Args) -> Container {
+fn container(image: &str, controllers: &Selection) -> Container {
     let amount = |resource: &str, amount: &str| (resource.into(), Quantity(amount.into()));
     let mut flags = vec![
         "run".into(),
-        format!("--controllers={}", args.controllers),
+        format!("--controllers={controllers}"),
         "--leader-election".into(),
         format!("--metrics-addr=:{DEFAULT_PORT}"),
     ];
-    let namespaces = args.controllers.namespaces();
+    let namespaces = controllers.namespaces();
     flags.extend((!namespaces.is_all()).then(|| format!("--namespaces={namespaces}")));
     Container {
         name: NAME.into(),
-        image: Some(args.image.clone()),
+        image: Some(image.into()),
         args: Some(flags),
         ports: Some(vec![ContainerPort {
             name: Some(PORT_NAME.into()),

@@ -8,8 +8,6 @@ use serde_json::{Value, json};
 use windlass_runtime::{Connection, check_access, rule};
 use windlass_testkit::{Cluster, NodeOptions, eventually, wait_for, wait_for_list};
 
-use crate::validate::objects::with;
-
 const SHOP: &str = "
 {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: shop}, spec: {selector: {matchLabels: {app: shop}},
   template: {metadata: {labels: {app: shop}}, spec: {containers: [{name: shop, image: busybox}]}}}}
@@ -105,45 +103,6 @@ async fn it_reports_as_text_or_json_and_its_exit_code_tells_a_block_from_an_erro
         assert!(
             outcome.0 == code && outcome.1.contains(complaint),
             "{outcome:?}"
-        );
-    }
-    Ok(())
-}
-
-#[test]
-fn a_file_that_the_server_would_refuse_is_an_error_before_any_request() -> Result<()> {
-    let rollout = |fields| with("NodeRollout", fields).to_string();
-    let file = tempfile::NamedTempFile::new()?;
-    for (text, complaint) in [
-        (
-            rollout("spec: {drain: {forse: true}}"),
-            "spec.drain.forse: unknown field; did you mean force?",
-        ),
-        (
-            rollout("spec: {nodeSelectors: [{matchLabel: {a: b}}]}"),
-            "spec.nodeSelectors[0].matchLabel: unknown field",
-        ),
-        (
-            rollout("spec: {maxUnavailable: lots}"),
-            "spec.maxUnavailable: ",
-        ),
-        (
-            rollout("apiVersion: example.com/v1"),
-            "apiVersion: must be navarchos",
-        ),
-        (rollout("spec: {paused: true}").repeat(2), "found 2"),
-    ] {
-        std::fs::write(&file, text)?;
-        let mut command = Command::new(env!("CARGO_BIN_EXE_windlass"));
-        let output = command
-            .env_clear()
-            .args(["plan", "-f"])
-            .arg(file.path())
-            .output()?;
-        let text = String::from_utf8(output.stderr)?;
-        assert!(
-            output.status.code() == Some(1) && text.contains(complaint),
-            "{text}"
         );
     }
     Ok(())

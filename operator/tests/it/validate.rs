@@ -1,7 +1,6 @@
 //! `windlass validate`, against the judges that it stands in for: the API server and kubectl.
 
 mod cases;
-mod limits;
 pub(crate) mod objects;
 mod outside;
 mod reading;

@@ -40,7 +40,7 @@ impl<'a> Shell<'a> {
             .args(args.split_whitespace())
             .env("KUBECONFIG", self.cluster.kubeconfig_path())
             .env("KUBECACHEDIR", self.cluster.dir().join("kubectl-cache"))
-            .current_dir(crate::root())
+            .current_dir(crate::checkout::root())
             .stdout(stdout)
             .output()
             .context("can't start kubectl")?;

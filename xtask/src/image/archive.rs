@@ -9,7 +9,7 @@ use std::{
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::TAG;
+pub(crate) const TAG: &str = "windlass:dev";
 
 /// Numeric, so that the kubelet can tell that it isn't root.
 const USER: &str = "65532:65532";
