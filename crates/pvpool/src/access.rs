@@ -2,9 +2,9 @@
 //!
 //! Kubernetes keeps a second writer away only by the modes on the volume, and a hand-over rewrites them.
 
-use windlass_api::pvpool::{
-    AccessMode::{self, ReadOnlyMany, ReadWriteMany, ReadWriteOnce, ReadWriteOncePod},
-    Checkout,
+use windlass_api::{
+    pvpool::AccessMode::{self, ReadOnlyMany, ReadWriteMany, ReadWriteOnce, ReadWriteOncePod},
+    pvpool::Checkout,
 };
 
 /// The first of the Checkout's modes that would allow more writers than the `provisioned` ones do.

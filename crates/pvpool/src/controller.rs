@@ -12,11 +12,14 @@ mod refusals;
 use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::{rbac::v1::PolicyRule, storage::v1::VolumeAttachment};
-use windlass_api::pvpool::PoolCondition;
-use windlass_conditions::Condition;
-use windlass_runtime::{Events, Key, Manager, Next, Queue, Rights, rule};
+use windlass_runtime::{Key, Manager, Next, Queue, Rights, rule};
 
-use crate::{DEFAULT_INIT_IMAGE, Error, Inventory, inventory, read_only, verdict::Verdict};
+use crate::{
+    error::Error,
+    inventory::{self, Inventory},
+    read_only,
+    template::DEFAULT_INIT_IMAGE,
+};
 
 const ATTACHMENT_RECHECK: Duration = Duration::from_secs(30);
 
@@ -40,9 +43,21 @@ impl Default for Options {
 /// Adds the reconcilers of Pool and Checkout.
 ///
 /// The cluster needs [`windlass_api::pvpool::bundle`], and the connection the rights of [`rules`].
+///
+/// ```no_run
+/// use windlass_runtime::{Connection, Manager};
+///
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let connection = Connection::new(kube::Config::infer().await?)?;
+/// let mut manager = Manager::new(connection, "example.com/operator");
+/// windlass_pvpool::mount(&mut manager, &windlass_pvpool::Options::default());
+/// manager.run(std::future::pending()).await?;
+/// # Ok(()) }
+/// ```
 pub fn mount(manager: &mut Manager, options: &Options) {
-    let inventory = Inventory::new(manager);
-    pools::mount(manager, &inventory, options.clone());
+    let mut inventory = Inventory::new(manager);
+    inventory.events = Some(manager.events());
+    pools::mount(manager, &inventory, options.default_init_image.clone());
     checkouts::mount(manager, &inventory);
     orphan_jobs::mount(manager, &inventory);
     metrics::mount(manager, &inventory);
@@ -111,26 +126,4 @@ pub fn rights() -> Rights {
             &["list", "watch"],
         ),
     ])
-}
-
-/// Records an Event if a reconcile changed the main condition to a success or to trouble.
-fn announce(
-    events: &Events,
-    object: &impl kube::Resource<DynamicType = ()>,
-    (before, after): (&[PoolCondition], &[PoolCondition]),
-    verdict: &Verdict,
-) {
-    let said = verdict.update.fields();
-    let says_it = |conditions: &[PoolCondition]| {
-        let stored = windlass_conditions::get(conditions, said.type_).map(Condition::fields);
-        stored.is_some_and(|stored| (stored.reason, stored.message) == (said.reason, said.message))
-    };
-    if says_it(before) || !says_it(after) {
-        return;
-    }
-    if verdict.is_trouble {
-        events.warning(object, said.reason, said.message);
-    } else if said.status == windlass_conditions::Status::True {
-        events.normal(object, said.reason, said.message);
-    }
 }

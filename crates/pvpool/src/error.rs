@@ -1,4 +1,6 @@
-use crate::Refusal;
+use windlass_runtime::ErrorExt;
+
+use crate::refusal::{Refusal, Request};
 
 /// Why a plan wasn't applied in full. What was applied stands, so observe and plan again.
 #[derive(Debug, thiserror::Error)]
@@ -22,4 +24,49 @@ pub enum Error {
     /// The read-only copy of a volume has to wait until the volume is detached from this node.
     #[error("can't copy a volume read-only while it is attached to node {0}")]
     StillAttached(String),
+}
+
+impl Request {
+    /// Classifies the failure of this request. A conflict only means that our view was old.
+    pub(crate) fn failed(self, source: kube::Error) -> Error {
+        if source.is_conflict() {
+            return Error::Request(source);
+        }
+        let cause = source.describe();
+        // Policies and webhooks answer 400 and 422 too, but they can change while the spec doesn't.
+        let by_policy =
+            cause.contains("ValidatingAdmissionPolicy") || cause.contains("admission webhook");
+        let what = match self {
+            Self::CreateClaim => "create the claim",
+            Self::CreateJob => "create the init Job",
+            Self::MoveVolume => "hand the volume over",
+        };
+        let refusal = Refusal {
+            request: self,
+            is_invalid: matches!(source.code(), Some(400 | 413 | 422)) && !by_policy,
+            message: format!("can't {what}: {cause}"),
+            holds: true,
+        };
+        Error::Refused {
+            refusal,
+            source: Some(source),
+        }
+    }
+}
+
+/// Admission rewrote a Checkout's claim. It can't get the volume, and nor would the next one.
+pub(crate) fn claim_altered(field: &str) -> Error {
+    let refusal = Refusal {
+        request: Request::CreateClaim,
+        is_invalid: true,
+        message: format!(
+            "an admission webhook or policy changes the claim's {field}; \
+             ask for what it allows, or exempt the claim and create the Checkout again"
+        ),
+        holds: true,
+    };
+    Error::Refused {
+        refusal,
+        source: None,
+    }
 }

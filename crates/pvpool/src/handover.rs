@@ -17,6 +17,7 @@ use k8s_openapi::{
 };
 use kube::{Resource, ResourceExt, api::ObjectMeta};
 use windlass_api::pvpool::Checkout;
+use windlass_health::meta;
 
 use crate::{lineage, marks, read_only};
 
@@ -50,7 +51,7 @@ pub(crate) fn volume_name(claim: &PersistentVolumeClaim) -> Option<&str> {
 
 /// The spare's volume that a Checkout's claim is waiting to get.
 pub(crate) fn awaited_volume(claim: &PersistentVolumeClaim) -> Option<&str> {
-    let waits = phase(claim) == ClaimPhase::Pending && !marks::is_terminating(claim);
+    let waits = phase(claim) == ClaimPhase::Pending && !meta::is_terminating(claim);
     marks::get(claim, marks::SOURCE_VOLUME).filter(|_| waits)
 }
 
@@ -92,8 +93,8 @@ pub(crate) fn may_move(volume: &PersistentVolume, spare: &PersistentVolumeClaim)
         .as_ref()
         .and_then(|status| status.phase.as_deref())
         == Some("Bound")
-        && holder(volume) == Some(marks::uid(spare))
-        && !marks::is_terminating(volume)
+        && holder(volume) == Some(meta::uid(spare))
+        && !meta::is_terminating(volume)
 }
 
 /// The claim that takes `source` for this Checkout.

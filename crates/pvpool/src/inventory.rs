@@ -5,12 +5,16 @@ use k8s_openapi::api::{
     core::v1::{PersistentVolume, PersistentVolumeClaim, Pod},
     storage::v1::{StorageClass, VolumeAttachment},
 };
-use kube::{Api, Client, ResourceExt, api::ListParams};
-use serde::de::DeserializeOwned;
+use kube::{Api, Client, ResourceExt, api::ListParams, core::object::HasStatus};
+use serde::{Serialize, de::DeserializeOwned};
 use windlass_api::pvpool::{Checkout, Pool};
-use windlass_runtime::{Cache, Index, Key, Manager, View};
+use windlass_conditions::{StandardStatus, Summary};
+use windlass_health::{meta, pod::has_finished};
+use windlass_runtime::{
+    Cache, Cacheable, Events, Index, Key, Manager, StatusWriter, View, Written,
+};
 
-use crate::{PoolReplica, handover, lineage, marks, topology::Topology};
+use crate::{handover, lineage, replica::PoolReplica, topology::Topology};
 
 const PAGE: u32 = 500;
 
@@ -28,6 +32,8 @@ pub struct Inventory {
     pub(crate) users: Index<Pod>,
     pub(crate) attachments_by_volume: Index<VolumeAttachment>,
     pub(crate) client: Client,
+    /// Only our own reconcilers record Events.
+    pub(crate) events: Option<Events>,
     ownerless_claims_by_lineage: Index<PersistentVolumeClaim>,
     claims_by_controller: Index<PersistentVolumeClaim>,
     claims_by_awaited_volume: Index<PersistentVolumeClaim>,
@@ -56,9 +62,10 @@ impl Inventory {
                 lineage::of_ownerless(claim).map(|lineage| Key::beside(claim, lineage).to_string())
             }),
             client: manager.connection().client(),
+            events: None,
             // With the namespace, because an owner reference to another namespace's UID is a forgery.
             claims_by_controller: claims.index(|claim| {
-                marks::controller(claim).map(|owner| Key::beside(claim, &owner.uid).to_string())
+                meta::controller(claim).map(|owner| Key::beside(claim, &owner.uid).to_string())
             }),
             claims_by_awaited_volume: claims
                 .index(|claim| handover::awaited_volume(claim).map(Into::into)),
@@ -69,9 +76,29 @@ impl Inventory {
         }
     }
 
+    /// Gives exactly this version of the object that status, in which `summary` is already written.
+    pub(crate) async fn write_status<K>(
+        &self,
+        cache: &Cache<K>,
+        object: &K,
+        summary: &Summary,
+        next: K::Status,
+    ) -> kube::Result<Written<K>>
+    where
+        K: Cacheable<DynamicType = ()> + HasStatus,
+        K::Status: Clone + Default + Serialize + StandardStatus,
+    {
+        let writer = StatusWriter::for_cache(cache);
+        let replace = |status: &mut K::Status| *status = next;
+        match &self.events {
+            Some(events) => writer.report(object, summary, events, replace).await,
+            None => writer.compare_and_swap(object, replace).await,
+        }
+    }
+
     pub(crate) fn claims_of(&self, owner: &impl kube::Resource) -> Vec<Arc<PersistentVolumeClaim>> {
         self.claims_by_controller
-            .get(&Key::beside(owner, marks::uid(owner)).to_string())
+            .get(&Key::beside(owner, meta::uid(owner)).to_string())
     }
 
     /// The claims without a controller that have the pool's lineage.
@@ -94,7 +121,7 @@ impl Inventory {
             .iter()
             .filter_map(|taker| self.checkout_of(taker))
             .any(|checkout| {
-                pool_key(&checkout) == Key::of(pool) && !marks::is_terminating(&*checkout)
+                pool_key(&checkout) == Key::of(pool) && !meta::is_terminating(&*checkout)
             });
         let volume = self.volume(volume_name);
         PoolReplica {
@@ -110,10 +137,10 @@ impl Inventory {
     }
 
     pub(crate) fn checkout_of(&self, claim: &PersistentVolumeClaim) -> Option<Arc<Checkout>> {
-        let owner = marks::controller_of_kind::<Checkout>(claim)?;
+        let owner = meta::controller_of_kind::<Checkout>(claim)?;
         self.checkouts
             .get(&Key::beside(claim, &owner.name))
-            .filter(|checkout| marks::controls(&**checkout, claim))
+            .filter(|checkout| meta::controls(&**checkout, claim))
     }
 }
 
@@ -154,7 +181,7 @@ pub(crate) fn claim_key(volume: &PersistentVolume) -> Option<Key> {
 /// The pod's Job, if the pod uses a claim of the same name, as the pods of an init Job do.
 pub(crate) fn init_job_of(pod: &Pod) -> Option<Key> {
     // The label still tells once the pod is orphaned.
-    let owner = marks::controller_of_kind::<Job>(pod).map(|owner| &owner.name);
+    let owner = meta::controller_of_kind::<Job>(pod).map(|owner| &owner.name);
     let job = owner.or_else(|| pod.labels().get("job-name"))?;
     claim_names(pod)
         .any(|claim| claim == job)
@@ -163,13 +190,8 @@ pub(crate) fn init_job_of(pod: &Pod) -> Option<Key> {
 
 /// The claims of a pod that hasn't finished. One that has yet to start counts too.
 pub(crate) fn claims_in_use(pod: &Pod) -> impl Iterator<Item = Key> {
-    let phase = pod
-        .status
-        .as_ref()
-        .and_then(|status| status.phase.as_deref());
-    let has_finished = matches!(phase, Some("Succeeded" | "Failed"));
     claim_names(pod)
-        .filter(move |_| !has_finished)
+        .filter(move |_| !has_finished(pod))
         .map(|claim| Key::beside(pod, claim))
 }
 

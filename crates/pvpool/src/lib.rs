@@ -34,6 +34,7 @@ mod access;
 mod checkout;
 #[cfg(feature = "controller")]
 mod controller;
+mod copy;
 mod deadline;
 mod error;
 mod handover;
@@ -47,7 +48,6 @@ mod refusal;
 mod replica;
 mod template;
 mod topology;
-mod verdict;
 
 pub use checkout::{CheckoutAction, CheckoutPlan, CheckoutState};
 #[cfg(feature = "controller")]

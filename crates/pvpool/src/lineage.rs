@@ -10,6 +10,7 @@
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::{Resource, ResourceExt};
 use windlass_api::pvpool::LINEAGE;
+use windlass_health::meta;
 use windlass_runtime::{Cache, Cacheable, Key};
 
 use crate::marks::{self, OWNER_UID, RESTORED};
@@ -22,14 +23,7 @@ impl<K: Resource<DynamicType = ()>> Owner for K {}
 /// The kind, the name and the first UID, as in `Pool/cache/5c1e…`.
 pub(crate) fn of<K: Owner>(owner: &K) -> String {
     inherited(owner).map_or_else(
-        || {
-            format!(
-                "{}/{}/{}",
-                K::kind(&()),
-                owner.name_any(),
-                marks::uid(owner)
-            )
-        },
+        || format!("{}/{}/{}", K::kind(&()), owner.name_any(), meta::uid(owner)),
         Into::into,
     )
 }
@@ -52,18 +46,18 @@ pub(crate) fn has_one(owner: &impl Owner) -> bool {
 
 /// Whether the owner was marked under another UID.
 pub(crate) fn is_restored(owner: &impl Owner) -> bool {
-    has_one(owner) && marks::get(owner, OWNER_UID) != Some(marks::uid(owner))
+    has_one(owner) && marks::get(owner, OWNER_UID) != Some(meta::uid(owner))
 }
 
 /// Whether the object, which is the owner itself or one of its claims, has the present marks.
 pub(crate) fn is_marked(object: &impl Resource, owner: &impl Owner) -> bool {
     marks::get(object, LINEAGE) == Some(&of(owner))
-        && marks::get(object, OWNER_UID) == Some(marks::uid(owner))
+        && marks::get(object, OWNER_UID) == Some(meta::uid(owner))
 }
 
 pub(crate) fn mark(object: &mut impl Resource, owner: &impl Owner) {
     marks::set(object, LINEAGE, of(owner));
-    marks::set(object, OWNER_UID, marks::uid(owner));
+    marks::set(object, OWNER_UID, meta::uid(owner));
 }
 
 pub(crate) fn unmark(owner: &mut impl Owner) {
@@ -73,7 +67,7 @@ pub(crate) fn unmark(owner: &mut impl Owner) {
 
 /// The lineage of a claim that a restore may have left without its owner.
 pub(crate) fn of_ownerless(claim: &PersistentVolumeClaim) -> Option<&str> {
-    let is_free = marks::controller(claim).is_none() && !marks::is_terminating(claim);
+    let is_free = meta::controller(claim).is_none() && !meta::is_terminating(claim);
     marks::get(claim, LINEAGE).filter(|_| is_free)
 }
 
@@ -82,9 +76,9 @@ pub(crate) fn of_ownerless(claim: &PersistentVolumeClaim) -> Option<&str> {
 /// One that names the owner's present UID was set free on purpose, and stays free.
 pub(crate) fn may_adopt(owner: &impl Owner, claim: &PersistentVolumeClaim) -> bool {
     of_ownerless(claim) == Some(&of(owner))
-        && marks::get(claim, OWNER_UID) != Some(marks::uid(owner))
+        && marks::get(claim, OWNER_UID) != Some(meta::uid(owner))
         && owner.meta().namespace == claim.metadata.namespace
-        && !marks::is_terminating(owner)
+        && !meta::is_terminating(owner)
 }
 
 pub(crate) fn adopt(claim: &mut PersistentVolumeClaim, owner: &impl Owner) {
@@ -101,5 +95,5 @@ pub(crate) fn was_adopted(claim: &PersistentVolumeClaim) -> bool {
 /// Asks the server, since the garbage collector would delete a claim adopted for an owner that is gone.
 pub(crate) async fn is_alive<K: Cacheable>(owner: &K, owners: &Cache<K>) -> kube::Result<bool> {
     let live = owners.refresh(&Key::of(owner)).await?;
-    Ok(live.is_some_and(|live| live.uid() == owner.uid() && !marks::is_terminating(&*live)))
+    Ok(live.is_some_and(|live| live.uid() == owner.uid() && !meta::is_terminating(&*live)))
 }

@@ -59,33 +59,6 @@ pub(crate) fn set(object: &mut impl Resource, key: &str, value: impl Into<String
     object.annotations_mut().insert(key.into(), value.into());
 }
 
-pub(crate) fn uid(object: &impl Resource) -> &str {
-    object.meta().uid.as_deref().unwrap_or_default()
-}
-
-pub(crate) fn is_terminating(object: &impl Resource) -> bool {
-    object.meta().deletion_timestamp.is_some()
-}
-
-pub(crate) fn controller(object: &impl Resource) -> Option<&OwnerReference> {
-    object
-        .owner_references()
-        .iter()
-        .find(|owner| owner.controller == Some(true))
-}
-
-/// The controller of `object`, if it says that it is a `K`.
-pub(crate) fn controller_of_kind<K: Resource<DynamicType = ()>>(
-    object: &impl Resource,
-) -> Option<&OwnerReference> {
-    controller(object)
-        .filter(|owner| owner.kind == K::kind(&()) && owner.api_version == K::api_version(&()))
-}
-
-pub(crate) fn controls(owner: &impl Resource, object: &impl Resource) -> bool {
-    controller(object).is_some_and(|reference| reference.uid == uid(owner))
-}
-
 /// The reference of a child that a foreground deletion of `owner` waits for.
 pub(crate) fn owned_by(owner: &impl Resource<DynamicType = ()>) -> Option<Vec<OwnerReference>> {
     let reference = owner.controller_owner_ref(&())?;
@@ -96,12 +69,5 @@ pub(crate) fn owned_by(owner: &impl Resource<DynamicType = ()>) -> Option<Vec<Ow
 }
 
 pub(crate) fn is_held(job: &Job) -> bool {
-    job.finalizers()
-        .iter()
-        .any(|finalizer| finalizer == JOB_FINALIZER)
-}
-
-pub(crate) fn release(job: &mut Job) {
-    job.finalizers_mut()
-        .retain(|finalizer| finalizer != JOB_FINALIZER);
+    windlass_jobs::is_held(job, JOB_FINALIZER)
 }

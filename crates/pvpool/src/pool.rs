@@ -1,107 +1,13 @@
+//! A pool: observing it, planning its writes, and applying the plan.
+
 mod ageing;
 mod apply;
 mod backoff;
 mod census;
 mod plan;
 mod restore;
+mod state;
 mod status;
 
-use std::{collections::HashMap, sync::Arc};
-
-use k8s_openapi::api::storage::v1::StorageClass;
-use kube::ResourceExt;
 pub use plan::{PoolAction, PoolPlan};
-use windlass_api::pvpool::Pool;
-
-use crate::{DEFAULT_INIT_IMAGE, Inventory, PoolReplica, Refusal, lineage, marks, template};
-
-/// A pool and its spares, as observed.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct PoolState {
-    pool: Arc<Pool>,
-    /// From the oldest.
-    replicas: Vec<PoolReplica>,
-    /// Its spares from before a restore from backup, which it has yet to adopt.
-    restored: Vec<PoolReplica>,
-    revision: String,
-    classes: HashMap<String, Arc<StorageClass>>,
-    refusal: Option<Refusal>,
-    default_init_image: String,
-}
-
-impl PoolState {
-    /// A pool and these spares. A claim that the pool doesn't control is left out, unless it was
-    /// the pool's before a restore from backup.
-    pub fn new(
-        pool: impl Into<Arc<Pool>>,
-        replicas: impl IntoIterator<Item = PoolReplica>,
-    ) -> Self {
-        let pool = pool.into();
-        let (mut replicas, mut restored): (Vec<_>, Vec<_>) = replicas
-            .into_iter()
-            .partition(|spare| marks::controls(&*pool, &*spare.claim));
-        restored.retain(|spare| lineage::may_adopt(&*pool, &spare.claim));
-        replicas.sort_by(|a, b| a.age_order().cmp(&b.age_order()));
-        Self {
-            revision: template::revision(&pool),
-            pool,
-            replicas,
-            restored,
-            classes: HashMap::new(),
-            refusal: None,
-            default_init_image: DEFAULT_INIT_IMAGE.into(),
-        }
-    }
-
-    /// Reads the pool's spares and the storage classes from the caches.
-    pub fn observe(pool: &Arc<Pool>, inventory: &Inventory) -> Self {
-        let replicas = inventory
-            .claims_of(&**pool)
-            .into_iter()
-            .chain(inventory.former_claims_of(pool))
-            .map(|claim| inventory.replica(pool, claim));
-        Self::new(pool.clone(), replicas).with_classes(inventory.classes.all())
-    }
-
-    /// Adds the storage classes. They tell whether a spare needs a Job in order to be provisioned.
-    pub fn with_classes(mut self, classes: impl IntoIterator<Item = Arc<StorageClass>>) -> Self {
-        self.classes
-            .extend(classes.into_iter().map(|class| (class.name_any(), class)));
-        self
-    }
-
-    /// Adds what the server refused when an earlier plan was applied.
-    pub fn with_refusal(mut self, refusal: Option<Refusal>) -> Self {
-        self.refusal = refusal;
-        self
-    }
-
-    /// Sets the image of the Job that a pool without an `initJob` may need.
-    pub fn with_default_init_image(mut self, image: impl Into<String>) -> Self {
-        self.default_init_image = image.into();
-        self
-    }
-
-    /// Every spare, from the oldest.
-    pub fn replicas(&self) -> &[PoolReplica] {
-        &self.replicas
-    }
-
-    /// The spares that can be checked out, from the oldest. A pool that is being deleted has none.
-    pub fn available(&self) -> impl Iterator<Item = &PoolReplica> {
-        self.replicas
-            .iter()
-            .filter(|spare| !marks::is_terminating(&*self.pool) && spare.is_available())
-    }
-
-    fn class_name(spare: &PoolReplica) -> Option<&str> {
-        spare.claim.spec.as_ref()?.storage_class_name.as_deref()
-    }
-
-    fn class_of(&self, spare: &PoolReplica) -> Option<&StorageClass> {
-        self.classes
-            .get(Self::class_name(spare)?)
-            .map(|class| &**class)
-    }
-}
+pub use state::PoolState;

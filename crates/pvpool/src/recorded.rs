@@ -1,6 +1,9 @@
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 
-use crate::{PoolReplica, ReplicaState, marks};
+use crate::{
+    marks,
+    replica::{PoolReplica, ReplicaState},
+};
 
 impl ReplicaState {
     /// The state that the reconciler last recorded on a spare, for a reader who may see only claims.

@@ -9,7 +9,8 @@ use k8s_openapi::{
 };
 use kube::ResourceExt;
 use windlass_conditions::shorten;
-use windlass_health::{JobOutcome, explain_job};
+use windlass_health::meta;
+use windlass_jobs::JobProgress;
 
 use crate::{handover, lineage, marks};
 
@@ -70,7 +71,8 @@ pub enum Staleness {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Init {
     NotStarted,
-    Running,
+    /// With the trouble that its pod is in, if any.
+    Running(Option<String>),
     /// The Job has ended, and only the Job says so.
     Unrecorded(Result<(), String>),
     Recorded(Result<(), String>),
@@ -134,7 +136,7 @@ impl PoolReplica {
         let is_own = |job: &&Arc<Job>| {
             job.owner_references()
                 .iter()
-                .any(|o| o.uid == marks::uid(&*self.claim))
+                .any(|o| o.uid == meta::uid(&*self.claim))
         };
         self.init_job.as_ref().filter(is_own)
     }
@@ -188,22 +190,11 @@ impl PoolReplica {
                 failed("another Job has that name".into())
             });
         };
-        match JobOutcome::of(job) {
-            JobOutcome::Succeeded => Init::Unrecorded(Ok(())),
-            JobOutcome::Failed(failure) => failed(match self.explain_pods() {
-                Some(pods) => format!("{failure}; {pods}"),
-                None => failure.to_string(),
-            }),
-            JobOutcome::Running if marks::is_terminating(&**job) => {
-                failed("it was deleted before it finished".into())
-            }
-            JobOutcome::Running => Init::Running,
+        match windlass_jobs::progress(job, self.init_pods.iter().map(|pod| &**pod)) {
+            JobProgress::Succeeded => Init::Unrecorded(Ok(())),
+            JobProgress::Failed(why) => failed(why),
+            JobProgress::Running(trouble) => Init::Running(trouble),
         }
-    }
-
-    pub(crate) fn explain_pods(&self) -> Option<String> {
-        explain_job(self.own_job()?, self.init_pods.iter().map(|pod| &**pod))
-            .map(|why| why.to_string())
     }
 
     /// A backup tool that has no copy of a disk gives the claim a new, empty one.
@@ -224,15 +215,15 @@ impl PoolReplica {
     fn staleness(&self) -> Option<Staleness> {
         // A volume without a claim's UID may be a view from before the binding: that proves nothing.
         let is_taken = |volume: &Arc<PersistentVolume>| {
-            handover::holder(volume).is_some_and(|holder| holder != marks::uid(&*self.claim))
+            handover::holder(volume).is_some_and(|holder| holder != meta::uid(&*self.claim))
                 || marks::get(&**volume, marks::COPY_FOR).is_some()
         };
-        if marks::is_terminating(&*self.claim) {
+        if meta::is_terminating(&*self.claim) {
             Some(Staleness::Terminating)
         } else if self.volume.as_ref().is_some_and(is_taken) {
             Some(Staleness::Taken)
         } else if handover::phase(&self.claim) == handover::ClaimPhase::Lost
-            || self.volume.as_deref().is_some_and(marks::is_terminating)
+            || self.volume.as_deref().is_some_and(meta::is_terminating)
         {
             Some(Staleness::Lost)
         } else if lineage::was_adopted(&self.claim) && !self.has_its_filled_volume() {

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec};
 use kube::{Resource, api::ObjectMeta};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use windlass_api::{
-    fingerprint,
+    JobTemplate, fingerprint,
     pvpool::{AccessMode, Pool},
     without_empty_values,
 };
-use windlass_health::pod::DO_NOT_DISRUPT;
+use windlass_jobs::OneOff;
+use windlass_runtime::Key;
 
 use crate::{lineage, marks};
 
@@ -77,31 +78,30 @@ fn unreserved(annotations: &BTreeMap<String, String>) -> BTreeMap<String, String
     annotations
 }
 
-/// The spare's init Job, as raw JSON: the server, not we, must judge the fields of the template.
-pub(crate) fn job(pool: &Pool, spare: &PersistentVolumeClaim, default_image: &str) -> Value {
-    let (metadata, mut spec, volume_name) = match &pool.spec.init_job {
-        Some(job) => (
-            job.template.metadata.clone(),
-            job.template.spec.clone(),
-            job.volume_name.as_str(),
-        ),
-        None => (
-            windlass_api::TemplateMetadata::default(),
-            no_op(default_image),
-            "workspace",
-        ),
+/// The spare's init Job. It has the spare's name, and the spare owns it.
+pub(crate) fn job(pool: &Pool, spare: &PersistentVolumeClaim, default_image: &str) -> OneOff {
+    let (mut template, volume_name) = match &pool.spec.init_job {
+        Some(job) => (job.template.clone(), job.volume_name.as_str()),
+        None => (no_op(default_image), "workspace"),
     };
-    if spec.get("activeDeadlineSeconds").is_none_or(Value::is_null) {
-        spec.insert(
+    let annotations = &mut template.metadata.annotations;
+    *annotations = unreserved(annotations);
+    annotations.insert(marks::OWNER.into(), json!(pool.object_ref(&())).to_string());
+
+    let mut job = OneOff::new(Key::of(spare), &template, marks::JOB_FINALIZER).do_not_disrupt();
+    job.metadata_mut().owner_references = spare.controller_owner_ref(&()).map(|owner| vec![owner]);
+    let is_unset = |field| template.spec.get(field).is_none_or(Value::is_null);
+    if is_unset("backoffLimit") {
+        // Kubernetes' own default, since a retry of the pod is cheaper than a new volume.
+        job.spec_mut().remove("backoffLimit");
+    }
+    if is_unset("activeDeadlineSeconds") {
+        job.spec_mut().insert(
             "activeDeadlineSeconds".into(),
             DEFAULT_DEADLINE_SECONDS.into(),
         );
     }
-    // A template without a pod spec is sent as it is, for the server to refuse.
-    if let Some(Value::Object(pod)) = spec
-        .get_mut("template")
-        .and_then(|template| template.get_mut("spec"))
-    {
+    if let Some(pod) = job.pod_spec_mut() {
         pod.insert("restartPolicy".into(), "Never".into());
         let mut volumes = pod
             .get("volumes")
@@ -112,40 +112,14 @@ pub(crate) fn job(pool: &Pool, spare: &PersistentVolumeClaim, default_image: &st
         volumes.push(json!({ "name": volume_name, "persistentVolumeClaim": { "claimName": spare.metadata.name } }));
         pod.insert("volumes".into(), volumes.into());
     }
-    if let Some(template) = spec.get_mut("template") {
-        protect_from_drains(template);
-    }
-
-    let mut annotations = unreserved(&metadata.annotations);
-    annotations.insert(marks::OWNER.into(), json!(pool.object_ref(&())).to_string());
-    let metadata = ObjectMeta {
-        name: spare.metadata.name.clone(),
-        namespace: spare.metadata.namespace.clone(),
-        labels: Some(metadata.labels),
-        annotations: Some(annotations),
-        finalizers: Some(vec![marks::JOB_FINALIZER.into()]),
-        owner_references: spare.controller_owner_ref(&()).map(|owner| vec![owner]),
-        ..ObjectMeta::default()
-    };
-    json!({ "apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec })
-}
-
-/// An eviction would fail the Job. The template's own value wins, and so does a malformed one.
-fn protect_from_drains(pod_template: &mut Value) {
-    let path = ["metadata", "annotations", DO_NOT_DISRUPT];
-    let slot = path.into_iter().try_fold(pod_template, |parent, key| {
-        (parent.is_object() || parent.is_null()).then(|| &mut parent[key])
-    });
-    if let Some(slot) = slot.filter(|slot| slot.is_null()) {
-        *slot = "true".into();
-    }
+    job
 }
 
 /// It passes the restricted Pod Security profile, and runs the image's own command.
 ///
 /// Listing the claim is enough for the scheduler to have it provisioned. Not mounting it keeps the
 /// Job valid for block volumes.
-fn no_op(image: &str) -> Map<String, Value> {
+fn no_op(image: &str) -> JobTemplate {
     let container = json!({
         "name": "init",
         "image": image,
@@ -160,5 +134,7 @@ fn no_op(image: &str) -> Map<String, Value> {
     });
     let pod =
         json!({ "spec": { "automountServiceAccountToken": false, "containers": [container] } });
-    Map::from_iter([("template".into(), pod)])
+    let mut job = JobTemplate::default();
+    job.spec.insert("template".into(), pod);
+    job
 }

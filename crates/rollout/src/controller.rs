@@ -58,6 +58,17 @@ impl Default for Options {
 /// Adds the reconcilers of `NodeRollout` and `NodeReplacement`.
 ///
 /// The cluster needs [`windlass_api::navarchos::bundle`], and the connection the rights of [`rules`].
+///
+/// ```no_run
+/// use windlass_runtime::{Connection, Manager};
+///
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let connection = Connection::new(kube::Config::infer().await?)?;
+/// let mut manager = Manager::new(connection, "example.com/operator");
+/// windlass_rollout::mount(&mut manager, &windlass_rollout::Options::default());
+/// manager.run(std::future::pending()).await?;
+/// # Ok(()) }
+/// ```
 pub fn mount(manager: &mut Manager, options: &Options) {
     let inventory = Inventory::new(manager, options.restore_grace);
     rollout::mount(manager, &inventory);

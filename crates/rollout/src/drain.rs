@@ -82,6 +82,19 @@ pub fn rules() -> Vec<PolicyRule> {
 ///
 /// Keep it between calls, so that a refused eviction is sent again only when that can help. To
 /// outlive a restart, store its [`record`](Self::record) and [resume](Self::resuming) from that.
+///
+/// ```no_run
+/// use windlass_rollout::drain::{Drain, Error, Outcome};
+/// use windlass_runtime::Next;
+///
+/// async fn reconcile(drain: &mut Drain) -> Result<Next, Error> {
+///     let progress = drain.advance().await?;
+///     if progress.outcome != Outcome::Draining {
+///         println!("{progress}");
+///     }
+///     Ok(progress.recheck_after.into())
+/// }
+/// ```
 #[derive(Debug)]
 pub struct Drain {
     connection: Connection,

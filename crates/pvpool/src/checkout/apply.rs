@@ -1,10 +1,19 @@
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::api::PropagationPolicy;
 use windlass_api::pvpool::Checkout;
-use windlass_runtime::{Key, StatusWriter, Written};
+use windlass_runtime::{Key, Written};
 
-use super::{CheckoutAction, CheckoutPlan, expiry, plan::Marking};
-use crate::{Error, Inventory, Request, handover, lineage, refusal};
+use super::{
+    expiry,
+    plan::{CheckoutAction, CheckoutPlan, Marking},
+};
+use crate::{
+    error::{self, Error},
+    handover,
+    inventory::Inventory,
+    lineage,
+    refusal::Request,
+};
 
 impl CheckoutPlan {
     /// Writes the status, then carries out the action. It also keeps the annotations by which a
@@ -16,9 +25,9 @@ impl CheckoutPlan {
         let mut checkout = self.checkout.clone();
         // First, and only on this version: `status.volumeName` freezes the spec that the volume is
         // moved for.
-        if let Some(next) = &self.status {
-            let writer = StatusWriter::for_cache(&inventory.checkouts);
-            let written = writer.compare_and_swap(&self.checkout, |status| status.clone_from(next));
+        if let Some((next, summary)) = &self.status {
+            let written =
+                inventory.write_status(&inventory.checkouts, &self.checkout, summary, next.clone());
             match written.await? {
                 Written::Gone => return Ok(()),
                 Written::Updated(updated) => checkout = updated,
@@ -61,7 +70,7 @@ impl CheckoutPlan {
                 let created = inventory.claims.create(&Key::of(&**claim), &**claim).await;
                 let created = created.map_err(|error| Request::CreateClaim.failed(error))?;
                 if let Some(field) = handover::deviation(&created, claim) {
-                    return Err(refusal::claim_altered(field));
+                    return Err(error::claim_altered(field));
                 }
             }
             Some(CheckoutAction::MoveVolume { volume, claim }) => {

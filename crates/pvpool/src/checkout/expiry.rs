@@ -14,8 +14,11 @@ use windlass_api::pvpool::Checkout;
 use windlass_conditions::Status;
 use windlass_runtime::Key;
 
-use super::CheckoutState;
-use crate::{Inventory, deadline::time_left, inventory};
+use super::state::CheckoutState;
+use crate::{
+    deadline::time_left,
+    inventory::{self, Inventory},
+};
 
 impl CheckoutState {
     /// The time until the Checkout of this bound claim expires, if it does.

@@ -5,13 +5,18 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use windlass_api::pvpool::{Checkout, CheckoutStatus};
+use windlass_conditions::Summary;
+use windlass_health::meta;
 
-use super::{CheckoutState, recorded_volume, status::Situation};
+use super::{
+    state::{CheckoutState, recorded_volume},
+    status::Situation,
+};
 use crate::{
-    ReplicaState,
     handover::{self, ClaimPhase},
     lineage, marks,
-    verdict::Verdict,
+    refusal::Request,
+    replica::ReplicaState,
 };
 
 /// One step of a hand-over.
@@ -52,12 +57,7 @@ pub struct CheckoutPlan {
     pub(super) checkout: Arc<Checkout>,
     pub(super) action: Option<CheckoutAction>,
     pub(super) marking: Option<Marking>,
-    pub(super) status: Option<CheckoutStatus>,
-    #[cfg_attr(
-        not(feature = "controller"),
-        expect(dead_code, reason = "only for Events")
-    )]
-    pub(crate) verdict: Option<Verdict>,
+    pub(super) status: Option<(CheckoutStatus, Summary)>,
     pub(super) now: Timestamp,
     recheck_after: Option<Duration>,
 }
@@ -70,7 +70,7 @@ impl CheckoutPlan {
 
     /// The status that the Checkout should have, or `None` to leave it as it is.
     pub fn status(&self) -> Option<&CheckoutStatus> {
-        self.status.as_ref()
+        self.status.as_ref().map(|(status, _)| status)
     }
 
     /// When to plan again even if nothing changes.
@@ -108,15 +108,12 @@ impl CheckoutState {
                 None => action = Some(CheckoutAction::Expire),
             }
         }
-        let (status, verdict) = situation
-            .map(|situation| situation.report(&self.checkout, now))
-            .unzip();
+        let status = situation.map(|situation| situation.report(&self.checkout, now));
         CheckoutPlan {
             checkout: self.checkout.clone(),
             marking: self.marking(action.as_ref()),
             action,
             status,
-            verdict,
             now,
             recheck_after,
         }
@@ -128,12 +125,12 @@ impl CheckoutState {
             action,
             Some(CheckoutAction::Expire | CheckoutAction::AbandonClaim(_))
         );
-        if is_ending || marks::is_terminating(checkout) {
+        if is_ending || meta::is_terminating(checkout) {
             return None;
         }
         match &self.claim {
             Some(claim)
-                if marks::controls(checkout, &**claim) && !marks::is_terminating(&**claim) =>
+                if meta::controls(checkout, &**claim) && !meta::is_terminating(&**claim) =>
             {
                 let is_done = lineage::is_marked(checkout, checkout)
                     && lineage::is_marked(&**claim, checkout);
@@ -146,7 +143,7 @@ impl CheckoutState {
 
     fn next_step(&self) -> (Option<Situation<'_>>, Option<CheckoutAction>) {
         let checkout = &*self.checkout;
-        if marks::is_terminating(checkout) {
+        if meta::is_terminating(checkout) {
             // The garbage collector deletes the claim, and the volume follows its reclaim policy.
             return (None, None);
         }
@@ -154,8 +151,8 @@ impl CheckoutState {
             Some(claim) if lineage::may_adopt(checkout, claim) => {
                 return (None, Some(CheckoutAction::AdoptClaim(claim.clone())));
             }
-            Some(claim) if !marks::controls(checkout, &**claim) => Situation::Conflict(claim),
-            Some(claim) if marks::is_terminating(&**claim) => Situation::ClaimTerminating(claim),
+            Some(claim) if !meta::controls(checkout, &**claim) => Situation::Conflict(claim),
+            Some(claim) if meta::is_terminating(&**claim) => Situation::ClaimTerminating(claim),
             Some(claim) => match handover::phase(claim) {
                 ClaimPhase::Bound => Situation::Acquired(claim),
                 ClaimPhase::Lost => Situation::Lost(claim),
@@ -234,7 +231,7 @@ impl CheckoutState {
             (Some(source), refusal) => {
                 let still_refused = refusal
                     .as_ref()
-                    .filter(|refusal| refusal.request == crate::Request::MoveVolume);
+                    .filter(|refusal| refusal.request == Request::MoveVolume);
                 let situation = still_refused
                     .map(|refusal| Situation::Refused(refusal, Some(claim)))
                     .or(binding);
@@ -258,7 +255,7 @@ impl CheckoutState {
     /// The spare's volume, if the spare is the named pool's, can be served, and suits.
     fn source_to_take(&self) -> Option<&Arc<PersistentVolume>> {
         let (pool, spare) = (self.live_pool()?, self.spare.as_ref()?);
-        let is_the_pools = marks::controls(pool, &*spare.claim)
+        let is_the_pools = meta::controls(pool, &*spare.claim)
             && pool.metadata.namespace == spare.claim.metadata.namespace;
         let is_served = matches!(
             spare.state(),

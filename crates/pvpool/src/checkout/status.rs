@@ -7,9 +7,11 @@ use k8s_openapi::{
 };
 use kube::ResourceExt;
 use windlass_api::pvpool::{AccessMode, Checkout, CheckoutStatus, ClaimRef, LINEAGE};
-use windlass_conditions::{self as conditions, READY, Status};
+use windlass_conditions as conditions;
+use windlass_conditions::{Status, Summary};
+use windlass_health::meta;
 
-use crate::{Refusal, handover, inventory, marks, topology, verdict::Verdict};
+use crate::{handover, inventory, refusal::Refusal, topology};
 
 /// Where a Checkout stands.
 #[derive(Clone, Copy)]
@@ -39,21 +41,18 @@ pub(super) enum Situation<'a> {
 }
 
 impl<'a> Situation<'a> {
-    pub(super) fn report(self, checkout: &Checkout, now: Timestamp) -> (CheckoutStatus, Verdict) {
+    pub(super) fn report(self, checkout: &Checkout, now: Timestamp) -> (CheckoutStatus, Summary) {
         let mut status = checkout.status.clone().unwrap_or_default();
         let is_acquired = matches!(self, Self::Acquired(_) | Self::Overdue(..));
-        status.observed_generation = checkout.metadata.generation.unwrap_or_default();
+
         status.volume_name = self
             .own_claim()
             .and_then(handover::volume_name)
             .map(Into::into);
         status.volume_claim_ref = is_acquired.then(|| ClaimRef::new(checkout.claim_name()));
 
-        let verdict = self.verdict(checkout);
-        let acquired = verdict
-            .update
-            .clone()
-            .observed_generation(checkout.metadata.generation);
+        let summary = self.summary(checkout);
+
         // The transition time is the place in the queue, and the wait began with the Checkout.
         let is_first_wait =
             !is_acquired && conditions::get(&status.conditions, Checkout::ACQUIRED).is_none();
@@ -61,18 +60,8 @@ impl<'a> Situation<'a> {
             .creation_timestamp()
             .filter(|_| is_first_wait)
             .map_or(now, |created| created.0);
-        conditions::set(&mut status.conditions, acquired.clone(), since);
-        conditions::set(
-            &mut status.conditions,
-            acquired.restated(READY, is_acquired),
-            since,
-        );
-        conditions::set_stalled(
-            &mut status.conditions,
-            verdict.is_stalled.then_some(&acquired),
-            now,
-        );
-        (status, verdict)
+        summary.write_status(&mut status, checkout.metadata.generation, since);
+        (status, summary)
     }
 
     fn own_claim(self) -> Option<&'a PersistentVolumeClaim> {
@@ -95,21 +84,21 @@ impl<'a> Situation<'a> {
         }
     }
 
-    fn verdict(self, checkout: &Checkout) -> Verdict {
+    fn summary(self, checkout: &Checkout) -> Summary {
         let (pool, claim) = (inventory::pool_key(checkout), checkout.claim_name());
         let volume = self
             .own_claim()
             .and_then(handover::volume_name)
             .unwrap_or_default();
         let waiting = |reason, message: String| {
-            Verdict::new(Checkout::ACQUIRED, Status::Unknown, reason, message)
+            Summary::of(Checkout::ACQUIRED, Status::Unknown, reason, message)
         };
         let invalid = |message: String| {
-            Verdict::new(Checkout::ACQUIRED, false, "Invalid", message).trouble(true)
+            Summary::of(Checkout::ACQUIRED, false, "Invalid", message).stalled_if(true)
         };
         let acquired = |more: &str| {
             let message = format!("claim {claim} is bound to volume {volume}{more}");
-            Verdict::new(Checkout::ACQUIRED, true, "CheckedOut", message)
+            Summary::of(Checkout::ACQUIRED, true, "CheckedOut", message)
         };
         match self {
             Self::NoPool { is_being_deleted } => {
@@ -118,7 +107,7 @@ impl<'a> Situation<'a> {
                 } else {
                     "doesn't exist"
                 };
-                waiting("PoolDoesNotExist", format!("pool {pool} {state}")).trouble(false)
+                waiting("PoolDoesNotExist", format!("pool {pool} {state}")).warning_if(true)
             }
             Self::NoSpare { has_node } => waiting("NotAvailable", lack(checkout, has_node)),
             Self::TooManyWriters(mode) => invalid(format!(
@@ -134,7 +123,7 @@ impl<'a> Situation<'a> {
                      instead, remove the annotation {LINEAGE}"
                 ),
             )
-            .trouble(false),
+            .warning_if(true),
             Self::VolumeNotRestored(own, named) => waiting("Restoring", unbound(own, named)),
             Self::Detaching(_, attachment) => waiting(
                 "Binding",
@@ -145,7 +134,7 @@ impl<'a> Situation<'a> {
             ),
             Self::Refused(refusal, _) if refusal.is_invalid => invalid(refusal.message.clone()),
             Self::Refused(refusal, _) => {
-                waiting("ClaimRefused", refusal.message.clone()).trouble(false)
+                waiting("ClaimRefused", refusal.message.clone()).warning_if(true)
             }
             Self::Binding(_) => waiting(
                 "Binding",
@@ -155,7 +144,7 @@ impl<'a> Situation<'a> {
                 "Binding",
                 format!("can't create the read-only volume {volume}: {why}"),
             )
-            .trouble(false),
+            .warning_if(true),
             Self::Acquired(_) => acquired(""),
             Self::Overdue(_, pod) => acquired(&format!(
                 "; spec.ttlSeconds is over, but pod {} uses the claim",
@@ -179,10 +168,10 @@ impl<'a> Situation<'a> {
     }
 }
 
-fn conflict(checkout: &Checkout, foreign: &PersistentVolumeClaim) -> Verdict {
-    let of_namesake = marks::controller_of_kind::<Checkout>(foreign)
+fn conflict(checkout: &Checkout, foreign: &PersistentVolumeClaim) -> Summary {
+    let of_namesake = meta::controller_of_kind::<Checkout>(foreign)
         .is_some_and(|owner| owner.name == checkout.name_any());
-    let goes_by_itself = of_namesake || marks::is_terminating(foreign);
+    let goes_by_itself = of_namesake || meta::is_terminating(foreign);
     let remedy = if goes_by_itself {
         "waiting for it to be deleted"
     } else {
@@ -192,7 +181,9 @@ fn conflict(checkout: &Checkout, foreign: &PersistentVolumeClaim) -> Verdict {
         "claim {} exists and isn't this Checkout's; {remedy}",
         foreign.name_any()
     );
-    Verdict::new(Checkout::ACQUIRED, Status::Unknown, "Conflict", message).trouble(!goes_by_itself)
+    Summary::of(Checkout::ACQUIRED, Status::Unknown, "Conflict", message)
+        .warning_if(true)
+        .stalled_if(!goes_by_itself)
 }
 
 /// What a restored claim waits for.
@@ -216,7 +207,7 @@ fn unbound(claim: &PersistentVolumeClaim, named: Option<&PersistentVolume>) -> S
 /// What a Checkout without a spare waits for.
 fn lack(checkout: &Checkout, has_node: bool) -> String {
     let pool = inventory::pool_key(checkout);
-    let labels: Vec<_> = topology::spelt(&checkout.spec.node_selector).collect();
+    let labels: Vec<_> = topology::as_text(&checkout.spec.node_selector).collect();
     let labels = labels.join(",");
     if labels.is_empty() {
         format!("waiting for a spare of pool {pool}")

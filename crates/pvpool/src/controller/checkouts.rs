@@ -2,24 +2,29 @@ use std::{convert::Infallible, sync::Arc};
 
 use k8s_openapi::{api::storage::v1::VolumeAttachment, jiff::Timestamp};
 use windlass_api::pvpool::{Checkout, Pool};
+use windlass_health::meta;
 use windlass_runtime::{Events, Key, Manager, Next, Queue, View};
 
 use super::{
-    announce,
     binder::Binder,
     dispatch::{Dispatcher, awaited_pool},
     nodes,
     pools::follow_spares,
-    refusals::Refusals,
+    refusals::SharedRefusals,
 };
 use crate::{
-    CheckoutAction, CheckoutState, Error, Inventory, checkout::recorded_volume, handover,
-    inventory, lineage, marks,
+    checkout::CheckoutAction,
+    checkout::CheckoutState,
+    checkout::recorded_volume,
+    error::Error,
+    handover,
+    inventory::{self, Inventory},
+    lineage,
 };
 
 struct Checkouts {
     inventory: Inventory,
-    refusals: Refusals,
+    refusals: SharedRefusals,
     events: Events,
     binder: Binder,
     dispatcher: Arc<Dispatcher>,
@@ -28,7 +33,7 @@ struct Checkouts {
 
 pub(super) fn mount(manager: &mut Manager, inventory: &Inventory) {
     let queue = Queue::new();
-    let refusals = Refusals::new(manager, &queue);
+    let refusals = SharedRefusals::new(manager, &queue);
     // Before any other listener, so that an arrival is noted before anything reacts to it.
     let dispatcher = Arc::new(Dispatcher::new(inventory, &refusals, &queue));
     follow_causes(&queue, manager, inventory);
@@ -77,7 +82,7 @@ fn follow_causes(queue: &Queue<Key>, manager: &mut Manager, inventory: &Inventor
         keys(used)
     });
     queue.follow(&inventory.claims, move |claim| {
-        let owner = marks::controller_of_kind::<Checkout>(claim)
+        let owner = meta::controller_of_kind::<Checkout>(claim)
             .map(|owner| Key::beside(claim, &owner.name));
         keys(by_claim.get(&Key::of(claim).to_string())).chain(owner)
     });
@@ -97,7 +102,7 @@ fn follow_causes(queue: &Queue<Key>, manager: &mut Manager, inventory: &Inventor
             .into_iter()
             .flatten()
             .filter_map(|claim| {
-                marks::controller_of_kind::<Checkout>(&*claim)
+                meta::controller_of_kind::<Checkout>(&*claim)
                     .map(|owner| Key::beside(&*claim, &owner.name))
             })
             .collect::<Vec<_>>()
@@ -136,8 +141,8 @@ fn follow_causes(queue: &Queue<Key>, manager: &mut Manager, inventory: &Inventor
             pool.map(|pool| {
                 let modes = pool.spec.template.spec.access_modes.clone();
                 (
-                    marks::uid(pool).to_owned(),
-                    marks::is_terminating(pool),
+                    meta::uid(pool).to_owned(),
+                    meta::is_terminating(pool),
                     modes,
                 )
             })
@@ -177,19 +182,12 @@ impl Checkouts {
 
         let after = inventory.checkouts.get(&key);
         if plan.action() == Some(&CheckoutAction::Expire)
-            && after.as_deref().is_none_or(marks::is_terminating)
+            && after.as_deref().is_none_or(meta::is_terminating)
         {
             let note = "deleted, because spec.ttlSeconds is over and no pod uses the claim";
             self.events.normal(&*checkout, "Expired", note);
         }
-        if let Some((verdict, after)) = plan.verdict.as_ref().zip(after) {
-            announce(
-                &self.events,
-                &*checkout,
-                (checkout.conditions(), after.conditions()),
-                verdict,
-            );
-        }
+
         let was_refused = matches!(outcome, Err(Error::Refused { .. }));
         let next = self
             .refusals

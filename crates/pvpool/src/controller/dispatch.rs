@@ -10,11 +10,16 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 use windlass_api::pvpool::Checkout;
+use windlass_health::meta;
 use windlass_runtime::{Index, Key, Queue};
 
-use super::refusals::Refusals;
+use super::refusals::SharedRefusals;
 use crate::{
-    CheckoutState, Inventory, PoolReplica, PoolState, checkout::recorded_volume, inventory, marks,
+    checkout::CheckoutState,
+    checkout::recorded_volume,
+    inventory::{self, Inventory},
+    pool::PoolState,
+    replica::PoolReplica,
 };
 
 /// How many times as long as a round took the next one waits.
@@ -26,7 +31,7 @@ type Offers = HashMap<String, Key>;
 
 pub(super) struct Dispatcher {
     inventory: Inventory,
-    refusals: Refusals,
+    refusals: SharedRefusals,
     checkouts: Queue<Key>,
     unserved: Index<Checkout>,
     offers: Mutex<HashMap<Key, Offers>>,
@@ -43,25 +48,29 @@ struct Arrivals {
 }
 
 impl Dispatcher {
-    pub(super) fn new(inventory: &Inventory, refusals: &Refusals, checkouts: &Queue<Key>) -> Self {
+    pub(super) fn new(
+        inventory: &Inventory,
+        refusals: &SharedRefusals,
+        checkouts: &Queue<Key>,
+    ) -> Self {
         let arrivals = Arc::new(Mutex::new(Arrivals::default()));
         let seen = arrivals.clone();
         inventory.checkouts.on_change(move |before, after| {
             let Arrivals { next, by_uid } = &mut *seen.lock();
             if let Some(gone) =
-                before.filter(|before| after.map(marks::uid) != Some(marks::uid(*before)))
+                before.filter(|before| after.map(meta::uid) != Some(meta::uid(*before)))
             {
-                by_uid.remove(marks::uid(gone));
+                by_uid.remove(meta::uid(gone));
             }
             match after {
                 Some(served)
                     if windlass_conditions::is_true(served.conditions(), Checkout::ACQUIRED) =>
                 {
-                    by_uid.remove(marks::uid(served));
+                    by_uid.remove(meta::uid(served));
                 }
                 Some(waiting) => {
                     *next += 1;
-                    by_uid.entry(marks::uid(waiting).into()).or_insert(*next);
+                    by_uid.entry(meta::uid(waiting).into()).or_insert(*next);
                 }
                 None => {}
             }
@@ -87,7 +96,7 @@ impl Dispatcher {
                 .offers
                 .lock()
                 .get(&key)?
-                .get(marks::uid(checkout))
+                .get(meta::uid(checkout))
                 .cloned()?;
             let (pool, claim) = (
                 self.inventory.pools.get(&key)?,
@@ -154,7 +163,7 @@ impl Dispatcher {
 
         let by_uid: HashMap<_, _> = waiting
             .iter()
-            .map(|taker| (marks::uid(&*taker.checkout), taker))
+            .map(|taker| (meta::uid(&*taker.checkout), taker))
             .collect();
         let mut free: HashMap<_, _> = spares.iter().map(|(key, spare)| (key, *spare)).collect();
         offers.retain(|uid, key| {
@@ -166,7 +175,7 @@ impl Dispatcher {
         let mut passes = HashMap::new();
         for taker in &waiting {
             let checkout = &*taker.checkout;
-            if offers.contains_key(marks::uid(checkout)) {
+            if offers.contains_key(meta::uid(checkout)) {
                 continue;
             }
             let modes: Vec<_> = checkout
@@ -180,7 +189,7 @@ impl Dispatcher {
                 .find(|(key, spare)| free.contains_key(key) && taker.can_use(spare));
             if let Some((spare, _)) = oldest {
                 free.remove(spare);
-                offers.insert(marks::uid(checkout).into(), spare.clone());
+                offers.insert(meta::uid(checkout).into(), spare.clone());
                 self.checkouts.push(Key::of(checkout));
             }
         }
@@ -203,7 +212,7 @@ impl Dispatcher {
         let arrival = |checkout: &Checkout| {
             arrivals
                 .by_uid
-                .get(marks::uid(checkout))
+                .get(meta::uid(checkout))
                 .copied()
                 .unwrap_or(u64::MAX)
         };

@@ -7,10 +7,11 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use windlass_api::pvpool::{Checkout, Pool};
 use windlass_conditions::is_true;
+use windlass_health::meta;
 use windlass_runtime::{Key, Manager};
 
 use super::dispatch::waiting_since;
-use crate::{Inventory, marks};
+use crate::inventory::Inventory;
 
 pub(super) fn mount(manager: &mut Manager, inventory: &Inventory) {
     manager.report_readiness("Pool", Pool::conditions);
@@ -45,7 +46,7 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Inventory) {
         let mut waits = waits.lock();
         let known = waits.remove(&key);
         let Some(checkout) = after else { return };
-        let known = known.filter(|wait| wait.uid == marks::uid(checkout));
+        let known = known.filter(|wait| wait.uid == meta::uid(checkout));
         if !is_true(checkout.conditions(), Checkout::ACQUIRED) {
             waits.insert(key, known.unwrap_or_else(|| Wait::of(checkout)));
         } else if let Some(wait) = known {
@@ -72,7 +73,7 @@ impl Wait {
         let age = waiting_since(checkout).map(|since| Timestamp::now().duration_since(since));
         let age: Duration = age.and_then(|age| age.try_into().ok()).unwrap_or_default();
         Self {
-            uid: marks::uid(checkout).into(),
+            uid: meta::uid(checkout).into(),
             first_seen: Instant::now(),
             // Stored times are cut to whole seconds.
             before: age.saturating_sub(Duration::from_secs(1)),

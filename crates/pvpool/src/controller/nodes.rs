@@ -3,7 +3,7 @@ use std::{convert::Infallible, future::ready};
 use kube::ResourceExt;
 use windlass_runtime::{Key, Manager, Next, Queue};
 
-use crate::Inventory;
+use crate::inventory::Inventory;
 
 /// Pushes `keys` after a node comes, goes or is relabelled. Its heartbeats concern no volume.
 ///

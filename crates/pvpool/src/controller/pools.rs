@@ -3,10 +3,17 @@ use std::{sync::Arc, time::Duration};
 use k8s_openapi::{api::core::v1::PersistentVolumeClaim, jiff::Timestamp};
 use kube::ResourceExt;
 use windlass_api::pvpool::Pool;
-use windlass_runtime::{Events, Key, Manager, Next, Queue, View};
+use windlass_health::meta;
+use windlass_runtime::{Key, Manager, Next, Queue, View};
 
-use super::{Options, announce, nodes, refusals::Refusals};
-use crate::{Error, Inventory, PoolState, handover, inventory, lineage, marks};
+use super::{nodes, refusals::SharedRefusals};
+use crate::{
+    error::Error,
+    handover,
+    inventory::{self, Inventory},
+    lineage,
+    pool::PoolState,
+};
 
 /// How long a pool gathers changes of its spares. A status for each would double the writes of a
 /// fill, and a refill that starts at once would slow the hand-over that caused it.
@@ -14,12 +21,11 @@ const GATHER: Duration = Duration::from_millis(100);
 
 struct Pools {
     inventory: Inventory,
-    refusals: Refusals,
-    events: Events,
-    options: Options,
+    refusals: SharedRefusals,
+    default_init_image: String,
 }
 
-pub(super) fn mount(manager: &mut Manager, inventory: &Inventory, options: Options) {
+pub(super) fn mount(manager: &mut Manager, inventory: &Inventory, default_init_image: String) {
     let queue = Queue::new();
     follow_spares(&queue.delayed(GATHER), manager, inventory);
     let at_once = queue.clone();
@@ -40,12 +46,11 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Inventory, options: Optio
         pools.all().into_iter().map(|pool| Key::of(&*pool))
     });
 
-    let refusals = Refusals::new(manager, &queue);
+    let refusals = SharedRefusals::new(manager, &queue);
     let pools = Arc::new(Pools {
         inventory: inventory.clone(),
         refusals,
-        events: manager.events(),
-        options,
+        default_init_image,
     });
     manager.add_controller("pool", &queue, move |key| pools.clone().reconcile(key));
 }
@@ -84,7 +89,7 @@ pub(super) fn follow_spares(queue: &Queue<Key>, manager: &mut Manager, inventory
 
 /// The pool that controls the claim, or that did before a restore from backup.
 fn pool_of(claim: &PersistentVolumeClaim) -> Option<Key> {
-    let name = match marks::controller_of_kind::<Pool>(claim) {
+    let name = match meta::controller_of_kind::<Pool>(claim) {
         Some(pool) => &pool.name,
         None => lineage::owner_name::<Pool>(claim)?,
     };
@@ -103,23 +108,10 @@ impl Pools {
         let recalled = self.refusals.recall(&*pool);
         let plan = PoolState::observe(&pool, inventory)
             .with_refusal(recalled.0.clone())
-            .with_default_init_image(&self.options.default_init_image)
+            .with_default_init_image(&self.default_init_image)
             .plan(Timestamp::now(), &mut rand::rng());
         let outcome = plan.apply(inventory).await;
 
-        // A busy pool settles after every checkout, which is no news.
-        if let Some(after) = inventory
-            .pools
-            .get(&key)
-            .filter(|_| plan.report.settlement.is_trouble)
-        {
-            announce(
-                &self.events,
-                &*pool,
-                (pool.conditions(), after.conditions()),
-                &plan.report.settlement,
-            );
-        }
         self.refusals
             .conclude(&key, recalled, outcome.map(|()| plan.recheck_after()))
     }

@@ -1,34 +1,29 @@
-//! Remembers what the server refused, and decides when to ask again.
+//! The last refusal of each object. A change of its spec, or of its namespace's limits, ends the wait.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use k8s_openapi::api::core::v1::{LimitRange, ResourceQuota};
+use k8s_openapi::{
+    api::core::v1::{LimitRange, ResourceQuota},
+    jiff::Timestamp,
+};
 use kube::Resource;
 use parking_lot::Mutex;
-use tokio::time::Instant;
-use windlass_runtime::{Cache, Cacheable, Delays, Key, Manager, Next, Queue};
+use windlass_runtime::{Cache, Cacheable, Delays, Key, Manager, Next, Queue, Refusals};
 
-use crate::{Error, Refusal};
+use crate::{error::Error, refusal::Refusal};
 
 /// For causes that we can't watch, such as a webhook, or the server's own lagging view of a quota.
 const RETRIES: Delays = Delays::new(Duration::from_millis(250), Duration::from_mins(5));
 
 /// Kept in memory only: after a restart, one request finds it out again.
 #[derive(Clone, Default)]
-pub(super) struct Refusals(Arc<Mutex<Memory>>);
+pub(super) struct SharedRefusals(Arc<Mutex<Memory>>);
 
 #[derive(Default)]
 struct Memory {
-    entries: HashMap<Key, Entry>,
+    refusals: Refusals<Key, Circumstances, Refusal>,
     /// Counts the changes of quotas and limit ranges in each namespace that has any.
     limit_changes: HashMap<Option<String>, u64>,
-}
-
-struct Entry {
-    refusal: Refusal,
-    circumstances: Circumstances,
-    failures: u32,
-    retry_at: Instant,
 }
 
 /// What a request's fate depends on. It is read before the request, so that no change is missed.
@@ -53,7 +48,7 @@ impl Memory {
     }
 }
 
-impl Refusals {
+impl SharedRefusals {
     /// A memory that wakes its objects in `queue` when their namespace's limits change.
     pub(super) fn new(manager: &mut Manager, queue: &Queue<Key>) -> Self {
         let refusals = Self::default();
@@ -70,8 +65,8 @@ impl Refusals {
                 .and_then(|limit| limit.meta().namespace.clone());
             let mut memory = memory.lock();
             let waiting: Vec<_> = memory
-                .entries
-                .keys()
+                .refusals
+                .requests()
                 .filter(|key| key.namespace == namespace)
                 .cloned()
                 .collect();
@@ -89,21 +84,24 @@ impl Refusals {
     /// The object's last refusal, if its spec is still the same.
     pub(super) fn recall(&self, object: &impl Resource) -> (Option<Refusal>, Circumstances) {
         let memory = self.0.lock();
-        let now = memory.circumstances(object);
-        let entry = memory
-            .entries
-            .get(&Key::of(object))
-            .filter(|entry| entry.circumstances.spec == now.spec);
-        let refusal = entry.map(|entry| Refusal {
-            holds: entry.refusal.is_invalid
-                || (entry.circumstances == now && Instant::now() < entry.retry_at),
-            ..entry.refusal.clone()
+        let (key, present) = (Key::of(object), memory.circumstances(object));
+        let is_held = memory
+            .refusals
+            .holding(&key, &present, Timestamp::now())
+            .is_some();
+        let last = memory
+            .refusals
+            .last(&key)
+            .filter(|last| last.circumstances.spec == present.spec);
+        let refusal = last.map(|last| Refusal {
+            holds: is_held || last.error.is_invalid,
+            ..last.error.clone()
         });
-        (refusal, now)
+        (refusal, present)
     }
 
     pub(super) fn forget(&self, key: &Key) {
-        self.0.lock().entries.remove(key);
+        self.0.lock().refusals.forget(key);
     }
 
     /// Takes in the outcome of an apply, and says when to reconcile again.
@@ -113,35 +111,21 @@ impl Refusals {
         (recalled, circumstances): (Option<Refusal>, Circumstances),
         outcome: Result<Option<Duration>, Error>,
     ) -> Result<Next, Error> {
-        let entries = &mut self.0.lock().entries;
+        let (refusals, now) = (&mut self.0.lock().refusals, Timestamp::now());
         match (outcome, recalled) {
             (Err(Error::Refused { refusal, .. }), _) => {
-                let earlier = entries
-                    .get(key)
-                    .filter(|entry| entry.circumstances == circumstances);
-                let failures = earlier.map_or(1, |entry| entry.failures.saturating_add(1));
-                let retry_at = Instant::now() + RETRIES.after(failures, &mut rand::rng());
-                entries.insert(
-                    key.clone(),
-                    Entry {
-                        refusal,
-                        circumstances,
-                        failures,
-                        retry_at,
-                    },
-                );
+                let delays = (!refusal.is_invalid).then_some(RETRIES);
+                refusals.record(key.clone(), circumstances, refusal, delays, now);
                 // At once, to report it.
                 Ok(Next::After(Duration::ZERO))
             }
             (Err(error), _) => Err(error),
             (Ok(recheck), Some(refusal)) if refusal.holds => {
-                let entry = entries.get(key).filter(|_| !refusal.is_invalid);
-                let retry =
-                    entry.map(|entry| entry.retry_at.saturating_duration_since(Instant::now()));
+                let retry = refusals.last(key).and_then(|last| last.retry_after(now));
                 Ok(recheck.into_iter().chain(retry).min().into())
             }
             (Ok(recheck), recalled) => {
-                entries.remove(key);
+                refusals.forget(key);
                 Ok(recalled.map(|_| Duration::ZERO).or(recheck).into())
             }
         }

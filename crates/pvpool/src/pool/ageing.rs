@@ -5,8 +5,8 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::{PoolAction, PoolState, census::Census};
-use crate::{PoolReplica, deadline::time_left, marks};
+use super::state::PoolState;
+use crate::{deadline::time_left, marks, replica::PoolReplica};
 
 /// Long enough for a node to be replaced, or to register again.
 pub(super) const STRANDED_GRACE: Duration = Duration::from_mins(5);
@@ -21,38 +21,10 @@ impl PoolState {
             .or_else(|| Some(spare.claim.creation_timestamp()?.0))?;
         Some(time_left(start, limit, now))
     }
-
-    /// The time until the census changes by itself.
-    pub(super) fn next_deadline(&self, census: &Census<'_>, now: Timestamp) -> Option<Duration> {
-        let lives = census
-            .current
-            .iter()
-            .map(|spare| self.life_left(spare, now));
-        let graces = census.stranded.iter().map(|spare| grace_left(spare, now));
-        lives.chain(graces).flatten().min()
-    }
 }
 
 /// The time until a stranded spare is given up, once the start of its wait is recorded.
 pub(super) fn grace_left(spare: &PoolReplica, now: Timestamp) -> Option<Duration> {
     let start = marks::time(&*spare.claim, marks::STRANDED_SINCE)?;
     Some(time_left(start, STRANDED_GRACE, now))
-}
-
-/// Keeps the start of each wait on the spare, so that a restart doesn't begin it again.
-pub(super) fn record_stranding<'a>(census: &'a Census<'a>) -> impl Iterator<Item = PoolAction> {
-    let is_marked =
-        |spare: &PoolReplica| marks::time(&*spare.claim, marks::STRANDED_SINCE).is_some();
-    let begun = census
-        .stranded
-        .iter()
-        .filter(move |spare| !is_marked(spare));
-    let mountable = [&census.current, &census.outdated, &census.initializing];
-    let ended = mountable
-        .into_iter()
-        .flatten()
-        .filter(move |spare| is_marked(spare));
-    begun
-        .map(|spare| PoolAction::MarkStranded(spare.claim.clone()))
-        .chain(ended.map(|spare| PoolAction::UnmarkStranded(spare.claim.clone())))
 }

@@ -2,12 +2,19 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::{ResourceExt, api::PropagationPolicy};
 use windlass_api::pvpool::Pool;
-use windlass_runtime::{Key, StatusWriter, Written};
+use windlass_health::meta;
+use windlass_runtime::{Key, Written};
 
-use super::{PoolAction, PoolPlan, restore};
+use super::{
+    plan::{PoolAction, PoolPlan},
+    restore,
+};
 use crate::{
-    Error, Inventory, PoolReplica, Request, lineage, marks,
-    replica::{self, Init},
+    error::Error,
+    inventory::Inventory,
+    lineage, marks,
+    refusal::Request,
+    replica::{self, Init, PoolReplica},
     template,
 };
 
@@ -33,8 +40,12 @@ impl PoolPlan {
         }
         // First, because it records the backoff; and only on this version, because that rules out
         // acting on a spec that has changed since.
-        let writer = StatusWriter::for_cache(&inventory.pools);
-        let written = writer.compare_and_swap(&self.pool, |status| *status = self.status());
+        let written = inventory.write_status(
+            &inventory.pools,
+            &self.pool,
+            &self.report.summary,
+            self.status(),
+        );
         let pool = match written.await? {
             Written::Gone => return Ok(()),
             Written::Updated(updated) => updated,
@@ -63,7 +74,7 @@ impl PoolPlan {
     }
 
     async fn mark_for_restore(&self, pool: &Pool, inventory: &Inventory) -> Result<(), Error> {
-        if !lineage::has_one(pool) && !marks::is_terminating(pool) {
+        if !lineage::has_one(pool) && !meta::is_terminating(pool) {
             inventory.pools.patch(pool, restore::mark_pool).await?;
         }
         // Another action may have changed the spare, and then leads to another plan.
@@ -143,16 +154,11 @@ impl PoolPlan {
                 };
                 claims.patch(spare, record).await?;
             }
-            PoolAction::ReleaseJob(job) => drop(jobs.patch(job, marks::release).await?),
+            PoolAction::ReleaseJob(job) => {
+                windlass_jobs::release(jobs, job, marks::JOB_FINALIZER).await?;
+            }
             PoolAction::RemoveJob(job) => {
-                if let Some(job) = jobs
-                    .patch(job, marks::release)
-                    .await?
-                    .filter(|job| !marks::is_terminating(&**job))
-                {
-                    // In the foreground, so that the Job's absence proves that of its pods.
-                    jobs.delete(&job, PropagationPolicy::Foreground).await?;
-                }
+                windlass_jobs::remove(jobs, job, marks::JOB_FINALIZER).await?;
             }
             PoolAction::MarkAvailable(spare) => {
                 let offer = |spare: &mut PersistentVolumeClaim| {
@@ -195,7 +201,7 @@ impl PoolPlan {
         inventory: &Inventory,
     ) -> Result<(), Error> {
         let job = template::job(&self.pool, spare, &self.default_init_image);
-        let created = inventory.jobs.create(&Key::of(spare), &job).await;
+        let created = job.start(&inventory.jobs).await;
         created
             .map(drop)
             .map_err(|error| self.failed(Request::CreateJob, &spare.name_any(), error))
@@ -231,7 +237,7 @@ async fn still_awaits_its_job(
     let live = inventory.claims.refresh(&Key::of(spare)).await?;
     Ok(live.is_some_and(|live| {
         live.metadata.uid == spare.metadata.uid
-            && !marks::is_terminating(&*live)
+            && !meta::is_terminating(&*live)
             && PoolReplica::new(live).init() == Init::NotStarted
     }))
 }

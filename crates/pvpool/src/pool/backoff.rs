@@ -7,7 +7,7 @@ use rand::Rng;
 use windlass_api::pvpool::InitBackoff;
 use windlass_runtime::Delays;
 
-use crate::PoolReplica;
+use crate::replica::PoolReplica;
 
 const DELAYS: Delays = Delays::new(Duration::from_secs(5), Duration::from_mins(5));
 

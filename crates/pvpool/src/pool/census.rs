@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use kube::ResourceExt;
 use rand::{Rng, seq::SliceRandom};
+use windlass_health::meta;
 
-use super::{PoolState, ageing};
-use crate::{PoolReplica, ReplicaState, Staleness, marks};
+use super::{ageing, state::PoolState};
+use crate::replica::{PoolReplica, ReplicaState, Staleness};
 
 /// The spares, sorted by what is to become of them. Each list runs from the oldest.
 #[derive(Default)]
@@ -26,14 +26,9 @@ pub(super) struct Census<'a> {
 impl PoolState {
     pub(super) fn census(&self, now: Timestamp) -> Census<'_> {
         let mut census = Census::default();
-        if marks::is_terminating(&*self.pool) {
+        if meta::is_terminating(&*self.pool) {
             // With `--cascade=orphan` the user asks for the spares to stay.
-            if !self
-                .pool
-                .finalizers()
-                .iter()
-                .any(|finalizer| finalizer == "orphan")
-            {
+            if !meta::has_finalizer(&*self.pool, "orphan") {
                 census.unwanted.extend(&self.replicas);
             }
             return census;
@@ -61,6 +56,19 @@ impl PoolState {
             }
         }
         census
+    }
+
+    /// The time until the census changes by itself.
+    pub(super) fn next_deadline(&self, census: &Census<'_>, now: Timestamp) -> Option<Duration> {
+        let lives = census
+            .current
+            .iter()
+            .map(|spare| self.life_left(spare, now));
+        let graces = census
+            .stranded
+            .iter()
+            .map(|spare| ageing::grace_left(spare, now));
+        lives.chain(graces).flatten().min()
     }
 
     /// Moves the surplus to `unwanted`, and returns how many spares are missing.

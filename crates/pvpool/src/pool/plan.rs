@@ -10,9 +10,14 @@ use windlass_api::{
     child_name,
     pvpool::{InitBackoff, Pool, PoolStatus},
 };
+use windlass_health::meta;
 
-use super::{PoolState, ageing, backoff, census::Census, status::Report};
-use crate::{PoolReplica, Request, marks, replica::Init};
+use super::{backoff, census::Census, state::PoolState, status::Report};
+use crate::{
+    marks,
+    refusal::Request,
+    replica::{Init, PoolReplica},
+};
 
 /// One write that brings a pool closer to its spec.
 #[derive(Clone, Debug, PartialEq)]
@@ -64,7 +69,7 @@ pub struct PoolPlan {
     pub(super) default_init_image: String,
     pub(super) actions: Vec<PoolAction>,
     pub(super) unmarked: Vec<Arc<PersistentVolumeClaim>>,
-    pub(crate) report: Report,
+    pub(super) report: Report,
     recheck_after: Option<Duration>,
 }
 
@@ -115,7 +120,7 @@ impl PoolState {
             .iter()
             .filter(|spare| marks::get(&*spare.claim, marks::REVISION).is_none());
         actions.extend(unstamped.map(|spare| PoolAction::Stamp(spare.claim.clone())));
-        actions.extend(ageing::record_stranding(&census));
+        actions.extend(record_stranding(&census));
         actions.extend(self.adoptions());
 
         let restore_wait = self.restore_wait(now).filter(|_| missing > 0);
@@ -138,12 +143,8 @@ impl PoolState {
                 .map(|name| PoolAction::CreateSpare { name }),
         );
 
-        let has_finalizer = self
-            .pool
-            .finalizers()
-            .iter()
-            .any(|finalizer| finalizer == Pool::FINALIZER);
-        if marks::is_terminating(&*self.pool) {
+        let has_finalizer = meta::has_finalizer(&*self.pool, Pool::FINALIZER);
+        if meta::is_terminating(&*self.pool) {
             if has_finalizer && census.unwanted.is_empty() {
                 actions = vec![PoolAction::RemoveFinalizer];
             }
@@ -170,7 +171,7 @@ impl PoolState {
     }
 
     pub(super) fn wanted(&self) -> usize {
-        if marks::is_terminating(&*self.pool) {
+        if meta::is_terminating(&*self.pool) {
             0
         } else {
             self.pool.spec.replicas as usize
@@ -187,7 +188,7 @@ impl PoolState {
                 .then(|| PoolAction::MarkAvailable(spare.claim.clone())),
         };
         match spare.init() {
-            Init::Running => None,
+            Init::Running(_) => None,
             Init::Unrecorded(result) => Some(PoolAction::RecordResult(claim, result)),
             Init::NotStarted if self.needs_job(spare) => {
                 let is_held = self
@@ -249,6 +250,24 @@ impl PoolState {
     }
 }
 
+/// Keeps the start of each wait on the spare, so that a restart doesn't begin it again.
+fn record_stranding<'a>(census: &'a Census<'a>) -> impl Iterator<Item = PoolAction> {
+    let is_marked =
+        |spare: &PoolReplica| marks::time(&*spare.claim, marks::STRANDED_SINCE).is_some();
+    let begun = census
+        .stranded
+        .iter()
+        .filter(move |spare| !is_marked(spare));
+    let mountable = [&census.current, &census.outdated, &census.initializing];
+    let ended = mountable
+        .into_iter()
+        .flatten()
+        .filter(move |spare| is_marked(spare));
+    begun
+        .map(|spare| PoolAction::MarkStranded(spare.claim.clone()))
+        .chain(ended.map(|spare| PoolAction::UnmarkStranded(spare.claim.clone())))
+}
+
 fn keep_failed(spare: &PoolReplica) -> Option<PoolAction> {
     match spare.init() {
         Init::Unrecorded(result) => Some(PoolAction::RecordResult(spare.claim.clone(), result)),
@@ -264,7 +283,7 @@ fn keep_failed(spare: &PoolReplica) -> Option<PoolAction> {
 /// The Job can't be left to the garbage collector, which waits for the claim, which waits for the
 /// Job's pods.
 fn discard(spare: &PoolReplica) -> Option<PoolAction> {
-    if marks::is_terminating(&*spare.claim) {
+    if meta::is_terminating(&*spare.claim) {
         remove(spare.own_job()?)
     } else {
         // A volume is reclaimed only if its claim is deleted after the binding.
@@ -273,7 +292,7 @@ fn discard(spare: &PoolReplica) -> Option<PoolAction> {
 }
 
 fn remove(job: &Arc<Job>) -> Option<PoolAction> {
-    (marks::is_held(job) || !marks::is_terminating(&**job))
+    (marks::is_held(job) || !meta::is_terminating(&**job))
         .then(|| PoolAction::RemoveJob(job.clone()))
 }
 

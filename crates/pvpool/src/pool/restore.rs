@@ -6,8 +6,12 @@ use k8s_openapi::{api::core::v1::PersistentVolumeClaim, jiff::Timestamp};
 use kube::ResourceExt;
 use windlass_api::pvpool::Pool;
 
-use super::{PoolAction, PoolState, census::Census};
-use crate::{PoolReplica, deadline::time_left, handover, lineage, marks};
+use super::{census::Census, plan::PoolAction, state::PoolState};
+use crate::{
+    deadline::time_left,
+    handover, lineage, marks,
+    replica::{self, PoolReplica},
+};
 
 /// How long a restored pool makes no spares, since its own may be restored after it.
 const GRACE: Duration = Duration::from_secs(30);
@@ -62,7 +66,6 @@ pub(super) fn mark_pool(pool: &mut Pool) {
 }
 
 fn unrecorded_volume(spare: &PersistentVolumeClaim) -> Option<&str> {
-    let is_due =
-        crate::replica::is_filled(spare) && marks::get(spare, marks::FILLED_VOLUME).is_none();
+    let is_due = replica::is_filled(spare) && marks::get(spare, marks::FILLED_VOLUME).is_none();
     handover::volume_name(spare).filter(|_| is_due)
 }

@@ -1,10 +1,15 @@
 use k8s_openapi::jiff::Timestamp;
 use kube::{ResourceExt, core::Selector};
 use windlass_api::pvpool::{InitBackoff, Pool, PoolStatus};
-use windlass_conditions::{self as conditions, READY, Status, Update};
+use windlass_conditions as conditions;
+use windlass_conditions::{READY, Status, Summary, Update};
+use windlass_health::meta;
 
-use super::{PoolState, ageing::STRANDED_GRACE, census::Census};
-use crate::{PoolReplica, Request, marks, replica::Init, verdict::Verdict};
+use super::{ageing::STRANDED_GRACE, census::Census, state::PoolState};
+use crate::{
+    refusal::Request,
+    replica::{Init, PoolReplica},
+};
 
 /// After this many failed attempts in a row, waiting is unlikely to help.
 const FAILURES_UNTIL_STALLED: u32 = 3;
@@ -15,49 +20,30 @@ const JOB_REFUSED: &str = "InitJobRefused";
 
 /// Our part of a pool's status.
 #[derive(Clone, Debug)]
-pub(crate) struct Report {
+pub(super) struct Report {
     generation: Option<i64>,
     replicas: usize,
     available: usize,
     selector: Option<String>,
     pub(super) backoff: Option<InitBackoff>,
     availability: Update,
-    is_ready: bool,
-    pub(crate) settlement: Verdict,
+    pub(super) summary: Summary,
     pub(super) now: Timestamp,
 }
 
 impl Report {
     pub(super) fn write_to(&self, status: &mut PoolStatus) {
-        status.observed_generation = self.generation.unwrap_or_default();
         status.replicas = self.replicas.try_into().unwrap_or(u32::MAX);
         status.available_replicas = self.available.try_into().unwrap_or(u32::MAX);
         status.selector.clone_from(&self.selector);
         status.init_backoff.clone_from(&self.backoff);
 
-        let settlement = self
-            .settlement
-            .update
+        let availability = self
+            .availability
             .clone()
             .observed_generation(self.generation);
-        let ready = if self.is_ready {
-            &self.availability
-        } else {
-            &settlement
-        }
-        .restated(READY, self.is_ready);
-        conditions::set_stalled(
-            &mut status.conditions,
-            self.settlement.is_stalled.then_some(&settlement),
-            self.now,
-        );
-        for update in [self.availability.clone(), settlement, ready] {
-            conditions::set(
-                &mut status.conditions,
-                update.observed_generation(self.generation),
-                self.now,
-            );
-        }
+        conditions::set(&mut status.conditions, availability, self.now);
+        self.summary.write_status(status, self.generation, self.now);
     }
 }
 
@@ -75,6 +61,16 @@ impl PoolState {
             (0, 0) => ("NoReplicasRequested", "the pool asks for no spares"),
             (0, _) => ("NoReplicasAvailable", "no spare can be checked out"),
         };
+        let availability = Update::new(Pool::AVAILABLE, available > 0, reason).message(message);
+        let settlement = self
+            .stored_refusal()
+            .filter(|_| is_creating)
+            .unwrap_or_else(|| self.settlement(census, backoff.as_ref(), now));
+        let ready = if !meta::is_terminating(&*self.pool) && (available > 0 || self.wanted() == 0) {
+            availability.restated(READY, true)
+        } else {
+            settlement.update().restated(READY, false)
+        };
         Report {
             generation: self.pool.metadata.generation,
             replicas: available + census.initializing.len() + census.stranded.len(),
@@ -82,12 +78,8 @@ impl PoolState {
             selector: Selector::try_from(self.pool.spec.selector.clone())
                 .ok()
                 .map(|selector| selector.to_string()),
-            availability: Update::new(Pool::AVAILABLE, available > 0, reason).message(message),
-            is_ready: !marks::is_terminating(&*self.pool) && (available > 0 || self.wanted() == 0),
-            settlement: self
-                .stored_refusal()
-                .filter(|_| is_creating)
-                .unwrap_or_else(|| self.settlement(census, backoff.as_ref(), now)),
+            availability,
+            summary: settlement.with_ready(ready),
             backoff,
             now,
         }
@@ -98,18 +90,17 @@ impl PoolState {
         census: &Census<'_>,
         backoff: Option<&InitBackoff>,
         now: Timestamp,
-    ) -> Verdict {
-        let open = |reason, message: &str| {
-            Verdict::new(Pool::SETTLEMENT, Status::Unknown, reason, message)
-        };
-        if marks::is_terminating(&*self.pool) {
+    ) -> Summary {
+        let open =
+            |reason, message: &str| Summary::of(Pool::SETTLEMENT, Status::Unknown, reason, message);
+        if meta::is_terminating(&*self.pool) {
             let blocker = census.unwanted.first().map_or_else(String::new, |spare| {
                 format!("; claim {} goes once no pod uses it", spare.name())
             });
             return open("Deleting", &format!("removing the spares{blocker}"));
         }
         if census.current.len() == self.wanted() {
-            return Verdict::new(
+            return Summary::of(
                 Pool::SETTLEMENT,
                 true,
                 "Settled",
@@ -118,7 +109,7 @@ impl PoolState {
         }
         match (&self.refusal, backoff) {
             (Some(refusal), _) if refusal.is_invalid => {
-                Verdict::new(Pool::SETTLEMENT, false, INVALID, &refusal.message).trouble(true)
+                Summary::of(Pool::SETTLEMENT, false, INVALID, &refusal.message).stalled_if(true)
             }
             (Some(refusal), _) => {
                 let reason = if refusal.request == Request::CreateJob {
@@ -126,13 +117,14 @@ impl PoolState {
                 } else {
                     CLAIM_REFUSED
                 };
-                open(reason, &refusal.message).trouble(false)
+                open(reason, &refusal.message).warning_if(true)
             }
             (None, Some(backoff)) => open(
                 "InitJobFailed",
                 &format!("{} (attempt {})", backoff.message, backoff.failures),
             )
-            .trouble(backoff.failures >= FAILURES_UNTIL_STALLED),
+            .warning_if(true)
+            .stalled_if(backoff.failures >= FAILURES_UNTIL_STALLED),
             (None, None) => {
                 let reason = if census.outdated.is_empty() {
                     "Filling"
@@ -150,7 +142,7 @@ impl PoolState {
                     None => unready.and_then(|spare| self.blocker(spare)),
                 };
                 match blocker {
-                    Some(blocker) => open(reason, &format!("{progress}; {blocker}")),
+                    Some(blocker) => open(reason, &format!("{blocker} ({progress})")),
                     None => open(reason, &progress),
                 }
             }
@@ -159,18 +151,22 @@ impl PoolState {
 
     /// A refusal that only the status remembers, as after a restart. It stands until the request is
     /// made again, or `Stalled` would flicker.
-    fn stored_refusal(&self) -> Option<Verdict> {
+    fn stored_refusal(&self) -> Option<Summary> {
         let stored = conditions::get(self.pool.conditions(), Pool::SETTLEMENT)?;
         let stands = self.refusal.is_none()
             && stored.observed_generation == self.pool.metadata.generation
             && [INVALID, CLAIM_REFUSED, JOB_REFUSED].contains(&stored.reason.as_str());
-        let verdict = Verdict::new(
+        let summary = Summary::of(
             Pool::SETTLEMENT,
             stored.status,
             &stored.reason,
             &stored.message,
         );
-        stands.then(|| verdict.trouble(stored.reason == INVALID))
+        stands.then(|| {
+            summary
+                .warning_if(true)
+                .stalled_if(stored.reason == INVALID)
+        })
     }
 
     /// What the spare waits for.
@@ -178,7 +174,7 @@ impl PoolState {
         let name = spare.name();
         if spare.is_stranded {
             return Some(format!(
-                "no node matches the node affinity of spare {name}, which is replaced after {} minutes of that",
+                "no node matches the node affinity of spare {name}; it is replaced if that lasts {} minutes",
                 STRANDED_GRACE.as_secs() / 60
             ));
         }
@@ -193,8 +189,8 @@ impl PoolState {
                 }
             });
         }
-        if spare.init() == Init::Running {
-            return Some(match spare.explain_pods() {
+        if let Init::Running(trouble) = spare.init() {
+            return Some(match trouble {
                 Some(why) => format!("init Job {name}: {why}"),
                 None => format!("waiting for init Job {name}"),
             });

@@ -94,7 +94,7 @@ async fn a_spare_without_a_node_for_five_minutes_is_replaced() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_node_selector_gets_a_volume_that_suits_or_waits_and_holds_up_nobody() -> Result<()> {
+async fn a_node_selector_gets_a_volume_that_suits_or_waits_and_delays_no_other() -> Result<()> {
     let lab = Lab::new().await;
     let spares = lab.fill(&pool(3, IMMEDIATE)).await?;
     for (spare, zone) in spares.iter().zip(["a", "a", "b"]) {

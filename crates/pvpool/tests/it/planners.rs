@@ -1,8 +1,15 @@
 //! Properties of the pure planners, on generated states.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
-use k8s_openapi::{api::core::v1::PersistentVolumeClaim, jiff::Timestamp};
+use k8s_openapi::{
+    api::core::v1::PersistentVolumeClaim, apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp,
+};
 use kube::ResourceExt;
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use rand::{SeedableRng, rngs::StdRng};
@@ -11,7 +18,7 @@ use serde_json::{Value, json};
 use windlass_api::pvpool::Pool;
 use windlass_pvpool::{CheckoutAction, CheckoutState, PoolAction, PoolReplica, PoolState, marks};
 
-use crate::lab::{checkout, claim, pool, with, with_job};
+use crate::lab::{checkout, claim, pool, volume_of, with, with_job};
 
 /// The revision of [`the_pool`]. Spares store it, so a change here would replace every user's spares.
 const REVISION: &str = "9500ecac7217d1f4";
@@ -37,7 +44,7 @@ fn owner(uid: &str) -> Value {
     json!([{ "apiVersion": "any/v1", "kind": "Any", "name": "any", "uid": uid, "controller": true }])
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
     Available,
     Outdated,
@@ -109,13 +116,80 @@ pub(crate) fn effects(actions: &[PoolAction]) -> (HashSet<usize>, usize) {
 }
 
 fn state(wanted: u32, kinds: &[Kind]) -> PoolState {
+    // Parsing the same few objects again would be most of a property's time.
+    thread_local!(static SPARES: RefCell<HashMap<(usize, Kind), PoolReplica>> = RefCell::default());
+    static POOLS: LazyLock<Vec<Arc<Pool>>> = LazyLock::new(|| (0..10).map(the_pool).collect());
+    let known = |(index, &kind)| {
+        SPARES.with_borrow_mut(|spares| {
+            spares
+                .entry((index, kind))
+                .or_insert_with(|| spare(index, kind))
+                .clone()
+        })
+    };
     PoolState::new(
-        the_pool(wanted),
-        kinds
-            .iter()
-            .enumerate()
-            .map(|(index, &kind)| spare(index, kind)),
+        POOLS[wanted as usize].clone(),
+        kinds.iter().enumerate().map(known),
     )
+}
+
+#[test]
+fn the_oldest_spare_goes_first() {
+    let made = [(0, 10), (1, 30), (2, 20)].map(|(index, age)| {
+        let mut spare = spare(index, Kind::Available);
+        Arc::make_mut(&mut spare.claim).metadata.creation_timestamp =
+            Some(Time(now() - Duration::from_secs(age)));
+        spare
+    });
+    let state = PoolState::new(the_pool(3), made);
+    let order: Vec<_> = state
+        .available()
+        .map(|spare| spare.claim.name_any())
+        .collect();
+    assert_eq!(order, ["p-01", "p-02", "p-00"]);
+}
+
+#[test]
+fn what_a_go_client_adds_to_a_template_replaces_nothing() {
+    let containers = json!([{ "name": "fill", "image": "busybox", "resources": {} }]);
+    let pod =
+        json!({ "metadata": { "creationTimestamp": null }, "spec": { "containers": containers } });
+    let noisy = with(
+        json!(*the_pool(1)),
+        "spec.initJob.template.spec.template",
+        pod,
+    );
+    let state = PoolState::new(parse(noisy), [spare(0, Kind::Available)]);
+    assert_eq!(state.plan(now(), &mut rand::rng()).actions(), []);
+}
+
+#[test]
+fn only_a_csi_volume_that_is_to_be_read_only_is_copied() {
+    let (both, csi) = (
+        ["ReadOnlyMany", "ReadWriteOnce"],
+        json!({ "driver": "disks", "volumeHandle": "1" }),
+    );
+    for (csi, modes, is_copied) in [
+        (&csi, &both[..1], true),
+        (&csi, &both[1..], false),
+        (&csi, &both[..], false),
+        (&Value::Null, &both[..1], false),
+    ] {
+        let (mut state, mut spare) = (mid_hand_over(), spare(0, Kind::Available));
+        let volume = with(json!(spare.volume.as_deref()), "spec.accessModes", both);
+        spare.volume = Some(parse(with(volume, "spec.csi", csi.clone())));
+        state.pool = Some(parse(with(
+            json!(*the_pool(1)),
+            "spec.template.spec.accessModes",
+            both,
+        )));
+        state.checkout = parse(with(json!(*state.checkout), "spec.accessModes", modes));
+        (state.claim, state.spare) = (None, Some(spare));
+        let Some(CheckoutAction::CreateClaim(claim)) = state.plan(now()).action().cloned() else {
+            panic!("{modes:?} gets no claim");
+        };
+        assert_eq!(volume_of(&claim) != "v", is_copied, "{csi} {modes:?}");
+    }
 }
 
 #[test]
@@ -198,6 +272,9 @@ proptest! {
         kinds.retain(|kind| *kind != Kind::Failed);
         let mut rng = StdRng::seed_from_u64(seed);
         for _ in 0..12 {
+            if kinds == vec![Kind::Available; wanted as usize] {
+                break;
+            }
             let (deleted, created) = effects(state(wanted, &kinds).plan(now(), &mut rng).actions());
             let kept = kinds.iter().enumerate().filter(|(index, kind)| !deleted.contains(index) && !matches!(kind, Kind::Promised | Kind::Foreign));
             let progressed = kept.map(|(_, &kind)| if kind == Kind::Outdated { kind } else { Kind::Available });

@@ -212,28 +212,6 @@ async fn a_changed_template_replaces_the_spares_without_emptying_the_pool() -> R
 }
 
 #[tokio::test]
-async fn what_a_go_client_adds_to_a_template_replaces_nothing() -> Result<()> {
-    let lab = Lab::new().await;
-    let before = lab.fill(&with_job(pool(1, IMMEDIATE), &[])).await?;
-    let containers = json!([{ "name": "fill", "image": "busybox", "resources": {} }]);
-    let noisy = with(
-        with_job(pool(1, IMMEDIATE), &[]),
-        "spec.initJob.template.spec.template.spec.containers",
-        containers,
-    );
-    let after = lab
-        .fill(&with(
-            noisy,
-            "spec.initJob.template.spec.template.metadata",
-            json!({ "creationTimestamp": null }),
-        ))
-        .await?;
-    assert_eq!(lab.pools.get("p").await?.metadata.generation, Some(2));
-    assert_eq!(before[0].uid(), after[0].uid());
-    Ok(())
-}
-
-#[tokio::test]
 async fn deleting_a_pool_removes_its_spares_and_no_checked_out_volume() -> Result<()> {
     let lab = Lab::new().await;
     lab.put(&checkout("c")).await?;

@@ -5,13 +5,11 @@ use windlass_conditions::{READY, get};
 use windlass_pvpool::{Error, marks};
 use windlass_testkit::{
     DiskState, Fault, Faults, Match, PodBehavior, SimulatedCsi, Verb,
-    storage_class::{CSI, CSI_WAIT, IMMEDIATE},
+    storage_class::{CSI, CSI_WAIT},
     wait_for, wait_for_list, wait_gone,
 };
 
-use crate::lab::{
-    FAULTS, Lab, checkout, delete, merge, pool, read_only, volume_of, with, with_job,
-};
+use crate::lab::{FAULTS, Lab, delete, merge, pool, read_only, volume_of, with, with_job};
 
 /// The creation of that volume's copy.
 fn copying(original: &str) -> Match {
@@ -47,24 +45,6 @@ async fn a_csi_volume_is_copied_and_its_disk_lives_as_long_as_the_checkout() -> 
     delete(&lab.checkouts, "c").await?;
     lab.cluster.csi().wait_deleted(disk).await?;
     lab.clear().await
-}
-
-#[tokio::test]
-async fn nothing_else_is_copied() -> Result<()> {
-    let modes = ["ReadOnlyMany", "ReadWriteOnce"];
-    let both = with(checkout("c"), "spec.accessModes", modes);
-    for (class, request) in [
-        (IMMEDIATE, read_only("c")),
-        (CSI, checkout("c")),
-        (CSI, both),
-    ] {
-        let lab = Lab::new().await;
-        let template = with(pool(1, class), "spec.template.spec.accessModes", modes);
-        let spare = lab.fill(&template).await?.remove(0);
-        lab.put(&request).await?;
-        assert_eq!(lab.acquired("c").await?.name_any(), volume_of(&spare));
-    }
-    Ok(())
 }
 
 #[tokio::test]

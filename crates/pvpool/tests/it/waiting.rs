@@ -10,7 +10,7 @@ use windlass_conditions::{READY, STALLED, Status, get, status_of};
 use windlass_testkit::{Fault, Faults, Match, eventually, storage_class::IMMEDIATE, wait_for_list};
 
 use crate::lab::{
-    FAULTS, Lab, checkout, claim, delete, exclusive, limit_claims, message, pool, volume_of, with,
+    FAULTS, Lab, checkout, claim, delete, exclusive, limit_claims, message, pool, with,
 };
 
 #[tokio::test]
@@ -51,7 +51,7 @@ async fn each_wait_ends_with_its_cause() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_blocked_checkout_holds_up_nobody() -> Result<()> {
+async fn a_blocked_checkout_delays_no_other() -> Result<()> {
     let (home, limited) = (Lab::new().await, Lab::new().await);
     limit_claims(&limited, 0).await?;
     home.put(&pool(0, IMMEDIATE)).await?;
@@ -108,18 +108,6 @@ async fn the_longest_waiting_is_served_first() -> Result<()> {
         claims.len() == names.len()
     })
     .await?;
-    Ok(())
-}
-
-#[tokio::test]
-async fn the_oldest_spare_goes_first() -> Result<()> {
-    let lab = Lab::new().await;
-    let oldest = lab.fill(&pool(1, IMMEDIATE)).await?.remove(0);
-    // Creation times are whole seconds, and the others must have a later one.
-    tokio::time::sleep(Duration::from_secs(1)).await;
-    lab.fill(&pool(8, IMMEDIATE)).await?;
-    lab.put(&checkout("c")).await?;
-    assert_eq!(lab.acquired("c").await?.name_any(), volume_of(&oldest));
     Ok(())
 }
 
