@@ -129,7 +129,9 @@ impl Attempts {
             Wait::SeveralBudgets(_) => Wait::SeveralBudgets(present.budgets.clone()),
             other => other.clone(),
         };
-        (wait, last.retry_after(now))
+        // Once the budget shows why, its watch will show when to try again.
+        let timer = last.retry_after(now).filter(|_| !present.explain(&wait));
+        (wait, timer)
     }
 
     pub(super) fn is_due(&self, uid: &str, present: &Circumstances, now: Timestamp) -> bool {
@@ -141,7 +143,7 @@ impl Attempts {
                 _ => false,
             };
             (may_pass && *present != last.circumstances)
-                || last.retry_after(now) == Some(Duration::ZERO)
+                || self.last(uid, present, now).1 == Some(Duration::ZERO)
         })
     }
 }
@@ -176,5 +178,38 @@ fn classify(status: &Status) -> Wait {
             Wait::Terminating
         }
         _ => Wait::Failed(status.message.clone()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pod_that_lost_the_race_for_a_disruption_is_not_polled_once_the_budget_shows_that() {
+        let budget = |version: &str, budgets_allow| Circumstances {
+            budgets: vec!["web".into()],
+            budget_versions: vec![Some(version.into())],
+            budgets_allow,
+            ready: true,
+            finished: false,
+        };
+        let refusal = Status::failure(
+            "it would violate the pod's disruption budget",
+            "TooManyRequests",
+        )
+        .with_code(429);
+        let (mut attempts, now) = (Attempts::default(), Timestamp::UNIX_EPOCH);
+        attempts.record(
+            "pod".into(),
+            &Err(kube::Error::Api(refusal.into())),
+            budget("1", true),
+            now,
+        );
+
+        let is_due = |present, at| attempts.is_due("pod", &present, at);
+        assert!(!is_due(budget("1", true), now) && is_due(budget("1", true), now + FIRST_RETRY));
+        assert!(!is_due(budget("2", false), now + LONGEST_RETRY));
+        assert!(is_due(budget("3", true), now));
     }
 }
