@@ -22,6 +22,7 @@
 //! |---|---|
 //! | Is this object ready? | [`readiness`] |
 //! | Is a metadata watch enough to know? | [`needs_more_than_metadata`] |
+//! | Will a status ever come? | [`never_gets_status`] |
 //! | Has this pod finished? | [`pod::has_finished`] |
 //! | How did this Job end? | [`JobOutcome::of`] |
 //! | Why does it wait, or why did it fail? | [`explain_job`], [`explain_pods`], [`stuck_pod`] |
@@ -42,7 +43,7 @@ pub use explain::{Explanation, explain_job, explain_pods};
 pub use job::{JobFailure, JobFailureCause, JobOutcome};
 pub use problem::{Exit, Problem};
 pub use readiness::{
-    Error, Options, PodCount, Readiness, Reason, Reported, Status, is_outdated,
-    needs_more_than_metadata, readiness,
+    Basis, Error, Options, PodCount, Readiness, Reason, Reported, Status, is_outdated,
+    needs_more_than_metadata, never_gets_status, readiness,
 };
 pub use stuck_pod::{StuckPod, stuck_pod};

@@ -26,6 +26,18 @@ impl fmt::Display for Status {
     }
 }
 
+/// What an answer rests on, from knowledge down to a guess.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Basis {
+    /// A rule that was written for this kind, or one that the API server itself keeps.
+    KnownRule,
+    /// A convention that most kinds keep, such as a `Ready` condition. This kind may bend it.
+    GeneralRule,
+    /// Nothing: the kind is unknown, and its status is missing or says nothing that a rule reads.
+    NoSignal,
+}
+
 /// The answer of [`readiness`](crate::readiness).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -34,6 +46,8 @@ pub struct Readiness {
     pub status: Status,
     /// Why.
     pub reason: Reason,
+    /// Whether this is knowledge or a guess.
+    pub basis: Basis,
     /// When time alone will change the status. Without it, only a change to the object can.
     pub look_again: Option<Timestamp>,
 }
@@ -43,6 +57,10 @@ impl Readiness {
     pub fn is_current(&self) -> bool {
         self.status == Status::Current
     }
+
+    pub(super) fn resting_on(self, basis: Basis) -> Self {
+        Self { basis, ..self }
+    }
 }
 
 impl Status {
@@ -50,6 +68,7 @@ impl Status {
         Readiness {
             status: self,
             reason,
+            basis: Basis::KnownRule,
             look_again: None,
         }
     }

@@ -1,4 +1,4 @@
-//! The built-in kinds that are ready as soon as they exist.
+//! The kinds that are ready as soon as they exist.
 
 /// Whether [`readiness`](crate::readiness) reads more of this kind than its metadata.
 ///
@@ -46,4 +46,46 @@ pub fn needs_more_than_metadata(group: &str, kind: &str) -> bool {
         _ => &[],
     };
     !ready_once_they_exist.contains(&kind)
+}
+
+/// Whether this kind is known to stay without a status, even where its CRD declares one.
+///
+/// Such objects are configuration that a controller only reads, or reports on only behind a feature
+/// gate. [`Options::strict`](crate::Options::strict) doesn't wait for their status, but reads one
+/// that is there. `false` means only that nothing is known.
+///
+/// ```
+/// use windlass_health::never_gets_status;
+///
+/// assert!(never_gets_status("monitoring.coreos.com", "ServiceMonitor"));
+/// assert!(!never_gets_status("monitoring.coreos.com", "Prometheus"));
+/// ```
+pub fn never_gets_status(group: &str, kind: &str) -> bool {
+    let silent: &[&str] = match group {
+        "argoproj.io" => &[
+            "AnalysisTemplate",
+            "AppProject",
+            "ClusterAnalysisTemplate",
+            "ClusterWorkflowTemplate",
+            "WorkflowTemplate",
+        ],
+        "gateway.networking.k8s.io" => &["ReferenceGrant"],
+        "keda.sh" => &["ClusterTriggerAuthentication", "TriggerAuthentication"],
+        "monitoring.coreos.com" => &[
+            "AlertmanagerConfig",
+            "PodMonitor",
+            "Probe",
+            "PrometheusRule",
+            "ScrapeConfig",
+            "ServiceMonitor",
+        ],
+        "snapshot.storage.k8s.io" => &["VolumeSnapshotClass"],
+        // Istio writes a status only when its analysis is turned on.
+        "extensions.istio.io"
+        | "networking.istio.io"
+        | "security.istio.io"
+        | "telemetry.istio.io" => return true,
+        _ => &[],
+    };
+    silent.contains(&kind)
 }

@@ -10,8 +10,8 @@ mod workloads;
 
 use serde::Serialize;
 
-pub use answer::{Error, Readiness, Status};
-pub use kinds::needs_more_than_metadata;
+pub use answer::{Basis, Error, Readiness, Status};
+pub use kinds::{needs_more_than_metadata, never_gets_status};
 use object::Object;
 pub use object::is_outdated;
 pub use options::Options;
@@ -47,22 +47,43 @@ pub fn readiness(object: &impl Serialize, options: &Options) -> Result<Readiness
     if !needs_more_than_metadata(group, kind) {
         return Ok(Status::Current.because(Reason::Exists));
     }
-    if let Some(answer) = by_convention(object, options) {
-        return Ok(answer);
+    if options.strict && never_gets_status(group, kind) && !object.has_status() {
+        return Ok(Status::Current.because(Reason::Exists));
     }
-    Ok(match (group, kind) {
-        ("apps", "Deployment") => workloads::deployment(object)?,
-        ("apps", "StatefulSet") => workloads::stateful_set(object, options)?,
-        ("apps", "DaemonSet") => workloads::daemon_set(object)?,
-        ("apps", "ReplicaSet") => workloads::replica_set(object)?,
-        ("batch", "Job") => builtin::job(&object.parse()?, options),
-        ("", "Pod") => builtin::pod(&object.parse()?, options),
-        ("", "PersistentVolumeClaim") => builtin::claim(&object.parse()?, options),
-        ("", "Service") => builtin::service(&object.parse()?),
+    let rule = built_in_rule(group, kind);
+    let answer = match (by_convention(object, options), rule) {
+        (Some(answer), Some(_)) => return Ok(answer),
+        (None, Some(rule)) => return rule(object, options),
+        (Some(answer), None) => answer,
+        (None, None) => by_ready_condition(object, options),
+    };
+    let basis = match answer.reason {
+        Reason::Exists | Reason::NoStatus => Basis::NoSignal,
+        _ => Basis::GeneralRule,
+    };
+    Ok(answer.resting_on(basis))
+}
+
+type BuiltInRule = fn(Object<'_>, &Options) -> Result<Readiness, Error>;
+
+fn built_in_rule(group: &str, kind: &str) -> Option<BuiltInRule> {
+    Some(match (group, kind) {
+        ("apps", "Deployment") => |object, _| workloads::deployment(object),
+        ("apps", "StatefulSet") => workloads::stateful_set,
+        ("apps", "DaemonSet") => |object, _| workloads::daemon_set(object),
+        ("apps", "ReplicaSet") => |object, _| workloads::replica_set(object),
+        ("batch", "Job") => |object, options| Ok(builtin::job(&object.parse()?, options)),
+        ("", "Pod") => |object, options| Ok(builtin::pod(&object.parse()?, options)),
+        ("", "PersistentVolumeClaim") => {
+            |object, options| Ok(builtin::claim(&object.parse()?, options))
+        }
+        ("", "Service") => |object, _| Ok(builtin::service(&object.parse()?)),
         // A budget that allows no disruption is doing its job, so being observed is all it takes.
-        ("policy", "PodDisruptionBudget") => Status::Current.because(Reason::Ready),
-        ("apiextensions.k8s.io", "CustomResourceDefinition") => builtin::definition(object),
-        _ => by_ready_condition(object, options),
+        ("policy", "PodDisruptionBudget") => |_, _| Ok(Status::Current.because(Reason::Ready)),
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => {
+            |object, _| Ok(builtin::definition(object))
+        }
+        _ => return None,
     })
 }
 

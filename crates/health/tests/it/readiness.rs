@@ -5,7 +5,7 @@ use kube::core::DynamicObject;
 use serde::Serialize;
 use serde_json::{Value, json};
 use windlass_health::{
-    Error, Options, Reason,
+    Basis, Error, Options, Reason,
     Status::{self, Current, Failed, InProgress, Terminating},
     needs_more_than_metadata, readiness,
 };
@@ -330,4 +330,29 @@ fn a_malformed_built_in_is_an_error() {
         readiness(&deployment, &Options::strict(at(0))),
         Err(Error::Malformed(_))
     ));
+}
+
+#[test]
+fn an_answer_says_what_it_rests_on() {
+    let options = Options::strict(at(0)).status_subresource(true);
+    let judge = |object: Value| {
+        let answer = readiness(&object, &options).unwrap();
+        (answer.status, answer.basis)
+    };
+    let bare = |api_version, kind| object(api_version, kind, json!({}), Value::Null);
+    let unready = json!({"conditions": [{"type": "Ready", "status": "False"}]});
+    assert_eq!(
+        judge(bare("apps/v1", "Deployment")),
+        (InProgress, Basis::KnownRule)
+    );
+    assert_eq!(
+        judge(bare("monitoring.coreos.com/v1", "ServiceMonitor")),
+        (Current, Basis::KnownRule)
+    );
+    assert_eq!(judge(widget(unready)), (InProgress, Basis::GeneralRule));
+    assert_eq!(judge(widget(Value::Null)), (InProgress, Basis::NoSignal));
+    assert_eq!(
+        judge(widget(json!({"size": 1}))),
+        (Current, Basis::NoSignal)
+    );
 }
