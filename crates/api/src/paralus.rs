@@ -3,20 +3,17 @@
 mod condition;
 mod namespace;
 mod policies;
+mod stages;
 mod task;
 mod tasklet;
 
 pub use condition::StageCondition;
 use kube::CustomResourceExt;
 pub use namespace::{Namespace, NamespaceSpec, NamespaceStage, NamespaceStatus};
-use schemars::{JsonSchema, Schema, SchemaGenerator};
 pub use task::{Task, TaskSpec, TaskStage, TaskStatus, TaskletTemplate};
 pub use tasklet::{Tasklet, TaskletSpec, TaskletStage, TaskletStatus};
 
-use crate::{
-    Bundle,
-    steps::{MAX_STEPS, Step},
-};
+use crate::bundle::Bundle;
 
 /// Holds a deleted resource until its teardown has run.
 pub const FINALIZER: &str = "cluster.paralus.dev.v2.predelete";
@@ -39,20 +36,4 @@ pub fn bundle() -> Bundle {
         crds: vec![Task::crd(), Tasklet::crd(), Namespace::crd()],
         policies: policies::all(),
     }
-}
-
-/// A list of steps. Being keyed by name is what refuses duplicates.
-fn stage(generator: &mut SchemaGenerator) -> Schema {
-    let mut schema = Vec::<Step>::json_schema(generator);
-    schema.insert("maxItems".into(), MAX_STEPS.into());
-    schema.insert("x-kubernetes-list-type".into(), "map".into());
-    schema.insert("x-kubernetes-list-map-keys".into(), vec!["name"].into());
-    schema
-}
-
-/// The rule that these lists, each given as a path below `self`, hold at most [`MAX_STEPS`] in all.
-fn step_limit(lists: &[&str]) -> serde_json::Value {
-    let size = |path: &&str| format!("size(self.?{}.orValue([]))", path.replace('.', ".?"));
-    let sum = lists.iter().map(size).collect::<Vec<_>>().join(" + ");
-    serde_json::json!([{ "rule": format!("{sum} <= {MAX_STEPS}"), "message": format!("may have at most {MAX_STEPS} steps in all") }])
 }

@@ -4,7 +4,7 @@ use kube::core::{GroupVersion, GroupVersionKind};
 use serde_json::Value;
 use windlass_api::steps::StepObject;
 
-use crate::FieldPath;
+use crate::path::FieldPath;
 
 /// The metadata that the server sets, and refuses or misreads in a request.
 const SERVER_SET: [&str; 8] = [

@@ -2,28 +2,14 @@
 
 use std::collections::HashMap;
 
-use k8s_openapi::api::core::v1::ObjectReference;
 use windlass_api::steps::{JobState, ObjectState, Progress, StepState, StepStatus};
 
 use crate::{
     job_status,
+    reference::same_object,
+    run::Run,
     wanted::{WantedStage, WantedStep},
 };
-
-/// Whether both name one object. The version is no part of that, and a cluster-scoped object's
-/// reference has a namespace only until discovery has answered.
-pub(crate) fn same_object(a: &ObjectReference, b: &ObjectReference) -> bool {
-    (&a.name, &a.kind, group(a)) == (&b.name, &b.kind, group(b))
-        && (a.namespace == b.namespace || a.namespace.is_none() || b.namespace.is_none())
-}
-
-pub(crate) fn group(reference: &ObjectReference) -> &str {
-    reference
-        .api_version
-        .as_deref()
-        .and_then(|text| text.split_once('/'))
-        .map_or("", |(group, _)| group)
-}
 
 /// Takes the statuses out of `progress.stages`, in the order in which their steps ran.
 pub(crate) fn take_stages<'a>(
@@ -202,9 +188,27 @@ fn move_job(from: &mut StepStatus, to: &mut StepStatus) {
     to.job_spec_hash = std::mem::take(&mut from.job_spec_hash);
 }
 
-/// Starts over for a new generation or a retry: timeouts run anew, readiness is checked again, and
-/// failed Jobs are due.
-pub(crate) fn restart(progress: &mut Progress) {
+/// Starts over if the run has a new generation or retry request.
+pub(crate) fn begin_attempt(progress: &mut Progress, run: &Run<'_>) {
+    if progress.record.attempt != run.attempt() {
+        progress.record.attempt = run.attempt();
+        restart(progress);
+        if !progress.record.retired.is_empty() {
+            progress.record.pruned.clear();
+        }
+    }
+    // An edit can come in the middle of a restore, so only a retry request ends the wait for it.
+    let resumed = &mut progress.record.resumed;
+    if !resumed.is_empty() && *resumed != run.first_attempt() {
+        resumed.clear();
+        for status in progress.stages.values_mut().flatten() {
+            status.awaits_restore = false;
+        }
+    }
+}
+
+/// Timeouts start again, readiness is checked again, and failed Jobs are due.
+fn restart(progress: &mut Progress) {
     for status in progress.stages.values_mut().flatten() {
         (status.state, status.waiting_since) = (StepState::NotExecuted, None);
         status.reason.clear();

@@ -14,7 +14,7 @@ use windlass_api::paralus::{self, Namespace, Task, Tasklet};
 use windlass_runtime::{Manager, Rights, rule};
 
 use self::{kind::Kind, pace::Pace, reconcile::Reconciler};
-use crate::{Executor, Marks, Owners};
+use crate::{executor::Executor, marks::Marks, owners::Owners};
 
 /// Settings of the reconcilers.
 #[derive(Clone, Debug)]
@@ -44,7 +44,7 @@ fn marks() -> Marks {
 ///
 /// The cluster needs [`windlass_api::paralus::bundle`], and the connection the rights of [`rules`].
 pub fn mount(manager: &mut Manager, options: &Options) {
-    let executor = Executor::for_owners(manager, marks());
+    let executor = Executor::with_witnesses(manager, marks());
     mount_kind::<Task>(manager, "task", &executor, options);
     mount_kind::<Tasklet>(manager, "tasklet", &executor, options);
     mount_kind::<Namespace>(manager, "namespace", &executor, options);
@@ -59,15 +59,15 @@ fn mount_kind<K: Kind>(
     executor: &Executor,
     options: &Options,
 ) {
-    let owners = Owners::<K>::sharing(manager, executor.clone(), paralus::FINALIZER.into());
+    let mut owners = Owners::<K>::sharing(manager, executor.clone(), paralus::FINALIZER.into());
+    if let Some(namespace) = &options.namespace {
+        owners.own_namespace.clone_from(namespace);
+    }
     // Manifests are loose JSON, which takes ten times its size once decoded.
     owners.cache().pack();
     let queue = owners.queue().clone();
-    let own_namespace = || manager.connection().client().default_namespace().to_owned();
     let reconciler = Arc::new(Reconciler {
-        events: manager.events(),
         default_account: options.default_service_account.clone(),
-        own_namespace: options.namespace.clone().unwrap_or_else(own_namespace),
         owners,
         pace: Pace::default(),
     });

@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 use windlass_api::steps::ReadyWhen;
 use windlass_health::is_outdated;
 
-use crate::{FieldPath, Verdict, path::as_text};
+use crate::{
+    outcome::Verdict,
+    path::{FieldPath, as_text},
+};
 
 pub(crate) enum Criterion {
     Condition {

@@ -1,38 +1,32 @@
-use std::{collections::HashMap, sync::Arc};
+//! The loop that joins the planner to the performer.
 
-use k8s_openapi::api::{
-    apps::v1::ControllerRevision, batch::v1::Job, core::v1::Pod, storage::v1::StorageClass,
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, OnceLock},
+};
+
+use futures::{StreamExt, stream};
+use k8s_openapi::{
+    api::{core::v1::Pod, storage::v1::StorageClass},
+    jiff::Timestamp,
 };
 use parking_lot::Mutex;
-use tokio::{sync::OnceCell, task::JoinSet};
 use windlass_api::steps::Progress;
-use windlass_runtime::{Cache, Cacheable, Connection, Index, Key, Manager, View};
+use windlass_runtime::{Cache, Connection, Key, Manager, View};
 
 use crate::{
-    Marks, Outcome, Owner, Run,
-    failure::Failure,
-    kinds::Kinds,
-    memory::{Memory, Waker},
-    pass::Pass,
+    marks::{Marks, Owner},
+    memory::Memory,
+    observed::Observed,
+    outcome::{Outcome, Reason},
+    perform::{Cluster, Performer, Watches},
+    plan::{Goal, Plan, Planner, Settings},
     resume::Lineage,
-    workload::workloads_of,
+    run::{Run, Teardown},
 };
 
-/// How hard a teardown tries.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Teardown {
-    /// Run the pre-delete stage to its end, then remove the objects. Stop at a failure.
-    #[default]
-    Full,
-    /// Only remove the objects.
-    SkipPreDelete,
-    /// For an owner whose namespace is being deleted, which must not hang: skip what fails or
-    /// drags on, and list it as orphaned.
-    BestEffort,
-    /// Leave everything in place.
-    Orphan,
-}
+/// The most requests of one owner that are under way at once.
+const CONCURRENCY: usize = 32;
 
 /// Carries out steps for any number of owners of one kind or several. Clones share their watches.
 ///
@@ -43,142 +37,125 @@ pub enum Teardown {
 /// Its connection needs `list` and `watch` on those kinds and on Jobs, pods and storage classes,
 /// `get` and `patch` on Jobs to release them, and `get` on the owners. Everything else is done as
 /// the run's identity. Never run one owner twice at once.
+///
+/// The [crate's documentation](crate) opens with an example.
 #[derive(Clone)]
-pub struct Executor(pub(crate) Arc<Shared>);
+pub struct Executor(Arc<Shared>);
 
-pub(crate) struct Shared {
-    pub(crate) connection: Connection,
-    pub(crate) marks: Marks,
-    pub(crate) kinds: Kinds,
-    pub(crate) waker: Waker,
-    pub(crate) jobs: OnDemand<Job>,
-    pub(crate) pods: OnDemand<Pod>,
-    pub(crate) pods_by_workload: Index<Pod>,
-    /// Absent on a confined connection, which may not list them.
-    pub(crate) classes: Option<OnDemand<StorageClass>>,
-    /// Only for [`Owners`](crate::Owners), which decide how an owner is torn down.
-    pub(crate) witnesses: Option<OnDemand<ControllerRevision>>,
-    memories: Mutex<HashMap<(String, Key), Remembered>>,
+struct Shared {
+    settings: Settings,
+    cluster: Cluster,
+    /// By the owner's kind and key.
+    owners: Mutex<HashMap<(String, Key), Arc<Remembered>>>,
 }
 
-type Remembered = (Owner, Arc<Mutex<Memory>>);
-
-/// A cache that is started when it is first needed, unless a manager has filled it.
-pub(crate) struct OnDemand<K: Cacheable> {
-    cache: Cache<K>,
-    task: OnceCell<JoinSet<()>>,
-}
-
-impl<K: Cacheable> OnDemand<K> {
-    fn new(cache: Cache<K>) -> Self {
-        Self {
-            cache,
-            task: OnceCell::new(),
-        }
-    }
-
-    /// The cache as it is, for requests that don't rest on its content.
-    pub(crate) fn unfilled(&self) -> &Cache<K> {
-        &self.cache
-    }
-
-    pub(crate) async fn filled(&self, kinds: &Kinds) -> Result<&Cache<K>, Failure> {
-        if !self.cache.is_synced() {
-            self.task
-                .get_or_try_init(|| kinds.start(&self.cache))
-                .await?;
-        }
-        Ok(&self.cache)
-    }
-}
-
-impl Shared {
-    fn managed(manager: &mut Manager, marks: Marks) -> Self {
-        let connection = manager.connection().clone();
-        let classes = (connection.namespaces().is_all()).then(|| manager.cache());
-        let (jobs, pods) = (
-            manager.cache_of(View::jobs()),
-            manager.cache_of(View::pods()),
-        );
-        Self::new(connection, marks, Some(jobs), pods, classes)
-    }
-
-    fn new(
-        connection: Connection,
-        marks: Marks,
-        jobs: Option<Cache<Job>>,
-        pods: Cache<Pod>,
-        classes: Option<Cache<StorageClass>>,
-    ) -> Self {
-        let waker = Waker::default();
-        let kinds = Kinds::new(connection.clone(), marks.clone(), waker.clone());
-        waker.follow_pods(&pods);
-        let jobs = jobs
-            .inspect(|jobs| waker.follow_owners(jobs, &marks))
-            .unwrap_or_else(|| kinds.labelled(()));
-        Self {
-            connection,
-            marks,
-            kinds,
-            waker,
-            jobs: OnDemand::new(jobs),
-            pods_by_workload: pods.index(|pod| {
-                workloads_of(pod)
-                    .map(|key| key.to_string())
-                    .collect::<Vec<_>>()
-            }),
-            pods: OnDemand::new(pods),
-            classes: classes.map(OnDemand::new),
-            witnesses: None,
-            memories: Mutex::default(),
-        }
-    }
+pub(crate) struct Remembered {
+    owner: Owner,
+    pub(crate) memory: Mutex<Memory>,
+    watches: Watches,
 }
 
 impl Executor {
     /// An executor with watches of its own, which start when they are first needed.
     pub fn new(connection: Connection, marks: Marks) -> Self {
-        let (client, namespaces) = (connection.client(), connection.namespaces());
-        let pods = Cache::of(client.clone(), (), View::pods().within(namespaces.clone()));
-        let classes = namespaces.is_all().then(|| Cache::new(client));
-        Self(Arc::new(Shared::new(
-            connection, marks, None, pods, classes,
-        )))
+        let view = View::pods().within(connection.namespaces().clone());
+        let pods = Cache::of(connection.client(), (), view);
+        Self::with(connection, marks, pods, None, None)
     }
 
-    /// An executor that shares the manager's watches of Jobs, pods and storage classes. Call it
-    /// only from that manager's reconcilers.
+    /// An executor that shares the manager's watches of pods and storage classes. Call it only from
+    /// that manager's reconcilers.
     pub fn managed(manager: &mut Manager, marks: Marks) -> Self {
-        Self(Arc::new(Shared::managed(manager, marks)))
+        Self::on(manager, marks, None)
     }
 
     /// A managed executor that also notices `--cascade=orphan` after the fact.
-    pub(crate) fn for_owners(manager: &mut Manager, marks: Marks) -> Self {
-        let mut shared = Shared::managed(manager, marks);
-        shared.witnesses = Some(OnDemand::new(shared.kinds.labelled(())));
-        Self(Arc::new(shared))
+    pub(crate) fn with_witnesses(manager: &mut Manager, marks: Marks) -> Self {
+        let namespace = manager.connection().client().default_namespace().into();
+        Self::on(manager, marks, Some(namespace))
+    }
+
+    fn on(manager: &mut Manager, marks: Marks, witness_namespace: Option<String>) -> Self {
+        let (connection, pods) = (manager.connection().clone(), manager.cache_of(View::pods()));
+        let classes = connection.namespaces().is_all().then(|| manager.cache());
+        Self::with(connection, marks, pods, classes, witness_namespace)
+    }
+
+    fn with(
+        connection: Connection,
+        marks: Marks,
+        pods: Cache<Pod>,
+        classes: Option<Cache<StorageClass>>,
+        witness_namespace: Option<String>,
+    ) -> Self {
+        let classes = classes.unwrap_or_else(|| Cache::new(connection.client()));
+        Self(Arc::new(Shared {
+            settings: Settings {
+                marks: marks.clone(),
+                namespaces: connection.namespaces().clone(),
+                witness_namespace,
+            },
+            cluster: Cluster::new(connection, marks, pods, classes),
+            owners: Mutex::default(),
+        }))
     }
 
     /// Calls `listener` when something changes that an owner made or waits for. It must not block.
     pub fn on_change(&self, listener: impl Fn(&Owner) + Send + Sync + 'static) {
-        self.0.waker.add(Box::new(listener));
+        self.0.cluster.waker.add(Box::new(listener));
     }
 
     /// Runs the stages as far as it can without waiting, restores what drifted, and then prunes.
     ///
     /// Errors don't end the call: they are part of the outcome, and are retried with backoff.
     pub async fn advance(&self, run: &Run<'_>, stored: &Progress) -> Outcome {
-        Box::pin(Pass::new(self, run).advance(stored.clone())).await
+        Box::pin(self.pursue(run, stored, Goal::Converge)).await
     }
 
     /// Starts nothing, and only records the results of Jobs that were running. For a paused owner.
     pub async fn observe(&self, run: &Run<'_>, stored: &Progress) -> Outcome {
-        Box::pin(Pass::new(self, run).observe(stored.clone())).await
+        self.advance(&run.clone().suspend(true), stored).await
     }
 
     /// Takes a teardown as far as it can without waiting. Remove your finalizer once it is done.
+    ///
+    /// `--cascade=orphan` and the owner's [`teardown` annotation](Marks::new) take precedence over `mode`.
     pub async fn tear_down(&self, run: &Run<'_>, stored: &Progress, mode: Teardown) -> Outcome {
-        Box::pin(Pass::new(self, run).tear_down(stored.clone(), mode)).await
+        Box::pin(self.pursue(run, stored, Goal::TearDown(mode))).await
+    }
+
+    async fn pursue(&self, run: &Run<'_>, stored: &Progress, goal: Goal) -> Outcome {
+        let (remembered, cluster) = (self.remembered(&run.owner), &self.0.cluster);
+        cluster.waker.ignore_pods(&run.owner);
+        let performer = Performer {
+            cluster,
+            run,
+            watches: &remembered.watches,
+            account: OnceLock::new(),
+        };
+        let mut planner = Planner::new(&self.0.settings, run, stored, goal, Timestamp::now());
+        let mut observed = Observed::default();
+        let outcome = loop {
+            let plan = planner.next(&observed, &mut remembered.memory.lock());
+            let actions = match plan {
+                Plan::Perform(actions) => actions,
+                Plan::Finish(outcome) => break *outcome,
+            };
+            let answers = stream::iter(actions).map(|action| performer.perform(action));
+            let mut answers = answers.buffer_unordered(CONCURRENCY);
+            while let Some(answer) = answers.next().await {
+                observed.absorb(answer);
+            }
+        };
+        // Only a call that has reached every step knows which kinds are still in use.
+        if outcome.reason == Reason::Ready {
+            let in_use: HashSet<_> = observed.watched_kinds().collect();
+            remembered
+                .watches
+                .lock()
+                .retain(|gvk, _| in_use.contains(gvk));
+        }
+        outcome
     }
 
     /// The key and value of the annotation that lets the owner resume from this progress after a
@@ -190,34 +167,39 @@ impl Executor {
         run: &Run<'_>,
         progress: &Progress,
     ) -> Option<(String, String)> {
-        let marks = &self.0.marks;
+        let marks = self.marks();
         let value = Lineage::of(run, marks).annotation(run, marks, progress)?;
         Some((marks.resume_annotation.clone(), value))
     }
 
     /// Drops what is remembered of a deleted owner, and the watches that only it used.
     pub fn forget<K: kube::Resource<DynamicType = ()>>(&self, owner: &Key) {
-        if let Some((owner, _)) = self
-            .0
-            .memories
-            .lock()
-            .remove(&(K::kind(&()).into(), owner.clone()))
-        {
-            self.0.waker.ignore_pods(&owner);
+        let key = (K::kind(&()).into(), owner.clone());
+        if let Some(gone) = self.0.owners.lock().remove(&key) {
+            self.0.cluster.waker.ignore_pods(&gone.owner);
         }
     }
 
-    pub(crate) fn memory(&self, owner: &Owner) -> Arc<Mutex<Memory>> {
-        let mut memories = self.0.memories.lock();
-        let fresh = || (owner.clone(), Arc::default());
-        let remembered = memories
+    pub(crate) fn marks(&self) -> &Marks {
+        &self.0.settings.marks
+    }
+
+    pub(crate) fn remembered(&self, owner: &Owner) -> Arc<Remembered> {
+        let fresh = || {
+            Arc::new(Remembered {
+                owner: owner.clone(),
+                memory: Mutex::default(),
+                watches: Mutex::default(),
+            })
+        };
+        let mut owners = self.0.owners.lock();
+        let known = owners
             .entry((owner.kind.clone(), owner.key()))
             .or_insert_with(fresh);
-        if remembered.0 != *owner {
-            self.0
-                .waker
-                .ignore_pods(&std::mem::replace(remembered, fresh()).0);
+        if known.owner != *owner {
+            let namesake = std::mem::replace(known, fresh());
+            self.0.cluster.waker.ignore_pods(&namesake.owner);
         }
-        remembered.1.clone()
+        known.clone()
     }
 }

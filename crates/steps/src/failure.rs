@@ -1,68 +1,114 @@
+//! Turns the server's refusal into what to do next. The code, the reason and the causes decide,
+//! and never the message: that may be a policy's free text, or quote a user's value. No I/O.
+
+use std::collections::BTreeSet;
+
 use kube::core::Status;
 use windlass_runtime::ErrorExt;
 
-use crate::Verdict;
-
-/// A manifest that doesn't fit its kind's schema is answered with HTTP 500 and this.
-const UNTYPED: &str = "failed to create typed patch object";
+use crate::outcome::Verdict;
 
 /// Why a request of a step failed, in words that are safe to publish.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Failure {
     pub(crate) class: Class,
+    pub(crate) cause: Cause,
     pub(crate) message: String,
 }
 
+/// When the request is made again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Class {
-    /// Likely to pass by itself.
+    /// Soon, since the fault is likely to pass by itself. The step waits.
     Transient,
-    /// Someone must change something that we can't watch, such as a right.
+    /// Now and then, since someone must change what we can't watch, such as a right. The step fails.
     Refused,
-    /// The step must change.
+    /// When the step changes. The step fails.
     Invalid,
+}
+
+/// The answers that lead to a further request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    /// The object isn't the one, or the version, that the request was made for. It is read again.
+    Outdated,
+    /// The name is taken. To a dry run, this says that the object itself is valid.
+    Exists,
+    /// The validation of the object's fields refused it. Only then can a new object succeed where
+    /// an update failed.
+    Fields,
+    /// A right is missing, or a quota or policy forbids it.
+    Forbidden,
+    /// A fault of the server, or a manifest that doesn't fit its kind's schema. A dry run tells which.
+    Unexplained,
+    Other,
+}
+
+fn classify(status: &Status) -> (Class, Cause) {
+    let causes = (status.details.as_ref()).map_or(&[][..], |details| &details.causes);
+    // A policy's denial has the code of a validation error, but its cause has no type.
+    let are_typed = !causes.is_empty() && causes.iter().all(|cause| !cause.reason.is_empty());
+    let is_about_uid = causes.iter().any(|cause| cause.field == "metadata.uid");
+    match (status.code, status.reason.as_str()) {
+        (409, "AlreadyExists") => (Class::Transient, Cause::Exists),
+        (409, _) => (Class::Transient, Cause::Outdated),
+        (422, _) if is_about_uid => (Class::Transient, Cause::Outdated),
+        (422, _) if are_typed => (Class::Invalid, Cause::Fields),
+        (400, "BadRequest") | (405 | 413, _) => (Class::Invalid, Cause::Other),
+        (403, _) => (Class::Refused, Cause::Forbidden),
+        // A policy or a webhook denied it.
+        (400 | 422, _) => (Class::Refused, Cause::Other),
+        (500, "") => (Class::Transient, Cause::Unexplained),
+        _ => (Class::Transient, Cause::Other),
+    }
 }
 
 impl Failure {
     pub(crate) fn new(class: Class, message: impl Into<String>) -> Self {
         Self {
             class,
+            cause: Cause::Other,
             message: message.into(),
         }
     }
 
-    /// For a request that carried a Secret, the server's message may quote its values.
-    pub(crate) fn of(error: &kube::Error, has_secret: bool) -> Self {
+    /// For a request that carried a Secret, since the server's message may quote its values.
+    /// `attempt` says who tried what, such as `User "u" cannot patch resource "secrets"`.
+    pub(crate) fn withholding(error: &kube::Error, attempt: &str) -> Self {
         let kube::Error::Api(status) = error else {
-            let message = if has_secret {
-                "the request failed".into()
-            } else {
-                error.describe()
-            };
-            return Self::new(Class::Transient, message);
+            return Self::new(Class::Transient, "the request failed");
         };
-        let by_policy = ["ValidatingAdmissionPolicy", "admission webhook"]
-            .iter()
-            .any(|by| status.message.contains(by));
-        let class = match status.code {
-            500 if status.message.contains(UNTYPED) => Class::Invalid,
-            _ if !error.is_refusal() => Class::Transient,
-            403 => Class::Refused,
-            _ if by_policy => Class::Refused,
-            _ => Class::Invalid,
+        let (class, cause) = classify(status);
+        let causes = status.details.iter().flat_map(|details| &details.causes);
+        let mut fields: BTreeSet<_> = causes.map(|cause| cause.field.as_str()).collect();
+        // A manifest that doesn't fit its schema has no cause. The path precedes the value.
+        let misfit = (status
+            .message
+            .strip_prefix("failed to create typed patch object"))
+        .and_then(|text| text.split_once("): .")?.1.split(':').next());
+        fields.extend(misfit);
+        let fields: Vec<_> = (fields.into_iter())
+            .filter(|field| !["", "<nil>"].contains(field))
+            .collect();
+        let answer = format!("HTTP {} {}", status.code, status.reason);
+        let answer = answer.trim_end();
+        let what = match status.code {
+            403 => format!("{attempt}, or a policy or quota forbids it"),
+            404 => format!("{answer}: its namespace or kind doesn't exist"),
+            _ if fields.is_empty() => answer.into(),
+            _ => format!("{answer} in {}", fields.join(", ")),
         };
-        // These two are made from the request's URL and its user alone.
-        let is_about_rights =
-            status.code == 403 && status.message.contains("\" cannot ") && !by_policy;
-        let is_safe = !has_secret || is_about_rights || status.code == 404;
-        Self::new(
+        Self {
             class,
-            if is_safe {
-                status.message.clone()
-            } else {
-                reason_and_fields(status)
-            },
-        )
+            cause,
+            message: format!("{what}; the message is withheld, since it may quote a Secret"),
+        }
+    }
+
+    /// The same failure, with `subject` before its message.
+    pub(crate) fn about(self, subject: &str) -> Self {
+        let message = format!("{subject}: {}", self.message);
+        Self { message, ..self }
     }
 
     pub(crate) fn verdict(self) -> Verdict {
@@ -75,48 +121,61 @@ impl Failure {
 
 impl From<kube::Error> for Failure {
     fn from(error: kube::Error) -> Self {
-        Self::of(&error, false)
+        let (class, cause) = match &error {
+            kube::Error::Api(status) => classify(status),
+            _ => (Class::Transient, Cause::Other),
+        };
+        Self {
+            class,
+            cause,
+            message: error.describe(),
+        }
     }
 }
 
-fn reason_and_fields(status: &Status) -> String {
-    let causes = status.details.iter().flat_map(|details| &details.causes);
-    let mut fields: Vec<_> = causes
-        .map(|cause| cause.field.as_str())
-        .filter(|field| !field.is_empty())
-        .collect();
-    let mut reason = status.reason.as_str();
-    if status.message.contains(UNTYPED) {
-        reason = "Invalid";
-        fields.extend(
-            status
-                .message
-                .split_once("): .")
-                .and_then(|(_, rest)| rest.split(':').next()),
-        );
-    }
-    let fields = if fields.is_empty() {
-        String::new()
-    } else {
-        format!(" in {}", fields.join(", "))
-    };
-    format!(
-        "HTTP {} {reason}{fields}; the message is withheld, since it may quote a Secret",
-        status.code
-    )
-}
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
 
-/// Whether the validation of the object's fields refused the request.
-///
-/// Only then can a new object succeed where an update failed. A policy's denial has the same code,
-/// but its cause has no type, and deleting the object must be no way round it.
-pub(crate) fn is_about_fields(error: &kube::Error) -> bool {
-    let kube::Error::Api(status) = error else {
-        return false;
-    };
-    let causes = status
-        .details
-        .as_ref()
-        .map_or(&[][..], |details| &details.causes);
-    status.code == 422 && !causes.is_empty() && causes.iter().all(|cause| !cause.reason.is_empty())
+    use super::*;
+
+    fn error(code: u16, reason: &str, cause: &Value) -> kube::Error {
+        let message = "field is immutable: admission webhook \"w\" cannot take tangerine";
+        let causes = Vec::from_iter(cause.as_object());
+        let status = json!({ "code": code, "reason": reason, "message": message, "details": { "causes": causes } });
+        kube::Error::Api(from_value(status).unwrap())
+    }
+
+    #[test]
+    fn the_structure_of_an_answer_decides_and_its_words_reach_nobody_if_it_had_a_secret() {
+        use {Cause::*, Class::*};
+        let field = |field| json!({ "reason": "FieldValueInvalid", "field": field, "message": "tangerine" });
+        for (code, reason, cause, expected) in [
+            (409, "AlreadyExists", json!(null), (Transient, Exists)),
+            (409, "Conflict", json!(null), (Transient, Outdated)),
+            (422, "Invalid", field("metadata.uid"), (Transient, Outdated)),
+            (422, "Invalid", field("spec.selector"), (Invalid, Fields)),
+            (
+                422,
+                "Invalid",
+                json!({ "message": "is immutable" }),
+                (Refused, Other),
+            ),
+            (400, "BadRequest", json!(null), (Invalid, Other)),
+            (400, "", json!(null), (Refused, Other)),
+            (403, "Forbidden", json!(null), (Refused, Forbidden)),
+            (404, "NotFound", json!(null), (Transient, Other)),
+            (413, "RequestEntityTooLarge", json!(null), (Invalid, Other)),
+            (429, "TooManyRequests", json!(null), (Transient, Other)),
+            (500, "", json!(null), (Transient, Unexplained)),
+            (500, "InternalError", json!(null), (Transient, Other)),
+        ] {
+            let error = error(code, reason, &cause);
+            let withheld = Failure::withholding(&error, "someone cannot");
+            assert!(!withheld.message.contains("tangerine"), "{withheld:?}");
+            for failure in [withheld, error.into()] {
+                assert_eq!((failure.class, failure.cause), expected, "{code} {reason}");
+            }
+        }
+    }
 }

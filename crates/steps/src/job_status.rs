@@ -2,6 +2,8 @@
 
 use windlass_api::steps::{JobState, ObjectState, StepStatus};
 
+use crate::{outcome::Verdict, reference::name_of};
+
 pub(crate) fn is_created(status: &StepStatus) -> bool {
     status.job_ref.as_ref().is_some_and(|job| job.uid.is_some())
 }
@@ -18,6 +20,19 @@ pub(crate) fn is_lost(status: &StepStatus) -> bool {
 /// Whether a retry runs the Job again.
 pub(crate) fn is_unsuccessful(status: &StepStatus) -> bool {
     status.job_state == JobState::Failed || is_lost(status)
+}
+
+/// What the state of the status's Job means for its step.
+pub(crate) fn verdict_of(status: &StepStatus) -> Verdict {
+    match status.job_state {
+        JobState::Complete => Verdict::Done,
+        JobState::Failed => Verdict::Failed(status.job_reason.clone()),
+        _ if is_lost(status) => Verdict::Failed(format!(
+            "{} was under way when the backup was made, and its result is unknown; a retry runs it again",
+            status.job_ref.as_ref().map(name_of).unwrap_or_default()
+        )),
+        _ => Verdict::Waiting(status.job_reason.clone()),
+    }
 }
 
 /// The run of an object that is a Job, in the fields that the run of a `jobTemplate` has.

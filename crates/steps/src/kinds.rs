@@ -8,42 +8,28 @@ use std::{
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::APIResourceList, jiff::Timestamp};
 use kube::{
-    Resource, ResourceExt,
     api::{ApiResource, DynamicObject, ObjectMeta},
     core::{Expression, GroupVersionKind, PartialObjectMeta, PartialObjectMetaExt},
 };
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{sync::OnceCell, task::JoinSet};
-use windlass_api::steps::StepObject;
 use windlass_runtime::{
     Cache, Cacheable, Connection, Delays, ErrorExt, Key, Refusals, View, describe,
 };
 
 use crate::{
-    Marks,
+    cached::note_fields,
     failure::{Class, Failure},
-    managers,
-    memory::Waker,
+    marks::Marks,
+    target::{Object, Served, Target},
+    waker::Waker,
 };
-
-/// These annotations exist only in our caches, which drop the managed fields that they sum up.
-const FIELDS_HASH: &str = "fields hash";
-const HAS_RIVALS: &str = "has rivals";
 
 /// How long all steps share a failed discovery, before one of them asks again.
 const UNAVAILABLE: Delays = Delays::new(Duration::from_millis(100), Duration::from_secs(10));
 
 type Gate = tokio::sync::Mutex<()>;
-
-/// A kind that the server knows.
-#[derive(Clone)]
-pub(crate) struct Served {
-    pub(crate) resource: ApiResource,
-    pub(crate) is_namespaced: bool,
-    pub(crate) is_watchable: bool,
-    pub(crate) has_status: bool,
-}
 
 pub(crate) struct Kinds {
     connection: Connection,
@@ -164,19 +150,6 @@ impl Kinds {
         }
     }
 
-    /// Refuses an object that no watch would report on, because the connection is confined. Pass no
-    /// namespace for a cluster-scoped object. Call it before [`start_watch`](Self::start_watch).
-    pub(crate) fn check_scope(&self, namespace: Option<&str>) -> Result<(), Failure> {
-        let watched = self.connection.namespaces();
-        let problem = match namespace {
-            Some(name) if !watched.contains(name) => format!("namespace {name} isn't watched"),
-            None if !watched.is_all() => "the kind is cluster-scoped".into(),
-            _ => return Ok(()),
-        };
-        let message = format!("{problem}: the controller is confined to {watched}");
-        Err(Failure::new(Class::Refused, message))
-    }
-
     fn gate(&self, gvk: &GroupVersionKind) -> Arc<Gate> {
         let mut gates = self.gates.lock();
         gates.retain(|_, gate| Arc::strong_count(gate) > 1);
@@ -227,8 +200,9 @@ impl Kinds {
         })
     }
 
-    pub(crate) async fn start_watch(&self, resource: &ApiResource) -> Result<Watch, Failure> {
-        if windlass_health::needs_more_than_metadata(&resource.group, &resource.kind) {
+    pub(crate) async fn start_watch(&self, target: &Target) -> Result<Watch, Failure> {
+        let resource = &target.served.resource;
+        if target.is_cached_whole() {
             let cache = self.labelled(resource.clone());
             cache.pack();
             Ok(Watch {
@@ -245,7 +219,7 @@ impl Kinds {
     }
 
     /// A cache of the objects with our label, which wakes their owners.
-    pub(crate) fn labelled<K: Cacheable>(&self, kind: K::DynamicType) -> Cache<K> {
+    fn labelled<K: Cacheable>(&self, kind: K::DynamicType) -> Cache<K> {
         let selector = Expression::Exists(self.marks.owner_label.clone()).into();
         let marks = self.marks.clone();
         let view = View::whole()
@@ -280,7 +254,7 @@ impl Kinds {
 
 impl Watch {
     /// The object, or only its metadata if nothing else bears on its readiness.
-    pub(crate) fn get(&self, key: &Key) -> Option<Arc<DynamicObject>> {
+    pub(crate) fn get(&self, key: &Key) -> Option<Object> {
         match &self.objects {
             Objects::Whole(cache) => cache.get(key),
             Objects::Metadata(cache) => cache
@@ -289,12 +263,8 @@ impl Watch {
         }
     }
 
-    pub(crate) fn is_whole(&self) -> bool {
-        matches!(self.objects, Objects::Whole(_))
-    }
-
     /// Takes in the server's answer, and returns it as the cache has it.
-    pub(crate) fn record(&self, object: DynamicObject) -> Arc<DynamicObject> {
+    pub(crate) fn record(&self, object: DynamicObject) -> Object {
         match &self.objects {
             Objects::Whole(cache) => cache.record(object),
             Objects::Metadata(cache) => from_metadata(
@@ -306,49 +276,20 @@ impl Watch {
         }
     }
 
-    pub(crate) fn record_gone(&self, object: &DynamicObject) {
+    pub(crate) fn record_gone(&self, metadata: ObjectMeta) {
         match &self.objects {
-            Objects::Whole(cache) => cache.record_gone(object),
-            Objects::Metadata(cache) => {
-                cache.record_gone(&object.metadata.clone().into_response_partial());
-            }
+            Objects::Whole(cache) => cache.record_gone(&from_metadata(metadata)),
+            Objects::Metadata(cache) => cache.record_gone(&metadata.into_response_partial()),
         }
     }
 }
 
-fn from_metadata(metadata: ObjectMeta) -> Arc<DynamicObject> {
+fn from_metadata(metadata: ObjectMeta) -> Object {
     Arc::new(DynamicObject {
         types: None,
         metadata,
         data: json!({}),
     })
-}
-
-fn note_fields(metadata: &mut ObjectMeta, marks: &Marks) {
-    let hash = managers::hash_of_ours(metadata, marks).map(|hash| (FIELDS_HASH.into(), hash));
-    let rivals = managers::without_rival_claims(metadata, marks);
-    let rivals = rivals.map(|_| (HAS_RIVALS.into(), String::new()));
-    let annotations = metadata.annotations.get_or_insert_default();
-    annotations.extend(hash.into_iter().chain(rivals));
-}
-
-/// The fingerprint of the fields that we manage, unless we have never applied the object.
-pub(crate) fn fields_hash(cached: &impl Resource) -> Option<&str> {
-    cached.annotations().get(FIELDS_HASH).map(String::as_str)
-}
-
-/// Whether an installer still claims fields that we applied.
-pub(crate) fn has_rivals(cached: &impl Resource) -> bool {
-    cached.annotations().contains_key(HAS_RIVALS)
-}
-
-/// The object as the server has it, without the notes of our caches.
-pub(crate) fn as_stored(object: &DynamicObject) -> StepObject {
-    let mut object = object.clone();
-    if let Some(annotations) = &mut object.metadata.annotations {
-        annotations.retain(|key, _| key != FIELDS_HASH && key != HAS_RIVALS);
-    }
-    StepObject::of(&object).unwrap_or_default()
 }
 
 /// Turns "not found" into `None`.

@@ -27,34 +27,40 @@
 //! # Ok(()) }
 //! ```
 //!
-//! On a [`Manager`](windlass_runtime::Manager), [`Owners`] adds the queue, the finalizer and the
-//! teardown, and [`Outcome::set_conditions`] reports the result.
+//! On a [`Manager`](windlass_runtime::Manager), [`Owners`] adds the queue, the finalizer, the
+//! teardown and the status write.
 //!
 //! With the default `controller` feature, `mount` adds the reconcilers of Task, Tasklet and
 //! Namespace to a [`Manager`](windlass_runtime::Manager).
 
 mod accessor;
+mod action;
 mod align;
+mod cached;
 #[cfg(feature = "controller")]
 mod controller;
 mod criterion;
 mod executor;
 mod failure;
-pub mod job;
+mod janitor;
 mod job_status;
 mod kinds;
 mod managers;
 mod manifest;
 mod marks;
 mod memory;
+mod observed;
 mod outcome;
 mod owners;
-mod pass;
 mod path;
+mod perform;
+mod plan;
+mod reference;
 mod resume;
 mod run;
 mod size;
-mod standing;
+mod target;
+mod waker;
 mod wanted;
 mod wire;
 mod workload;
@@ -62,9 +68,9 @@ mod workload;
 pub use accessor::{Accessor, AccessorError};
 #[cfg(feature = "controller")]
 pub use controller::{Options, mount, rights, rules};
-pub use executor::{Executor, Teardown};
+pub use executor::Executor;
 pub use marks::{Marks, Owner};
-pub use outcome::{Outcome, StageOutcome, Verdict};
+pub use outcome::{Outcome, Reason, StageOutcome, Verdict};
 pub use owners::Owners;
 pub use path::{FieldPath, PathError};
-pub use run::{Run, Stage};
+pub use run::{Run, Stage, Teardown};

@@ -5,7 +5,7 @@ use kube::api::ObjectMeta;
 use serde_json::{Map, Value};
 use windlass_api::fingerprint;
 
-use crate::Marks;
+use crate::marks::Marks;
 
 /// How the field managers of tools that install manifests begin, in lower case. The last is the
 /// server's name for whoever wrote an object that had no managed fields.

@@ -5,7 +5,7 @@ use kube::core::GroupVersionKind;
 use serde_json::{Map, Value};
 use windlass_api::{fingerprint, paralus, steps::StepObject};
 
-use crate::{Accessor, FieldPath, Marks};
+use crate::{accessor::Accessor, marks::Marks, path::FieldPath};
 
 /// Annotations in which other controllers keep notes on the exported object.
 const BOOKKEEPING: [&str; 7] = [

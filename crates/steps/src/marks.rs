@@ -15,12 +15,14 @@ pub struct Marks {
     pub(crate) content_annotation: String,
     pub(crate) adopted_annotation: String,
     pub(crate) resume_annotation: String,
+    pub(crate) teardown_annotation: String,
     pub(crate) job_finalizer: String,
 }
 
 impl Marks {
     /// Keys under `prefix`, a domain of yours: the label `owner`, the annotations `ownerRef`,
-    /// `content-hash`, `adopted` and `resume`, and the Job finalizer `job-result`.
+    /// `content-hash`, `adopted` and `resume`, and the Job finalizer `job-result`. Users can set
+    /// the annotation `teardown` on an owner to `skip-pre-delete` or `orphan`.
     pub fn new(prefix: &str, field_manager: impl Into<String>) -> Self {
         Self {
             field_manager: field_manager.into(),
@@ -29,6 +31,7 @@ impl Marks {
             content_annotation: format!("{prefix}/content-hash"),
             adopted_annotation: format!("{prefix}/adopted"),
             resume_annotation: format!("{prefix}/resume"),
+            teardown_annotation: format!("{prefix}/teardown"),
             job_finalizer: format!("{prefix}/job-result"),
         }
     }
@@ -104,5 +107,12 @@ impl Owner {
             namespace: self.namespace.clone(),
             name: self.name.clone(),
         }
+    }
+}
+
+/// Such as `Task shop/web`.
+impl std::fmt::Display for Owner {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.kind, self.key())
     }
 }

@@ -1,22 +1,13 @@
-//! What the executor keeps in memory for each owner. Losing it costs a few requests, and no more.
+//! What the planner keeps from one call to the next. Losing it costs a few requests. No I/O.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
-use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
-use kube::core::GroupVersionKind;
-use parking_lot::{Mutex, RwLock};
-use tokio::{sync::OnceCell, time::Instant};
-use windlass_runtime::{Cache, Cacheable, Delays, Key};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use windlass_runtime::{Delays, Refusals};
 
 use crate::{
-    Marks, Owner, Verdict,
     failure::{Class, Failure},
-    kinds::Watch,
-    workload::workloads_of,
+    outcome::Verdict,
 };
 
 const TRANSIENT: Delays = Delays::new(Duration::from_millis(50), Duration::from_secs(30));
@@ -24,173 +15,79 @@ const REFUSED: Delays = Delays::new(Duration::from_millis(500), Duration::from_m
 
 /// A step's object is applied at most this often in one [`WINDOW`].
 const MAX_APPLIES: u32 = 20;
-const WINDOW: Duration = Duration::from_mins(1);
+const WINDOW: SignedDuration = SignedDuration::from_mins(1);
 
-type Listener = Box<dyn Fn(&Owner) + Send + Sync>;
-
-/// Tells the caller that something changed for an owner.
-#[derive(Clone, Default)]
-pub(crate) struct Waker {
-    listeners: Arc<RwLock<Vec<Listener>>>,
-    /// The owners that wait on pods, and the workloads of those pods.
-    pod_watchers: Arc<Mutex<HashMap<Owner, HashSet<Key>>>>,
-}
-
-impl Waker {
-    pub(crate) fn add(&self, listener: Listener) {
-        self.listeners.write().push(listener);
-    }
-
-    fn wake(&self, owner: &Owner) {
-        self.listeners
-            .read()
-            .iter()
-            .for_each(|listener| listener(owner));
-    }
-
-    pub(crate) fn follow_owners<K: Cacheable>(&self, cache: &Cache<K>, marks: &Marks) {
-        let (waker, marks) = (self.clone(), marks.clone());
-        cache.on_change(move |before, after| {
-            let mut owners: Vec<_> = before
-                .into_iter()
-                .chain(after)
-                .filter_map(|object| marks.owner_of(object))
-                .collect();
-            owners.dedup();
-            for owner in &owners {
-                waker.wake(owner);
-            }
-        });
-    }
-
-    pub(crate) fn follow_pods(&self, pods: &Cache<Pod>) {
-        let waker = self.clone();
-        pods.on_change(move |before, after| {
-            let changed: Vec<_> = before
-                .into_iter()
-                .chain(after)
-                .flat_map(workloads_of)
-                .collect();
-            let watchers = waker.pod_watchers.lock();
-            let concerned = watchers
-                .iter()
-                .filter(|(_, awaited)| changed.iter().any(|workload| awaited.contains(workload)));
-            concerned.for_each(|(owner, _)| waker.wake(owner));
-        });
-    }
-
-    /// Call it before reading the pods, so that no change falls in between.
-    pub(crate) fn watch_pods(&self, owner: &Owner, workload: Key) {
-        self.pod_watchers
-            .lock()
-            .entry(owner.clone())
-            .or_default()
-            .insert(workload);
-    }
-
-    pub(crate) fn ignore_pods(&self, owner: &Owner) {
-        self.pod_watchers.lock().remove(owner);
-    }
+/// Work that backs off as a whole when one of its requests fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Work {
+    Find,
+    Apply,
+    Judge,
+    Delete,
+    StartJob,
+    FollowJob,
+    ReleaseJob,
+    AwaitEarlierJob,
+    Witness,
+    UpdateTasklet,
+    Annotate,
 }
 
 #[derive(Default)]
 pub(crate) struct Memory {
     attempt: String,
-    holds: HashMap<String, Hold>,
-    /// For each step, when its window began and how many applies it has seen.
-    applies: HashMap<String, (Instant, u32)>,
+    /// By the work and what it is for. A failure holds only while the object has the same UID.
+    pub(crate) refusals: Refusals<(Work, String), Option<String>, Failure>,
+    applies: HashMap<String, Applies>,
     /// For each step whose object has been ready and no longer is, since when.
     pub(crate) unready_since: HashMap<String, Timestamp>,
     /// For each step whose object must be read to be judged, its `resourceVersion` and how it stood.
     pub(crate) judged: HashMap<String, (Option<String>, Verdict)>,
-    pub(crate) watches: HashMap<GroupVersionKind, Arc<OnceCell<Watch>>>,
 }
 
-/// A request that failed, and isn't to be made again yet.
-struct Hold {
-    failure: Failure,
-    circumstance: String,
-    failures: u32,
-    retry_at: Option<Instant>,
+struct Applies {
+    since: Timestamp,
+    count: u32,
+    last: Timestamp,
+}
+
+pub(crate) fn delays(class: Class) -> Option<Delays> {
+    match class {
+        Class::Transient => Some(TRANSIENT),
+        Class::Refused => Some(REFUSED),
+        Class::Invalid => None,
+    }
 }
 
 impl Memory {
-    /// A new generation or a retry request ends every hold.
+    /// A new generation or a retry request forgets everything.
     pub(crate) fn begin(&mut self, attempt: String) {
         if self.attempt != attempt {
-            self.attempt = attempt;
-            self.holds.clear();
-            self.applies.clear();
-            self.unready_since.clear();
-            self.judged.clear();
+            *self = Self {
+                attempt,
+                ..Self::default()
+            };
         }
     }
 
-    /// The request's last failure, and the time until it may be made again, while that is to come.
-    pub(crate) fn held(
-        &self,
-        request: &str,
-        circumstance: &str,
-    ) -> Option<(Failure, Option<Duration>)> {
-        let hold = self
-            .holds
-            .get(request)
-            .filter(|hold| hold.circumstance == circumstance)?;
-        let left = hold
-            .retry_at
-            .map(|at| at.saturating_duration_since(Instant::now()));
-        (left != Some(Duration::ZERO)).then(|| (hold.failure.clone(), left))
-    }
-
-    /// Returns the time until the next attempt. An invalid request has none.
-    pub(crate) fn hold(
-        &mut self,
-        request: &str,
-        circumstance: &str,
-        failure: &Failure,
-    ) -> Option<Duration> {
-        let earlier = self
-            .holds
-            .get(request)
-            .filter(|hold| hold.failure.class == failure.class);
-        let failures = earlier.map_or(1, |hold| hold.failures.saturating_add(1));
-        let delay = match failure.class {
-            Class::Transient => Some(TRANSIENT.after(failures, &mut rand::rng())),
-            Class::Refused => Some(REFUSED.after(failures, &mut rand::rng())),
-            Class::Invalid => None,
+    /// Counts once for each call of the executor, which has one `now`.
+    pub(crate) fn count_apply(&mut self, step: &str, now: Timestamp) {
+        let fresh = || Applies {
+            since: now,
+            count: 1,
+            last: now,
         };
-        let retry_at = delay.map(|delay| Instant::now() + delay);
-        self.holds.insert(
-            request.into(),
-            Hold {
-                failure: failure.clone(),
-                circumstance: circumstance.into(),
-                failures,
-                retry_at,
-            },
-        );
-        delay
-    }
-
-    pub(crate) fn count_apply(&mut self, step: &str) {
-        let fresh = (Instant::now(), 0);
-        let window = self.applies.entry(step.into()).or_insert(fresh);
-        if window.0.elapsed() >= WINDOW {
-            *window = fresh;
+        let applies = self.applies.entry(step.into()).or_insert_with(fresh);
+        if now >= applies.since + WINDOW {
+            *applies = fresh();
+        } else if applies.last != now {
+            (applies.count, applies.last) = (applies.count + 1, now);
         }
-        window.1 += 1;
     }
 
-    /// The time until the step's object may be applied again, if it has been applied too often.
-    pub(crate) fn pause_after_applies(&self, step: &str) -> Option<Duration> {
-        let (began, _) = self
-            .applies
-            .get(step)
-            .filter(|(_, count)| *count >= MAX_APPLIES)?;
-        WINDOW.checked_sub(began.elapsed())
-    }
-
-    pub(crate) fn release(&mut self, request: &str) {
-        self.holds.remove(request);
+    /// When the step's object may be applied again, if it has been applied too often.
+    pub(crate) fn paused_until(&self, step: &str) -> Option<Timestamp> {
+        let applies = self.applies.get(step)?;
+        (applies.count >= MAX_APPLIES).then(|| applies.since + WINDOW)
     }
 }

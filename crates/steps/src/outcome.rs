@@ -1,10 +1,14 @@
+//! What a call of the executor returns, and the conditions that it amounts to. No I/O.
+
 use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
+use kube::Resource;
+use serde::Deserialize;
 use windlass_api::steps::{ObjectState, Progress};
-use windlass_conditions::Phase;
+use windlass_conditions::{Condition, Phase, Summary};
 
 pub(crate) const ALL_COMPLETE: &str = "all steps complete";
-pub(crate) const DEGRADED: &str = "Degraded";
 pub(crate) const NOT_STARTED: &str = "waiting to start";
 
 /// What one call of the executor achieved.
@@ -17,9 +21,8 @@ pub struct Outcome {
     pub progress: Progress,
     /// How the run stands as a whole.
     pub verdict: Verdict,
-    /// Whether every step has succeeded, but an object has since stayed unready for 30 s. The
-    /// verdict then waits, and names the object and the cause.
-    pub is_degraded: bool,
+    /// The reason for the condition `Ready`.
+    pub reason: Reason,
     /// How each stage stands. In a teardown, that is the one that precedes the removal.
     pub stages: Vec<StageOutcome>,
     /// Trouble that holds nothing up: failed `StepContinue` steps, and what can't be pruned.
@@ -27,6 +30,8 @@ pub struct Outcome {
     /// Call again after this time, even if [`on_change`](crate::Executor::on_change) is silent.
     /// Zero means as soon as the progress is stored.
     pub recheck_after: Option<Duration>,
+    /// What a Task's Tasklet has to say although it is ready.
+    pub(crate) remark: Option<String>,
 }
 
 /// How a run, a stage or a step stands. The text names the step and the cause.
@@ -38,6 +43,28 @@ pub enum Verdict {
     Waiting(String),
     /// A person must act, unless the cause heals.
     Failed(String),
+}
+
+/// The reason of an owner's condition `Ready`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub enum Reason {
+    /// Every step has succeeded, or may fail.
+    Ready,
+    /// A step is under way.
+    Progressing,
+    /// Every step has succeeded, but an object has since stayed unready for 30 s.
+    Degraded,
+    /// The run is [suspended](crate::Run::suspend).
+    Suspended,
+    /// A step has failed or timed out.
+    StepFailed,
+    /// The steps were refused before any effect.
+    Invalid,
+    /// The owner is deleted, and its objects are being removed.
+    TearingDown,
+    /// The teardown needs a person.
+    TeardownFailed,
 }
 
 /// How one stage stands.
@@ -58,10 +85,55 @@ impl Outcome {
         Self {
             progress,
             verdict: Verdict::Waiting("recording the steps".into()),
-            is_degraded: false,
+            reason: Reason::Progressing,
             stages: Vec::new(),
             warnings: Vec::new(),
             recheck_after: Some(Duration::ZERO),
+            remark: None,
+        }
+    }
+
+    /// What the conditions `Ready` and `Stalled` should say.
+    pub fn summary(&self) -> Summary {
+        let reason = format!("{:?}", self.reason);
+        match &self.verdict {
+            Verdict::Failed(why) => Summary::stalled(reason, why),
+            Verdict::Waiting(why) => {
+                Summary::waiting(reason, why).warning_if(self.reason == Reason::Degraded)
+            }
+            Verdict::Done if self.reason == Reason::TearingDown => {
+                Summary::waiting(reason, "everything is removed")
+            }
+            Verdict::Done => {
+                let (mut parts, kept) = (self.warnings.clone(), &self.progress.record.kept);
+                parts.extend(self.remark.clone());
+                if parts.is_empty() {
+                    parts.push(ALL_COMPLETE.into());
+                }
+                parts.extend((!kept.is_empty()).then(|| format!("kept: {}", kept.join(", "))));
+                Summary::ready(reason, parts.join("; ")).warning_if(!self.warnings.is_empty())
+            }
+        }
+    }
+
+    /// Sets `Ready` for the owner's generation, and `Stalled` while a person must act. Other
+    /// conditions stay as they are.
+    pub fn set_conditions<C: Condition>(
+        &self,
+        owner: &impl Resource,
+        list: &mut Vec<C>,
+        now: Timestamp,
+    ) {
+        self.summary().write(list, owner.meta().generation, now);
+    }
+}
+
+impl StageOutcome {
+    pub(crate) fn new(name: &str, phase: Phase, reason: &str) -> Self {
+        Self {
+            name: name.into(),
+            phase,
+            reason: reason.into(),
         }
     }
 }
@@ -81,6 +153,15 @@ impl Verdict {
             Self::Done => ObjectState::Complete,
             Self::Waiting(_) => ObjectState::Created,
             Self::Failed(_) => ObjectState::Failed,
+        }
+    }
+
+    /// The phase of a stage that ends so.
+    pub(crate) fn phase(&self) -> Phase {
+        match self {
+            Self::Done => Phase::Complete,
+            Self::Waiting(_) => Phase::InProgress,
+            Self::Failed(_) => Phase::Failed,
         }
     }
 

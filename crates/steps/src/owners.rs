@@ -1,28 +1,55 @@
 //! All that a reconciler needs around the executor, for a resource of the caller's.
 
-mod orphan_jobs;
-
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::Namespace;
-use kube::{ResourceExt, core::PartialObjectMeta};
+use k8s_openapi::{api::core::v1::Namespace, jiff::Timestamp};
+use kube::{
+    ResourceExt,
+    api::ObjectMeta,
+    core::{PartialObjectMeta, object::HasStatus},
+};
 use serde::Serialize;
-use windlass_api::steps::Progress;
-use windlass_runtime::{Cache, Cacheable, ErrorExt, Key, Manager, Queue};
+use windlass_api::steps::{Progress, StepRecord};
+use windlass_conditions::StandardStatus;
+use windlass_runtime::{
+    Cache, Cacheable, ErrorExt, Events, Key, Manager, Queue, StatusWriter, Written,
+};
 
 use crate::{
-    Executor, Marks, Outcome, Run, Teardown, Verdict,
+    executor::Executor,
     failure::{Class, Failure},
-    pass::Pass,
+    janitor,
+    marks::Marks,
+    memory::{self, Work},
+    outcome::{Outcome, Verdict},
+    run::{Run, Teardown},
 };
 
 /// The resources of one kind that own steps, with their queue, finalizer and [`Executor`].
 ///
-/// A reconciler calls [`hold`](Self::hold), makes a [`Run`], calls [`drive`](Self::drive), and stores
-/// the outcome. Beside the executor's rights, the connection needs `list`, `watch` and `patch` on
-/// `K`, `list` and `watch` on namespaces (`get`, if it is confined),
-/// and all but `update` on ControllerRevisions. Each owner has
-/// one of those as a dependent, which shows whether it was deleted with `--cascade=orphan`.
+/// Beside the executor's rights, the connection needs `list`, `watch` and `patch` on `K`, `list` and
+/// `watch` on namespaces (`get`, if it is confined), and all but `update` on ControllerRevisions. Each
+/// owner has one of those as a dependent, which shows whether it was deleted with `--cascade=orphan`.
+///
+/// ```no_run
+/// use windlass_runtime::{Key, Next};
+/// use windlass_steps::{Owners, Run, Stage};
+///
+/// # use windlass_api::{paralus::{Tasklet as App, TaskletStatus}, steps::Progress};
+/// # fn progress_of(_: &App) -> Progress { Progress::default() }
+/// # fn set_progress(_: &mut TaskletStatus, _: &Progress) {}
+/// async fn reconcile(apps: Owners<App>, key: Key) -> kube::Result<Next> {
+///     let Some(app) = apps.hold(&key).await? else {
+///         return Ok(Next::OnChange);
+///     };
+///     let run = Run::new(&*app).stage(Stage::new("install", &app.spec.install));
+///     let Some(outcome) = apps.drive(&app, &run, &progress_of(&app)).await? else {
+///         return Ok(Next::OnChange);
+///     };
+///     apps.store(&app, &run, &outcome, |status| set_progress(status, &outcome.progress)).await?;
+///     Ok(outcome.recheck_after.into())
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Owners<K: Cacheable> {
     cache: Cache<K>,
@@ -30,13 +57,16 @@ pub struct Owners<K: Cacheable> {
     queue: Queue<Key>,
     executor: Executor,
     finalizer: String,
+    events: Events,
+    /// Where Events go about an owner whose namespace is being deleted, and so takes none.
+    pub(crate) own_namespace: String,
 }
 
 impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
     /// `finalizer` holds a deleted owner until its teardown is done. This also mounts a small
     /// controller that releases the Jobs of owners that went without one.
     pub fn new(manager: &mut Manager, marks: Marks, finalizer: impl Into<String>) -> Self {
-        let executor = Executor::for_owners(manager, marks);
+        let executor = Executor::with_witnesses(manager, marks);
         Self::sharing(manager, executor, finalizer.into())
     }
 
@@ -44,7 +74,7 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
     pub(crate) fn sharing(manager: &mut Manager, executor: Executor, finalizer: String) -> Self {
         let (cache, queue) = (manager.cache::<K>(), Queue::new());
         queue.follow(&cache, |owner| Some(Key::of(owner)));
-        orphan_jobs::mount(manager, &cache, executor.0.marks.clone());
+        janitor::mount(manager, &cache, executor.marks().clone());
 
         let woken = queue.clone();
         executor.on_change(move |owner| {
@@ -52,7 +82,7 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
                 woken.push(owner.key());
             }
         });
-        // A Role can't allow a watch of namespaces. `teardown_of` then reads the owner's.
+        // A Role can't allow a watch of namespaces. `drive` then reads the owner's.
         let namespaces = if manager.connection().namespaces().is_all() {
             manager.cache()
         } else {
@@ -72,6 +102,8 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
             queue,
             executor,
             finalizer,
+            events: manager.events(),
+            own_namespace: manager.connection().client().default_namespace().into(),
         }
     }
 
@@ -86,7 +118,7 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
         &self.cache
     }
 
-    /// The executor, for what [`drive`](Self::drive) doesn't do, such as pausing an owner.
+    /// The executor that [`drive`](Self::drive) uses.
     pub fn executor(&self) -> &Executor {
         &self.executor
     }
@@ -115,8 +147,8 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
     /// After `kubectl delete --cascade=orphan`, the teardown is [`Teardown::Orphan`]. In a namespace
     /// that is being deleted, it is [`Teardown::BestEffort`].
     ///
-    /// It also keeps the owner's [resume annotation](Executor::resume_annotation) up to date. A call
-    /// that writes it does nothing else, and storing that call's outcome is a harmless conflict.
+    /// If the owner's [resume annotation](Executor::resume_annotation) is behind `stored`, it writes
+    /// that and does nothing else. Storing that call's outcome is a harmless conflict.
     ///
     /// # Errors
     /// If a request for the owner fails. The steps' own errors are part of the outcome.
@@ -137,48 +169,97 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
                 }
             }));
         }
-        let mode = self.teardown_of(owner, run).await?;
+        if let Some(name) = owner.namespace().filter(|_| !self.namespaces.is_synced()) {
+            self.namespaces.refresh(&Key::cluster(name)).await?;
+        }
+        let namespace =
+            (owner.namespace()).and_then(|name| self.namespaces.get(&Key::cluster(name)));
+        let is_enclosed = namespace.is_some_and(|namespace| is_deleted(&*namespace));
+        let mode = if is_enclosed {
+            Teardown::BestEffort
+        } else {
+            Teardown::Full
+        };
         let outcome = self.executor.tear_down(run, stored, mode).await;
         if outcome.verdict != Verdict::Done {
             return Ok(Some(outcome));
         }
-        self.release(owner).await?;
-        let orphaned = outcome.progress.record.orphaned;
-        if !orphaned.is_empty() {
-            tracing::warn!(?orphaned, "the teardown left objects behind");
-        }
+        let release = |owner: &mut K| owner.finalizers_mut().retain(|own| *own != self.finalizer);
+        self.cache.patch(owner, release).await?;
+        self.announce_leftovers(owner, run, &outcome.progress.record, is_enclosed);
         Ok(None)
     }
 
-    /// How the deleted owner is to be torn down.
-    pub(crate) async fn teardown_of(&self, owner: &K, run: &Run<'_>) -> kube::Result<Teardown> {
-        if let Some(name) = owner.namespace().filter(|_| !self.namespaces.is_synced()) {
-            self.namespaces.refresh(&Key::cluster(name)).await?;
+    /// Writes the outcome of [`drive`](Self::drive) to the owner's status, and records its Event.
+    ///
+    /// `edit` must put the outcome's progress into the status. `Ready`, `Stalled` and
+    /// `observedGeneration` are set here. The resume annotation is written first, so a backup of an
+    /// owner that is ready has every result. Returns the owner as it then is, or `None` if it has
+    /// changed or gone since it was read.
+    ///
+    /// # Errors
+    /// If a request fails.
+    pub async fn store(
+        &self,
+        owner: &K,
+        run: &Run<'_>,
+        outcome: &Outcome,
+        edit: impl FnOnce(&mut K::Status),
+    ) -> kube::Result<Option<Arc<K>>>
+    where
+        K: HasStatus<Status: StandardStatus + Clone + Default + Serialize>,
+    {
+        let cached = self.cache.get(&Key::of(owner));
+        let mut current =
+            cached.filter(|cached| cached.resource_version() == owner.resource_version());
+        if current.is_some()
+            && !is_deleted(owner)
+            && let Annotated::Written(annotated) =
+                self.annotate(owner, run, &outcome.progress).await?
+        {
+            current = annotated;
         }
-        Ok(if Pass::aside(&self.executor, run).is_orphaning().await? {
-            Teardown::Orphan
-        } else if self.is_enclosed(owner) {
-            Teardown::BestEffort
-        } else {
-            Teardown::Full
-        })
+        let Some(owner) = current else {
+            return Ok(None);
+        };
+        let (writer, summary) = (StatusWriter::for_cache(&self.cache), outcome.summary());
+        Ok(
+            match writer.report(&owner, &summary, &self.events, edit).await? {
+                Written::Updated(written) => Some(written),
+                Written::Unchanged => Some(owner),
+                _ => None,
+            },
+        )
     }
 
-    /// Whether the owner's namespace is being deleted.
-    pub(crate) fn is_enclosed(&self, owner: &K) -> bool {
-        let namespace = owner
-            .namespace()
-            .and_then(|name| self.namespaces.get(&Key::cluster(name)));
-        namespace.is_some_and(|namespace| is_deleted(&*namespace))
-    }
-
-    pub(crate) async fn release(&self, owner: &K) -> kube::Result<()> {
-        let release = |owner: &mut K| owner.finalizers_mut().retain(|own| *own != self.finalizer);
-        self.cache.patch(owner, release).await.map(drop)
+    /// Records an Event for what a teardown has orphaned, and one for what it has kept.
+    fn announce_leftovers(&self, owner: &K, run: &Run<'_>, record: &StepRecord, is_enclosed: bool) {
+        // An Event lives in the namespace of its subject. The UID keeps those of two owners apart.
+        let stand_in = Namespace {
+            metadata: ObjectMeta {
+                name: owner.namespace(),
+                namespace: Some(self.own_namespace.clone()),
+                uid: owner.uid(),
+                ..ObjectMeta::default()
+            },
+            ..Namespace::default()
+        };
+        for (reason, verb, names) in [
+            ("Orphaned", "left behind", &record.orphaned),
+            ("Kept", "kept", &record.kept),
+        ] {
+            let note = format!("{} {verb}: {}", run.owner, names.join(", "));
+            match (names.is_empty(), is_enclosed, reason) {
+                (true, ..) => {}
+                (_, true, _) => self.events.warning(&stand_in, reason, &note),
+                (_, _, "Orphaned") => self.events.warning(owner, reason, &note),
+                _ => self.events.normal(owner, reason, &note),
+            }
+        }
     }
 
     /// Writes the resume annotation for that progress. A refusal must not stop the steps.
-    pub(crate) async fn annotate(
+    async fn annotate(
         &self,
         owner: &K,
         run: &Run<'_>,
@@ -187,30 +268,40 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
         let Some((key, value)) = self.executor.resume_annotation(run, progress) else {
             return Ok(Annotated::Already);
         };
-        let memory = self.executor.memory(&run.owner);
-        let held = memory.lock().held(&key, "");
-        let failure = if let Some((failure, _)) = held {
-            failure
+        let (remembered, now) = (self.executor.remembered(&run.owner), Timestamp::now());
+        let work = (Work::Annotate, String::new());
+        let held = remembered
+            .memory
+            .lock()
+            .refusals
+            .holding(&work, &None, now)
+            .cloned();
+        let failure = if let Some(held) = held {
+            held.error
         } else {
             let annotate = |owner: &mut K| drop(owner.annotations_mut().insert(key.clone(), value));
             match self.cache.patch(owner, annotate).await {
                 Err(error) if error.is_refusal() => {
-                    let failure = Failure::new(Class::Refused, Failure::of(&error, true).message);
-                    memory.lock().hold(&key, "", &failure);
+                    let failure = Failure::withholding(&error, "the controller cannot patch it");
+                    let (refusals, delays) = (
+                        &mut remembered.memory.lock().refusals,
+                        memory::delays(Class::Refused),
+                    );
+                    refusals.record(work, None, failure.clone(), delays, now);
                     failure
                 }
                 written => return written.map(Annotated::Written),
             }
         };
-        Ok(Annotated::Refused(format!(
-            "a restore would start anew, since the annotation {key} is refused: {}",
-            failure.message
-        )))
+        let subject = format!(
+            "a restore would start from the beginning, since the annotation {key} is refused"
+        );
+        Ok(Annotated::Refused(failure.about(&subject).message))
     }
 }
 
 /// What came of writing the resume annotation.
-pub(crate) enum Annotated<K> {
+enum Annotated<K> {
     Already,
     /// The owner as it now is, unless it is gone.
     Written(Option<Arc<K>>),

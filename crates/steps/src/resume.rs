@@ -11,7 +11,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use windlass_api::steps::{JobState, Progress, StepStatus};
 
-use crate::{Marks, Owner, Run, align, job_status};
+use crate::{
+    job_status,
+    marks::{Marks, Owner},
+    reference,
+    run::Run,
+};
 
 /// Far more than the largest status, which etcd limits to 1.5 MiB.
 const MAX_UNPACKED_BYTES: u64 = 4 << 20;
@@ -160,7 +165,7 @@ fn essence_of_step(status: &StepStatus, ignores_fields: bool) -> StepStatus {
         job_status::set_of_object(&mut essence, essence_of_job(&job));
         essence.object_spec_hash = job.job_spec_hash;
     } else if let Some(object) = &mut essence.object_ref {
-        let (group, kind) = (align::group(object), object.kind.as_deref());
+        let (group, kind) = (reference::group(object), object.kind.as_deref());
         let has_state = match (group, kind.unwrap_or_default()) {
             ("", "PersistentVolumeClaim" | "PersistentVolume") | ("snapshot.storage.k8s.io", _) => {
                 true

@@ -9,7 +9,26 @@ use serde_json::json;
 use windlass_api::{fingerprint, steps::Step};
 use windlass_runtime::Identity;
 
-use crate::{Owner, manifest, size};
+use crate::{manifest, marks::Owner, size};
+
+/// The name of the step that applies a Task's Tasklet.
+pub(crate) const TASKLET_STEP: &str = "tasklet";
+
+/// How hard a teardown tries.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Teardown {
+    /// Run the pre-delete stage to its end, then remove the objects. Stop at a failure.
+    #[default]
+    Full,
+    /// Only remove the objects.
+    SkipPreDelete,
+    /// For an owner whose namespace is being deleted, which must not hang: skip what fails or
+    /// drags on, and list it as orphaned.
+    BestEffort,
+    /// Leave everything in place.
+    Orphan,
+}
 
 /// Steps that run in order, and whose statuses are stored together.
 #[derive(Clone, Debug)]
@@ -25,9 +44,9 @@ pub struct Stage<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
     Plain,
-    /// A resource that has steps of its own. It reports its own failures and timeouts, and in the
-    /// owner's namespace it is made with the executor's rights.
-    Delegate,
+    /// A Task's Tasklet. It reports its own failures and timeouts, and in the Task's namespace it is
+    /// made with the executor's rights.
+    Tasklet,
     /// An object that may exist already, as long as it has no other owner.
     Shared,
 }
@@ -68,8 +87,7 @@ pub struct Run<'a> {
     pub(crate) identity: Option<Identity>,
     pub(crate) stages: Vec<Stage<'a>>,
     pub(crate) pre_delete: Option<Stage<'a>>,
-    /// The `apiVersion` and kind of the [`Purpose::Delegate`], which outlasts its step.
-    pub(crate) delegate: Option<(String, String)>,
+    pub(crate) is_suspended: bool,
 }
 
 /// Its `Debug` leaves the values out, since kubectl keeps a copy of the whole spec in one.
@@ -99,7 +117,7 @@ impl<'a> Run<'a> {
             identity: None,
             stages: Vec::new(),
             pre_delete: None,
-            delegate: None,
+            is_suspended: false,
         }
     }
 
@@ -127,6 +145,16 @@ impl<'a> Run<'a> {
     pub fn retry(mut self, request: impl Into<String>) -> Self {
         self.retry = request.into();
         self
+    }
+
+    /// While this is true, nothing is applied, started, restored or pruned. A teardown still runs.
+    pub fn suspend(mut self, is_suspended: bool) -> Self {
+        self.is_suspended = is_suspended;
+        self
+    }
+
+    pub(crate) fn tasklet_stage(&self) -> Option<&Stage<'a>> {
+        (self.stages.iter()).find(|stage| stage.purpose == Purpose::Tasklet)
     }
 
     pub(crate) fn attempt(&self) -> String {

@@ -4,7 +4,7 @@ use serde_json::Value;
 use windlass_api::steps::{Progress, Step};
 use windlass_conditions::shorten;
 
-use crate::Accessor;
+use crate::accessor::Accessor;
 
 /// etcd takes 1.5 MiB by default. This leaves room for conditions and the request's envelope.
 const LIMIT: usize = 1_540_000;

@@ -1,6 +1,6 @@
 //! Steps, checked and with their defaults and fingerprints worked out.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::core::GroupVersionKind;
@@ -12,7 +12,12 @@ use windlass_api::{
 };
 
 use crate::{
-    Accessor, FieldPath, Marks, Owner, Run, Stage, criterion::Criterion, manifest, run::Purpose,
+    accessor::Accessor,
+    criterion::Criterion,
+    manifest,
+    marks::{Marks, Owner},
+    path::FieldPath,
+    run::{Purpose, Run, Stage},
 };
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 600;
@@ -84,10 +89,10 @@ pub(crate) fn compile<'a>(
         if compiled.iter().any(|other| other.name == stage.name) {
             return Err(format!("two stages are called {}", stage.name));
         }
-        let mut steps: Vec<WantedStep<'_>> = Vec::new();
+        let (mut steps, mut names) = (Vec::new(), HashSet::new());
         for step in stage.steps.iter() {
             let id = format!("{} step {}", stage.name, step.name);
-            if step.name.is_empty() || steps.iter().any(|other| other.name == step.name) {
+            if step.name.is_empty() || !names.insert(&step.name) {
                 return Err(format!(
                     "{id}: each step of a stage needs a name of its own"
                 ));
@@ -178,7 +183,7 @@ impl<'a> WantedStep<'a> {
             id,
             job: job.transpose()?,
             object,
-            timeout_seconds: (stage.purpose != Purpose::Delegate)
+            timeout_seconds: (stage.purpose != Purpose::Tasklet)
                 .then(|| step.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS)),
             is_awaited: step.wait.unwrap_or(true),
             may_fail: step.on_failed == Some(OnFailed::StepContinue),

@@ -18,15 +18,15 @@ pub(crate) fn workloads_of(pod: &Pod) -> impl Iterator<Item = Key> {
     let member = pod.labels().get("statefulset.kubernetes.io/pod-name");
     let set = member.and_then(|name| Some(name.rsplit_once('-')?.0));
     let names = names.chain(set.filter(|_| pod.owner_references().is_empty()));
-    names.map(|name| workload_key(pod.metadata.namespace.as_deref(), name))
+    names.map(|name| workload_key(&Key::beside(pod, name)))
 }
 
 /// Names are cut to what is left of any of them in a pod's owner.
-pub(crate) fn workload_key(namespace: Option<&str>, name: &str) -> Key {
-    Key::namespaced(
-        namespace.unwrap_or_default(),
-        name.get(..200).unwrap_or(name),
-    )
+pub(crate) fn workload_key(workload: &Key) -> Key {
+    Key {
+        namespace: workload.namespace.clone(),
+        name: workload.name.get(..200).unwrap_or(&workload.name).into(),
+    }
 }
 
 /// The selector in a workload's spec, if it has a valid one.

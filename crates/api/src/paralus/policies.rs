@@ -1,6 +1,6 @@
 //! Whoever writes steps must be allowed to impersonate the account that they act as.
 
-use super::{Namespace, Task, Tasklet};
+use super::{namespace::Namespace, task::Task, tasklet::Tasklet};
 use crate::{Policy, admission::Requirement};
 
 /// Pausing and resuming runs nothing that an authorised author didn't write.

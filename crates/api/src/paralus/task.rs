@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use windlass_conditions::stages;
 
-use super::{StageCondition, TaskletSpec};
+use super::{condition::StageCondition, stages, tasklet::TaskletSpec};
 use crate::{
     TemplateMetadata, schema,
     steps::{Step, StepRecord, StepStatus},
@@ -56,12 +56,12 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 // The default is for server-side apply, which drops a spec whose last step is removed.
 #[schemars(extend("default" = {}))]
-#[schemars(extend("x-kubernetes-validations" = super::step_limit(&["init", "preDelete", "tasklet.spec.init", "tasklet.spec.install", "tasklet.spec.postInstall", "tasklet.spec.preDelete"])))]
+#[schemars(extend("x-kubernetes-validations" = stages::step_limit(&["init", "preDelete", "tasklet.spec.init", "tasklet.spec.install", "tasklet.spec.postInstall", "tasklet.spec.preDelete"])))]
 #[non_exhaustive]
 pub struct TaskSpec {
     /// Steps that run before the Tasklet is created.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(schema_with = "super::stage")]
+    #[schemars(schema_with = "stages::stage")]
     #[builder(default)]
     pub init: Vec<Step>,
 
@@ -71,7 +71,7 @@ pub struct TaskSpec {
 
     /// Steps that run on deletion, before anything is removed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(schema_with = "super::stage")]
+    #[schemars(schema_with = "stages::stage")]
     #[builder(default)]
     pub pre_delete: Vec<Step>,
 

@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use windlass_conditions::stages;
 
-use super::StageCondition;
+use super::{condition::StageCondition, stages};
 use crate::{
     schema,
     steps::{Step, StepRecord, StepStatus},
@@ -55,30 +55,30 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 // The default is for server-side apply, which drops a spec whose last step is removed.
 #[schemars(extend("default" = {}))]
-#[schemars(extend("x-kubernetes-validations" = super::step_limit(&["init", "install", "postInstall", "preDelete"])))]
+#[schemars(extend("x-kubernetes-validations" = stages::step_limit(&["init", "install", "postInstall", "preDelete"])))]
 #[non_exhaustive]
 pub struct TaskletSpec {
     /// The first steps.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(schema_with = "super::stage")]
+    #[schemars(schema_with = "stages::stage")]
     #[builder(default)]
     pub init: Vec<Step>,
 
     /// The main steps.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(schema_with = "super::stage")]
+    #[schemars(schema_with = "stages::stage")]
     #[builder(default)]
     pub install: Vec<Step>,
 
     /// The last steps.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(schema_with = "super::stage")]
+    #[schemars(schema_with = "stages::stage")]
     #[builder(default)]
     pub post_install: Vec<Step>,
 
     /// Steps that run on deletion, before anything is removed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(schema_with = "super::stage")]
+    #[schemars(schema_with = "stages::stage")]
     #[builder(default)]
     pub pre_delete: Vec<Step>,
 

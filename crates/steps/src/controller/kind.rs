@@ -9,11 +9,11 @@ use windlass_api::{
     },
     steps::{Progress, Step, StepObject, StepRecord, StepStatus},
 };
-use windlass_conditions::Staged;
+use windlass_conditions::{Staged, StandardStatus};
 use windlass_runtime::Cacheable;
 
 use super::tasklet;
-use crate::{Stage, run::Purpose};
+use crate::run::{Purpose, Stage, TASKLET_STEP};
 
 pub(super) const PRE_DELETE: &str = "preDelete";
 
@@ -32,13 +32,13 @@ pub(super) trait Kind:
 
 /// The fields that the three statuses share.
 pub(super) struct Common<'a> {
-    pub(super) observed_generation: &'a mut i64,
-    pub(super) conditions: &'a mut Vec<StageCondition>,
     record: &'a mut Option<StepRecord>,
     lists: Vec<(&'static str, &'a mut Vec<StepStatus>)>,
 }
 
-pub(super) trait Parts: Clone + Default + Serialize + Send + Sync {
+pub(super) trait Parts:
+    StandardStatus<Condition = StageCondition> + Clone + Default + Serialize + Send + Sync
+{
     fn common(&mut self) -> Common<'_>;
 
     /// Fills in the fields that only repeat a step's status.
@@ -74,8 +74,6 @@ macro_rules! parts {
         impl Parts for $status {
             fn common(&mut self) -> Common<'_> {
                 Common {
-                    observed_generation: &mut self.observed_generation,
-                    conditions: &mut self.conditions,
                     record: &mut self.record,
                     lists: vec![$(($name, &mut self.$list),)+ (PRE_DELETE, &mut self.pre_delete)],
                 }
@@ -128,13 +126,13 @@ impl Kind for Task {
     common_spec!();
 
     fn stages(&self) -> Vec<Stage<'_>> {
-        let step =
-            tasklet::manifest(self).map(|object| Step::builder("tasklet").object(object).build());
+        let step = tasklet::manifest(self)
+            .map(|object| Step::builder(TASKLET_STEP).object(object).build());
         let create = Stage::new(tasklet::STAGE, step.into_iter().collect::<Vec<_>>());
         vec![
             Stage::new("init", &self.spec.init),
             Stage {
-                purpose: Purpose::Delegate,
+                purpose: Purpose::Tasklet,
                 ..create
             },
         ]

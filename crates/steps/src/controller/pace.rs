@@ -1,4 +1,4 @@
-//! Spaces out the statuses of a Task that only pass on its Tasklet's news.
+//! Spaces out the statuses of a Task that only repeat what its Tasklet waits for.
 //!
 //! The API server decodes and validates the whole Task for each, which slows the steps themselves.
 

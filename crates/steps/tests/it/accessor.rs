@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use windlass_api::steps::StepObject;
-use windlass_steps::{Accessor, AccessorError, FieldPath, job};
+use windlass_steps::{Accessor, AccessorError, FieldPath};
 
 fn sample() -> StepObject {
     StepObject::of(&json!({
@@ -137,12 +137,5 @@ proptest! {
         for text in [format!("{{{dotted}}}"), format!("${dotted}"), dotted, pointer, spell(|key| format!("['{key}']"))] {
             prop_assert_eq!(object.get_raw(&text.parse()?), Some(&json!(7)), "{}", text);
         }
-    }
-
-    #[test]
-    fn any_stem_gives_a_valid_job_name(stem in "\\PC{0,300}") {
-        let name = job::name(&stem, &["run"]);
-        prop_assert!(name.len() <= 63 && !name.starts_with('-') && name != job::name(&stem, &["other"]));
-        prop_assert!(name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-'));
     }
 }

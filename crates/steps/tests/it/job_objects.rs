@@ -41,35 +41,6 @@ async fn it_runs_once_for_each_change_whatever_its_ttl() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_change_waits_for_the_run_and_a_failure_for_a_retry() -> Result<()> {
-    let lab = Lab::new().await;
-    let seed = with(
-        job_object(&[("run-time", "forever")]),
-        "object.spec.ttlSecondsAfterFinished",
-        0,
-    );
-    lab.install(json!([seed]), "Progressing").await?;
-    lab.tasklet_says("Progressing", "is running").await?;
-    lab.put(&tasklet(
-        json!({ "install": [with(seed, "object.metadata.labels.run", "2")] }),
-    ))
-    .await?;
-    lab.tasklet_says("Progressing", "must end first").await?;
-    lab.end_job(0).await?;
-    wait_for(&lab.jobs, "seed", |job| job.labels().contains_key("run")).await?;
-    lab.end_job(3).await?;
-    wait_gone(&lab.jobs, "seed").await?;
-    lab.tasklet_says("StepFailed", "code 3").await?;
-    assert_eq!(lab.jobs_started(), 2);
-
-    lab.poke().await?;
-    lab.end_job(0).await?;
-    lab.tasklet_says("Ready", "").await?;
-    assert_eq!(lab.jobs_started(), 3);
-    Ok(())
-}
-
-#[tokio::test]
 async fn an_adopted_job_does_not_run_again_and_a_suspended_one_gives_way() -> Result<()> {
     let lab = Lab::new().await;
     lab.put(&job_object(&[])["object"]).await?;

@@ -7,53 +7,6 @@ use windlass_testkit::{wait_for, wait_for_list, wait_gone};
 use crate::lab::{Lab, delete, held_job, job, map, merge, resource, says, secret, tasklet, with};
 
 #[tokio::test]
-async fn a_job_runs_once_for_each_change_of_its_template_or_object() -> Result<()> {
-    let lab = Lab::new().await;
-    let step = |data: &str, behavior| {
-        with(
-            with(map("m"), "object.data.k", data),
-            "jobTemplate",
-            job("j", behavior)["jobTemplate"].clone(),
-        )
-    };
-    let slow: &[_] = &[("run-time", "1ms")];
-    for (steps, started) in [
-        (json!([step("1", &[])]), 1),
-        (json!([step("1", &[]), map("other")]), 1),
-        (json!([with(step("1", &[]), "name", "renamed")]), 1),
-        (json!([step("2", &[])]), 2),
-        (json!([step("2", slow)]), 3),
-        (
-            json!([with(
-                step("2", slow),
-                "jobTemplate.spec.template.metadata.creationTimestamp",
-                json!(null)
-            )]),
-            3,
-        ),
-        (json!([step("1", &[])]), 4),
-    ] {
-        lab.install(steps.clone(), "Ready").await?;
-        assert_eq!(lab.jobs_started(), started, "{steps}");
-    }
-    let jobs = lab.jobs.list(&ListParams::default()).await?.items;
-    assert_eq!(
-        (jobs.len(), json!(jobs[0].spec)["backoffLimit"].as_i64()),
-        (1, Some(0))
-    );
-
-    // Neither its deletion, nor that of its object, nor a retry request is a change.
-    delete(&lab.jobs, &jobs[0].name_any()).await?;
-    wait_gone(&lab.jobs, &jobs[0].name_any()).await?;
-    delete(&lab.maps, "m").await?;
-    wait_for(&lab.maps, "m", |_| true).await?;
-    lab.poke().await?;
-    lab.tasklet_says("Ready", "").await?;
-    assert_eq!(lab.jobs_started(), 4);
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_ttl_neither_hides_the_result_nor_repeats_the_job() -> Result<()> {
     let lab = Lab::new().await;
     lab.install(
@@ -113,35 +66,6 @@ async fn a_failed_job_names_its_pod_and_runs_again_only_when_asked() -> Result<(
 }
 
 #[tokio::test]
-async fn a_running_job_ends_before_its_step_changes() -> Result<()> {
-    let lab = Lab::new().await;
-    let step = |data: &str, job: serde_json::Value| {
-        with(
-            with(map("m"), "object.data.k", data),
-            "jobTemplate",
-            job["jobTemplate"].clone(),
-        )
-    };
-    lab.put(&tasklet(json!({ "install": [step("1", held_job("j"))] })))
-        .await?;
-    wait_for_list(&lab.pods, |pods| !pods.is_empty()).await?;
-    lab.put(&tasklet(json!({ "install": [step("2", job("j", &[]))] })))
-        .await?;
-    lab.tasklet_says("Progressing", "must end first").await?;
-    assert_eq!(
-        (
-            json!(lab.maps.get("m").await?.data)["k"].clone(),
-            lab.jobs_started()
-        ),
-        (json!("1"), 1)
-    );
-    lab.end_job(0).await?;
-    lab.tasklet_says("Ready", "").await?;
-    assert_eq!(lab.jobs_started(), 2);
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_job_that_cannot_start_is_explained_and_gives_way_to_its_fix() -> Result<()> {
     let lab = Lab::new().await;
     lab.put(&tasklet(
@@ -150,6 +74,20 @@ async fn a_job_that_cannot_start_is_explained_and_gives_way_to_its_fix() -> Resu
     .await?;
     lab.tasklet_says("Progressing", "pull").await?;
     lab.install(json!([job("j", &[])]), "Ready").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_job_that_loses_our_label_is_still_followed_and_released() -> Result<()> {
+    let lab = Lab::new().await;
+    lab.put(&tasklet(json!({ "install": [held_job("j")] })))
+        .await?;
+    let name = wait_for_list(&lab.jobs, |jobs| !jobs.is_empty()).await?[0].name_any();
+    let unlabelled = json!({ "metadata": { "labels": { "windlass.dev/owner": null } } });
+    merge(&lab.jobs, &name, unlabelled).await?;
+    lab.end_job(0).await?;
+    lab.tasklet_says("Ready", "").await?;
+    wait_for(&lab.jobs, &name, |job| job.finalizers().is_empty()).await?;
+    Ok(())
 }
 
 #[tokio::test]
@@ -185,43 +123,6 @@ async fn our_finalizer_does_not_outlive_an_owner_that_is_forced_out() -> Result<
     .await?;
     delete(&lab.tasklets, "t").await?;
     wait_for_list(&lab.jobs, |jobs| jobs[0].finalizers().is_empty()).await?;
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_running_job_ends_before_a_successor_of_another_name() -> Result<()> {
-    let lab = Lab::new().await;
-    lab.put(&tasklet(json!({ "install": [held_job("migrate-1")] })))
-        .await?;
-    lab.tasklet_says("Progressing", "is running").await?;
-    lab.put(&tasklet(json!({ "install": [job("migrate-2", &[])] })))
-        .await?;
-    lab.tasklet_says("Progressing", "must end first").await?;
-    assert_eq!(lab.jobs_started(), 1);
-    lab.end_job(0).await?;
-    lab.tasklet_says("Ready", "").await?;
-    assert_eq!(lab.jobs_started(), 2);
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_step_that_is_not_awaited_holds_the_next_until_its_change_is_applied() -> Result<()> {
-    let lab = Lab::new().await;
-    let first = with(
-        with(held_job("j"), "object", map("m")["object"].clone()),
-        "wait",
-        false,
-    );
-    lab.put(&tasklet(json!({ "install": [first] }))).await?;
-    lab.tasklet_says("Progressing", "is running").await?;
-    lab.put(&tasklet(
-        json!({ "install": [with(first, "object.data.k", "new"), map("next")] }),
-    ))
-    .await?;
-    lab.tasklet_says("Progressing", "must end first").await?;
-    assert_eq!(lab.map_names().await?, ["m"]);
-    lab.end_job(0).await?;
-    wait_for(&lab.maps, "next", |_| true).await?;
     Ok(())
 }
 

@@ -5,7 +5,6 @@ mod accessor;
 mod admission;
 mod adoption;
 mod crashes;
-mod health;
 mod job_objects;
 mod jobs;
 mod lab;

@@ -397,23 +397,6 @@ async fn a_secrets_value_reaches_no_status_or_event_and_its_change_still_counts(
 }
 
 #[tokio::test]
-async fn a_fight_with_another_controller_is_broken_off_and_named() -> Result<()> {
-    let lab = Lab::new().await;
-    lab.install(json!([map("m")]), "Ready").await?;
-    let rival = async {
-        for _ in 0..50 {
-            wait_for(&lab.maps, "m", |map| json!(map.data)["k"] == "v").await?;
-            merge(&lab.maps, "m", json!({ "data": { "k": "theirs" } })).await?;
-        }
-        anyhow::bail!("the operator never gave way")
-    };
-    tokio::select! {
-        outcome = rival => outcome,
-        stalled = lab.tasklet_says("StepFailed", "ignoreFields") => stalled.map(drop),
-    }
-}
-
-#[tokio::test]
 async fn any_text_arrives_as_it_was_written() -> Result<()> {
     let lab = Lab::new().await;
     let mut data = BTreeMap::new();

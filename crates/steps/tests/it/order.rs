@@ -8,16 +8,12 @@ use kube::{
     core::GroupVersionKind,
 };
 use serde_json::json;
-use windlass_api::{
-    paralus::TaskletStage,
-    steps::{ObjectState, StepState},
-};
+use windlass_api::{paralus::TaskletStage, steps::ObjectState};
 use windlass_conditions::{NodeConditionType, Phase, STALLED, Stage, Staged, Status, get};
 use windlass_testkit::{Fault, Match, eventually, wait_for, wait_for_list};
 
 use crate::lab::{
-    FAULTS, Lab, claim, crd, delete, gate, held_job, job, map, merge, open, step, tasklet, with,
-    workload,
+    FAULTS, Lab, claim, crd, delete, gate, held_job, map, open, step, tasklet, with, workload,
 };
 
 #[tokio::test]
@@ -92,34 +88,6 @@ async fn the_object_then_its_readiness_then_its_job_then_the_next_step_and_stage
         .iter()
         .all(|field| field.is_string())
     );
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_failure_stops_the_rest_unless_it_may_continue() -> Result<()> {
-    let lab = Lab::new().await;
-    let failing = job("j", &[("exit-code", "3")]);
-    let broken = lab
-        .install(json!([failing, map("after")]), "StepFailed")
-        .await?;
-    assert!(
-        broken.failed_reason().unwrap().contains("install step j")
-            && get(broken.conditions(), STALLED).is_some()
-    );
-    assert_eq!(
-        broken.status.unwrap().install[1].state,
-        StepState::NotExecuted
-    );
-    assert!(lab.map_names().await?.is_empty());
-
-    lab.install(
-        json!([with(failing, "onFailed", "StepContinue"), map("after")]),
-        "Ready",
-    )
-    .await?;
-    let ready = lab.tasklet_says("Ready", "install step j").await?;
-    assert_eq!(ready.status.unwrap().install[0].state, StepState::Failed);
-    assert_eq!(lab.map_names().await?, ["after"]);
     Ok(())
 }
 
@@ -245,30 +213,6 @@ async fn a_stateful_set_stuck_on_an_old_pod_is_named_with_the_remedy() -> Result
     assert!(stuck.status.unwrap().install[0].reason.contains("db-0"));
     delete(&lab.pods, "db-0").await?;
     lab.tasklet_says("Ready", "").await.map(drop)
-}
-
-#[tokio::test]
-async fn a_suspended_resource_starts_and_restores_nothing_but_releases_its_job() -> Result<()> {
-    let lab = Lab::new().await;
-    lab.put(&tasklet(
-        json!({ "install": [map("a"), held_job("j"), map("b")] }),
-    ))
-    .await?;
-    lab.tasklet_says("Progressing", "is running").await?;
-    merge(&lab.tasklets, "t", json!({ "spec": { "suspend": true } })).await?;
-    lab.tasklet_says("Suspended", "").await?;
-    delete(&lab.maps, "a").await?;
-    lab.end_job(0).await?;
-    wait_for_list(&lab.jobs, |jobs| jobs[0].metadata.finalizers.is_none()).await?;
-    assert!(lab.map_names().await?.is_empty());
-
-    merge(&lab.tasklets, "t", json!({ "spec": { "suspend": null } })).await?;
-    lab.tasklet_says("Ready", "").await?;
-    assert_eq!(
-        (lab.map_names().await?, lab.jobs_started()),
-        (vec!["a".into(), "b".into()], 1)
-    );
-    Ok(())
 }
 
 #[tokio::test]

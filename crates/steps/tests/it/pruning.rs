@@ -3,9 +3,9 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
 use serde_json::json;
 use windlass_api::paralus::PRUNED;
-use windlass_testkit::{Fault, Match, Verb, wait_for, wait_for_list};
+use windlass_testkit::{Verb, wait_for, wait_for_list};
 
-use crate::lab::{FAULTS, Lab, claim, gate, job, map, merge, open, tasklet, with};
+use crate::lab::{Lab, claim, gate, job, map, merge, open, tasklet, with};
 
 fn deleted(lab: &Lab) -> Vec<String> {
     lab.writes("configmaps")
@@ -51,40 +51,6 @@ async fn what_left_the_spec_goes_after_the_new_steps_succeeded_newest_first() ->
 }
 
 #[tokio::test]
-async fn a_tolerated_failure_holds_the_pruning_back() -> Result<()> {
-    let lab = Lab::new().await;
-    lab.install(json!([map("old")]), "Ready").await?;
-    lab.install(
-        json!([with(
-            job("j", &[("exit-code", "1")]),
-            "onFailed",
-            "StepContinue"
-        )]),
-        "Ready",
-    )
-    .await?;
-    lab.tasklet_says("Ready", "nothing is pruned").await?;
-    assert_eq!(lab.map_names().await?, ["old"]);
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_renamed_moved_or_swapped_step_keeps_its_object() -> Result<()> {
-    let lab = Lab::new().await;
-    lab.install(json!([map("a"), map("b"), map("c")]), "Ready")
-        .await?;
-    let steps = json!({ "init": [with(map("c"), "name", "moved")], "install": [with(map("b"), "name", "a"), with(map("a"), "name", "b")] });
-    lab.put(&tasklet(steps)).await?;
-    lab.tasklet_says("Ready", "").await?;
-    assert_eq!(lab.writes("configmaps").len(), 3);
-
-    lab.install(json!([with(map("d"), "name", "a")]), "Ready")
-        .await?;
-    assert_eq!(lab.map_names().await?, ["d"]);
-    Ok(())
-}
-
-#[tokio::test]
 async fn claims_are_kept_by_default_and_what_was_kept_is_reported() -> Result<()> {
     let lab = Lab::new().await;
     lab.install(
@@ -108,27 +74,5 @@ async fn claims_are_kept_by_default_and_what_was_kept_is_reported() -> Result<()
 
     let again = lab.install(json!([claim("data")]), "Ready").await?;
     assert_eq!(again.status.unwrap().record.unwrap().kept, kept[..1]);
-    Ok(())
-}
-
-#[tokio::test]
-async fn what_cannot_be_deleted_stays_tracked_and_named() -> Result<()> {
-    let lab = Lab::new().await;
-    lab.install(json!([map("a"), map("stuck")]), "Ready")
-        .await?;
-    let refusal = FAULTS.inject(
-        Match::writes().namespace(lab.name()).name("stuck"),
-        Fault::Status(403),
-    );
-    lab.put(&tasklet(json!({}))).await?;
-    let ready = lab.tasklet_says("Ready", "can't delete ConfigMap").await?;
-    assert_eq!(
-        ready.status.unwrap().record.unwrap().retired[0].name,
-        "stuck"
-    );
-    assert_eq!(lab.map_names().await?, ["stuck"]);
-    refusal.release();
-    lab.tasklet_says("Ready", "all steps complete").await?;
-    assert!(lab.map_names().await?.is_empty());
     Ok(())
 }

@@ -256,7 +256,7 @@ async fn a_resource_without_the_annotation_gets_it_and_one_without_room_says_so(
     })
     .await?;
     annotate(json!({ RESUME: null, "large": "x".repeat(256 * 1024 - 100) })).await?;
-    lab.tasklet_says("Ready", "a restore would start anew")
+    lab.tasklet_says("Ready", "a restore would start from the beginning")
         .await
         .map(drop)
 }

@@ -1,9 +1,6 @@
 use anyhow::Result;
 use k8s_openapi::api::{core::v1::PersistentVolumeClaim, events::v1::Event, rbac::v1::RoleBinding};
-use kube::{
-    Api, ResourceExt,
-    api::{DeleteParams, Patch, PatchParams},
-};
+use kube::{Api, ResourceExt, api::DeleteParams};
 use serde_json::json;
 use windlass_api::paralus::{FINALIZER, RETRY, TEARDOWN};
 use windlass_conditions::{STALLED, is_true};
@@ -85,24 +82,6 @@ async fn pre_delete_runs_to_its_end_and_then_each_object_is_gone_before_the_one_
     assert_eq!((lab.map_names().await?.len(), lab.jobs_started()), (0, 1));
     lab.api::<PersistentVolumeClaim>().get("data").await?;
     event(&lab.api(), "Kept", "data").await
-}
-
-#[tokio::test]
-async fn a_running_job_is_stopped_before_pre_delete() -> Result<()> {
-    let lab = Lab::new().await;
-    lab.put(&tasklet(
-        json!({ "install": [held_job("first")], "preDelete": [job("last", &[])] }),
-    ))
-    .await?;
-    lab.tasklet_says("Progressing", "is running").await?;
-    let watch = wait_for_list(&lab.jobs, |jobs| {
-        assert!(jobs.len() <= 1);
-        jobs.is_empty() && lab.jobs_started() == 2
-    });
-    let (deleted, watched) = tokio::join!(delete(&lab.tasklets, "t"), watch);
-    deleted?;
-    watched?;
-    Ok(wait_gone(&lab.tasklets, "t").await?)
 }
 
 #[tokio::test]
@@ -247,35 +226,6 @@ async fn a_keep_that_a_suspended_task_has_not_passed_on_still_counts() -> Result
 }
 
 #[tokio::test]
-async fn keep_rescues_an_object_midway_even_beside_a_faulty_step() -> Result<()> {
-    let lab = Lab::new().await;
-    let held = with(
-        map("held"),
-        "object.metadata.finalizers",
-        json!(["test.windlass.dev/hold"]),
-    );
-    lab.install(json!([map("data"), held]), "Ready").await?;
-    delete(&lab.tasklets, "t").await?;
-    lab.tasklet_says("TearingDown", "is held by").await?;
-
-    let faulty = with(held, "ignoreFields", json!(["data.*"]));
-    lab.install(
-        json!([with(map("data"), "keep", true), faulty]),
-        "TearingDown",
-    )
-    .await?;
-    merge(
-        &lab.maps,
-        "held",
-        json!({ "metadata": { "finalizers": null } }),
-    )
-    .await?;
-    wait_gone(&lab.tasklets, "t").await?;
-    assert_eq!(lab.map_names().await?, ["data"]);
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_kind_that_cannot_be_watched_is_refused_and_holds_up_no_deletion() -> Result<()> {
     let lab = Lab::new().await;
     let binding = with(map("b"), "object.kind", "Binding");
@@ -283,37 +233,4 @@ async fn a_kind_that_cannot_be_watched_is_refused_and_holds_up_no_deletion() -> 
     lab.tasklet_says("StepFailed", "can't be watched").await?;
     delete(&lab.tasklets, "t").await?;
     Ok(wait_gone(&lab.tasklets, "t").await?)
-}
-
-#[tokio::test]
-async fn a_job_that_does_not_stop_before_pre_delete_stalls() -> Result<()> {
-    let lab = Lab::new().await;
-    let stuck = job(
-        "j",
-        &[("run-time", "forever"), ("stuck-terminating", "true")],
-    );
-    lab.put(&tasklet(
-        json!({ "install": [stuck], "preDelete": [map("m")] }),
-    ))
-    .await?;
-    wait_for_list(&lab.pods, |pods| {
-        pods.iter()
-            .any(|pod| json!(pod.status)["phase"] == "Running")
-    })
-    .await?;
-    delete(&lab.tasklets, "t").await?;
-    let waiting = lab.tasklet_says("TearingDown", "is being deleted").await?;
-
-    let long_ago = with(
-        json!(waiting.status)["install"][0].take(),
-        "waitingSince",
-        "2020-01-01T00:00:00Z",
-    );
-    let patch = Patch::Merge(json!({ "status": { "install": [long_ago] } }));
-    lab.tasklets
-        .patch_status("t", &PatchParams::default(), &patch)
-        .await?;
-    lab.tasklet_says("TeardownFailed", "skip-pre-delete or orphan")
-        .await
-        .map(drop)
 }

@@ -1,0 +1,181 @@
+//! Deletes what a retired step made: its Job, and then its object.
+
+use std::collections::HashSet;
+
+use k8s_openapi::{
+    api::core::v1::{Namespace, ObjectReference},
+    jiff::SignedDuration,
+};
+use kube::ResourceExt;
+use serde_json::Value;
+use windlass_api::steps::{StepState, StepStatus};
+
+use super::{
+    context::{Context, Planned},
+    job, locate,
+};
+use crate::{
+    action::{Actor, Propagation, Request, Verb},
+    failure::{Cause, Class, Failure},
+    memory::Work,
+    observed::{Decided, catch},
+    outcome::Verdict,
+    reference::name_of,
+};
+
+/// How long a deletion may take before it counts as stuck.
+pub(super) const PATIENCE: SignedDuration = SignedDuration::from_mins(5);
+
+/// The most names in each list of the record.
+const MAX_NOTED: usize = 100;
+
+pub(super) fn note(list: &mut Vec<String>, name: String) {
+    list.retain(|other| *other != name);
+    list.push(name);
+    list.drain(..list.len().saturating_sub(MAX_NOTED));
+}
+
+enum Removal {
+    Gone,
+    Kept,
+    /// With the finalizers that hold it.
+    Going(Vec<String>),
+}
+
+/// `in_use` has the UIDs of the objects that other steps have. An object that stays is noted in `kept`.
+pub(super) fn remove(
+    cx: &mut Context<'_>,
+    status: &mut StepStatus,
+    in_use: &HashSet<String>,
+    patience: SignedDuration,
+    kept: &mut Vec<String>,
+) -> Planned<Verdict> {
+    cx.update(status, |cx, status| {
+        let mut verdict = remove_job(cx, status)?;
+        if verdict == Verdict::Done {
+            verdict = remove_object(cx, status, in_use, kept)?;
+        }
+        let verdict = within(cx, status, patience, verdict);
+        status.state = match verdict {
+            Verdict::Failed(_) => StepState::Failed,
+            _ => StepState::Executed,
+        };
+        status.reason = verdict.text().into();
+        Ok(verdict)
+    })
+}
+
+/// Turns a wait into a failure once it has lasted for `patience`.
+pub(super) fn within(
+    cx: &mut Context<'_>,
+    status: &mut StepStatus,
+    patience: SignedDuration,
+    verdict: Verdict,
+) -> Verdict {
+    match verdict {
+        Verdict::Waiting(why) if cx.has_waited(status, patience) => {
+            Verdict::Failed(format!("after {patience:#}, {why}"))
+        }
+        verdict => verdict,
+    }
+}
+
+pub(super) fn remove_job(cx: &mut Context<'_>, status: &mut StepStatus) -> Planned<Verdict> {
+    let name = status.job_ref.as_ref().map(name_of).unwrap_or_default();
+    Ok(match job::remove(cx, status)? {
+        Ok(true) => {
+            status.job_ref = None;
+            Verdict::Done
+        }
+        Ok(false) => Verdict::Waiting(format!("{name} is being deleted")),
+        Err(failure) => failure.about(&format!("can't delete {name}")).verdict(),
+    })
+}
+
+fn remove_object(
+    cx: &mut Context<'_>,
+    status: &StepStatus,
+    in_use: &HashSet<String>,
+    kept: &mut Vec<String>,
+) -> Planned<Verdict> {
+    let Some(reference) = &status.object_ref else {
+        return Ok(Verdict::Done);
+    };
+    let name = name_of(reference);
+    let removal = cx.paced(Work::Delete, &name, |cx| {
+        job::release_object(cx, status)?;
+        match (status.keep, &reference.uid) {
+            (true, Some(_)) => Ok(Removal::Kept),
+            (true, None) => Ok(Removal::Gone),
+            (false, _) => delete(cx, reference, in_use),
+        }
+    })?;
+    Ok(match removal {
+        Ok(Removal::Gone) => Verdict::Done,
+        Ok(Removal::Kept) => {
+            note(kept, name);
+            Verdict::Done
+        }
+        Ok(Removal::Going(held)) if held.is_empty() => {
+            Verdict::Waiting(format!("{name} is being deleted"))
+        }
+        Ok(Removal::Going(held)) => Verdict::Waiting(format!(
+            "{name} is being deleted, and is held by {}",
+            held.join(", ")
+        )),
+        Err(failure) => failure.about(&format!("can't delete {name}")).verdict(),
+    })
+}
+
+fn delete(
+    cx: &Context<'_>,
+    reference: &ObjectReference,
+    in_use: &HashSet<String>,
+) -> Decided<Removal> {
+    let Some(target) = locate::stored(cx, reference)? else {
+        return Ok(Removal::Gone);
+    };
+    let (actor, cached) = (locate::actor_for(cx, &target), cx.observed.cached(&target)?);
+    let live = match cached.clone() {
+        Some(cached) => Some(cached),
+        None => match catch(cx.observed.live(&target, actor))? {
+            // The watch shows nothing of ours there, and the account couldn't delete it anyway.
+            Err(failure) if failure.cause == Cause::Forbidden => None,
+            live => live?,
+        },
+    };
+    // The status can be forged or out of date. Only the object itself says whose it is.
+    let live =
+        live.filter(|live| cx.owns(live) && !live.uid().is_some_and(|uid| in_use.contains(&uid)));
+    let Some(live) = live else {
+        return Ok(Removal::Gone);
+    };
+    if target.is::<Namespace>()
+        && live
+            .annotations()
+            .contains_key(&cx.marks.adopted_annotation)
+    {
+        return Ok(Removal::Kept);
+    }
+    if live.metadata.deletion_timestamp.is_none() {
+        // A forged restore could name a namesake's Tasklet, whose teardown acts as another account.
+        let actor = if cx.is_marked(&live) {
+            actor
+        } else {
+            Actor::Account
+        };
+        // In the foreground, its absence proves that of its pods. Plain data has none to wait for.
+        let propagation = if target.is_cached_whole() {
+            Propagation::Foreground
+        } else {
+            Propagation::Background
+        };
+        let request = Request::new(&target, actor, Verb::Delete(propagation), Value::Null);
+        cx.observed.send(request.on(&*live))?;
+    }
+    match cached {
+        Some(going) => Ok(Removal::Going(going.finalizers().to_vec())),
+        // Its label was taken off, so no watch will tell us when it has gone.
+        None => Err(Failure::new(Class::Transient, "it is still there").into()),
+    }
+}
