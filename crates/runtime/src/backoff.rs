@@ -38,6 +38,15 @@ impl Default for Delays {
 ///
 /// With kube's `Controller`, call [`failed`](Self::failed) in the error policy and
 /// [`succeeded`](Self::succeeded) at the end of a reconcile.
+///
+/// ```
+/// use windlass_runtime::Backoff;
+///
+/// let backoff = Backoff::default();
+/// let first = backoff.failed("shop/web");
+/// assert!(backoff.failed("shop/web") > first);
+/// backoff.succeeded(&"shop/web");
+/// ```
 #[derive(Debug)]
 pub struct Backoff<T> {
     delays: Delays,

@@ -32,12 +32,21 @@ const SERIES_GAP: Duration = Duration::from_mins(6);
 ///
 /// Record on a change, not on every reconcile: each call is a request. A call that repeats an
 /// earlier one word for word counts that Event up, and any other makes a new one.
+///
+/// ```
+/// use k8s_openapi::api::core::v1::Service;
+/// use windlass_runtime::Manager;
+///
+/// fn complain(manager: &Manager, service: &Service) {
+///     manager.events().warning(service, "NoAddress", "the range 192.0.2.0/29 is used up");
+/// }
+/// ```
 #[derive(Clone, Debug)]
-pub struct Events(mpsc::Sender<(News, ObjectReference)>);
+pub struct Events(mpsc::Sender<(Content, ObjectReference)>);
 
 /// What two Events must share to be one series. The server lets no update change a note.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct News {
+struct Content {
     /// The object's kind, namespace, name and UID.
     subject: [Option<String>; 4],
     type_: EventType,
@@ -54,22 +63,22 @@ struct Series {
 struct Publisher {
     client: Client,
     reporter: Reporter,
-    recent: HashMap<News, Series>,
+    recent: HashMap<Content, Series>,
 }
 
 impl Events {
     /// The handle, and the future that sends what it is given.
     pub(crate) fn new(client: Client, reporter: &str) -> (Self, impl Future<Output = ()> + use<>) {
-        let (sender, mut receiver) = mpsc::channel::<(News, ObjectReference)>(BACKLOG);
+        let (sender, mut receiver) = mpsc::channel::<(Content, ObjectReference)>(BACKLOG);
         let mut publisher = Publisher {
             client,
             reporter: reporter.into(),
             recent: HashMap::new(),
         };
         let publishing = async move {
-            while let Some((news, about)) = receiver.recv().await {
-                let reason = news.reason.clone();
-                if let Err(error) = publisher.publish(news, about).await {
+            while let Some((content, about)) = receiver.recv().await {
+                let reason = content.reason.clone();
+                if let Err(error) = publisher.publish(content, about).await {
                     tracing::debug!(cause = error.describe(), reason, "can't record an Event");
                 }
             }
@@ -96,26 +105,26 @@ impl Events {
         reason: &str,
         note: &str,
     ) {
-        let news = News {
+        let content = Content {
             subject: [&about.kind, &about.namespace, &about.name, &about.uid].map(Clone::clone),
             type_,
             reason: reason.into(),
             note: shorten(note, MAX_NOTE_BYTES).into(),
         };
-        if self.0.try_send((news, about)).is_err() {
+        if self.0.try_send((content, about)).is_err() {
             tracing::debug!(reason, "dropping an Event");
         }
     }
 }
 
 impl Publisher {
-    async fn publish(&mut self, news: News, about: ObjectReference) -> kube::Result<()> {
+    async fn publish(&mut self, content: Content, about: ObjectReference) -> kube::Result<()> {
         let namespace = about.namespace.as_deref().unwrap_or("default");
         let events = Api::<Event>::namespaced(self.client.clone(), namespace);
         let now = Timestamp::now();
         self.recent
             .retain(|_, series| series.last_seen.elapsed() < SERIES_GAP);
-        if let Some(series) = self.recent.get_mut(&news) {
+        if let Some(series) = self.recent.get_mut(&content) {
             series.count = series.count.saturating_add(1);
             series.last_seen = Instant::now();
             let repeat = json!({ "count": series.count, "lastObservedTime": MicroTime(now) });
@@ -130,23 +139,29 @@ impl Publisher {
             }
         }
         let name = event_name(about.name.as_deref().unwrap_or_default(), now);
-        let event = self.event(&name, &news, about, now);
+        let event = self.event(&name, &content, about, now);
         events.create(&PostParams::default(), &event).await?;
         let series = Series {
             name,
             count: 1,
             last_seen: Instant::now(),
         };
-        self.recent.insert(news, series);
+        self.recent.insert(content, series);
         Ok(())
     }
 
-    fn event(&self, name: &str, news: &News, about: ObjectReference, now: Timestamp) -> Event {
+    fn event(
+        &self,
+        name: &str,
+        content: &Content,
+        about: ObjectReference,
+        now: Timestamp,
+    ) -> Event {
         let Reporter {
             controller,
             instance,
         } = &self.reporter;
-        let type_ = match news.type_ {
+        let type_ = match content.type_ {
             EventType::Normal => "Normal",
             EventType::Warning => "Warning",
         };
@@ -156,8 +171,8 @@ impl Publisher {
                 ..ObjectMeta::default()
             },
             type_: Some(type_.into()),
-            reason: Some(news.reason.clone()),
-            note: Some(news.note.clone()),
+            reason: Some(content.reason.clone()),
+            note: Some(content.note.clone()),
             action: Some("Reconcile".into()),
             event_time: Some(MicroTime(now)),
             regarding: Some(about),

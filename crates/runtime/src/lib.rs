@@ -18,7 +18,7 @@
 //!     let maps = maps.clone();
 //!     async move {
 //!         if let Some(map) = maps.get(&key) {
-//!             // Sends nothing if the label is there, and never touches a namesake.
+//!             // Sends nothing if the label is there, and never touches a newer object.
 //!             maps.patch(&map, |map| {
 //!                 map.metadata.labels.get_or_insert_default().insert("seen".into(), "yes".into());
 //!             })

@@ -18,10 +18,33 @@ const CONFLICT_RETRIES: usize = 4;
 ///
 /// You edit the status in a closure. Only the difference is sent, and only to the very version of
 /// the object that the closure saw. So nothing is sent when nothing changed, other writers' fields
-/// and conditions survive, and a namesake is never written to.
+/// and conditions survive, and a newer object of the same name is never written to.
 ///
 /// The error of a refused write names the fields at fault, and quotes no value: the server may echo
 /// the whole object, and with it a Secret that is inline.
+///
+/// ```
+/// use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
+/// use windlass_conditions::{Update, set};
+/// use windlass_runtime::StatusWriter;
+///
+/// #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize)]
+/// #[kube(group = "example.com", version = "v1", kind = "App", status = "AppStatus", schema = "disabled")]
+/// struct AppSpec {}
+///
+/// #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+/// struct AppStatus {
+///     conditions: Vec<Condition>,
+/// }
+///
+/// async fn mark_ready(writer: &StatusWriter<App>, app: &App) -> kube::Result<()> {
+///     let ready = Update::ready(true, "Serving").observed_generation(app.metadata.generation);
+///     let edit = |status: &mut AppStatus| {
+///         set(&mut status.conditions, ready.clone(), Timestamp::now());
+///     };
+///     writer.update(app, edit).await.map(drop)
+/// }
+/// ```
 pub struct StatusWriter<K: Resource> {
     client: Client,
     cache: Option<Cache<K>>,

@@ -9,8 +9,11 @@ use crate::{
     work::{JOBS, Work},
 };
 
+/// Longer than a request's time limit, and than the longest backoff of a watch or a failed reconcile.
+const OUTAGE: Duration = Duration::from_secs(35);
+
 #[tokio::test]
-async fn after_a_minute_without_the_server_the_same_process_finishes_all_work() -> Result<()> {
+async fn after_a_long_outage_the_same_process_finishes_all_work() -> Result<()> {
     // Or the simulated nodes, which are cut off as well, would count as lost.
     let builder = site::builder().node_monitor_grace_period(Duration::from_mins(10));
     let cluster = builder.start().await?;
@@ -19,7 +22,7 @@ async fn after_a_minute_without_the_server_the_same_process_finishes_all_work() 
 
     work.end_jobs(|_, _| true).await?;
     cluster.stop_api_server();
-    tokio::time::sleep(Duration::from_mins(1)).await;
+    tokio::time::sleep(OUTAGE).await;
     cluster.resume().await?;
     // It would come back by itself, but only after a backoff of up to another minute.
     cluster.restart_controller_manager()?;

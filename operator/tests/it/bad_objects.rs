@@ -2,16 +2,17 @@
 
 mod extremes;
 mod limits;
+mod samples;
 mod undecodable;
 
 use std::{collections::HashMap, time::Duration};
 
 use anyhow::{Result, ensure};
-use serde_json::{Value, json};
 use windlass_testkit::Cluster;
 
+use self::samples::operator_events;
 use crate::{
-    site::{Operator, POOLS, ROLLOUTS, STEPS, list, object, requests_within},
+    site::{self, Operator, requests_within},
     work::{JOBS, Work},
 };
 
@@ -21,6 +22,22 @@ const OBSERVATION: Duration = Duration::from_secs(10);
 const MOST_REQUESTS: u64 = 60;
 const MOST_EVENTS_AN_OBJECT: u64 = 10;
 const MOST_MEMORY_MIB: u64 = 400;
+
+/// They share a cluster, since starting one and doing the ordinary work take most of the time.
+#[tokio::test]
+async fn undecodable_extreme_and_oversized_objects_each_get_an_answer_and_harm_no_other()
+-> Result<()> {
+    let cluster = &site::builder().start().await?;
+    let undecodable = undecodable::create_before_the_start(cluster).await?;
+    let mut operator = Operator::start(cluster).await?;
+    let checks = tokio::try_join!(
+        undecodable::each_gets_an_event(cluster, &undecodable),
+        extremes::the_longest_names_work_and_what_fails_forever_says_why(cluster),
+        limits::at_a_limit_each_gets_a_status_and_past_it_a_refusal_that_names_it(cluster),
+    );
+    operator.vouch(checks)?;
+    check_harmless(cluster, &mut operator).await
+}
 
 /// Checks that ordinary work gets done beside the bad objects, and that they then cost little.
 async fn check_harmless(cluster: &Cluster, operator: &mut Operator) -> Result<()> {
@@ -48,40 +65,4 @@ async fn check_harmless(cluster: &Cluster, operator: &mut Operator) -> Result<()
         cost
     );
     Ok(())
-}
-
-async fn operator_events(cluster: &Cluster) -> Result<Vec<Value>> {
-    let mut events = list(cluster, "events.k8s.io/v1", "Event").await?;
-    events.retain(|event| event["reportingController"] == "windlass.dev/operator");
-    Ok(events)
-}
-
-/// A small valid object of one of our kinds, with each value put at its path below `spec`.
-fn sample<const N: usize>(kind: &str, name: &str, edits: [(&str, Value); N]) -> Value {
-    let labels = json!({ "pool": "sample" });
-    let claim = json!({ "storageClassName": "immediate", "resources": { "requests": { "storage": "1Mi" } } });
-    let (api_version, mut spec) = match kind {
-        "Pool" => (
-            POOLS,
-            json!({ "selector": { "matchLabels": labels }, "template": { "metadata": { "labels": labels }, "spec": claim } }),
-        ),
-        "Checkout" => (POOLS, json!({ "poolRef": { "name": "absent" } })),
-        "NodeRollout" => (ROLLOUTS, json!({ "nodeNames": [{ "name": "absent" }] })),
-        "NodeReplacement" => (ROLLOUTS, json!({ "nodeName": "absent" })),
-        _ => (STEPS, json!({})),
-    };
-    for (path, value) in edits {
-        *path
-            .split('.')
-            .fold(&mut spec, |value, key| &mut value[key]) = value;
-    }
-    object(api_version, kind, name, spec)
-}
-
-/// A Job that exits with that code, and keeps off the nodes that are drained.
-fn job(exit_code: u8) -> Value {
-    let annotations = json!({ "windlass.dev/sim.exit-code": exit_code.to_string() });
-    let pod = json!({ "nodeName": "node-1", "containers": [{ "name": "main", "image": "busybox", "args": ["grüße 🌍"] }] });
-    let spec = json!({ "backoffLimit": 0, "template": { "metadata": { "annotations": annotations }, "spec": pod } });
-    json!({ "metadata": { "namespace": "default" }, "spec": spec })
 }

@@ -84,17 +84,20 @@ async fn stop(mut operator: Process) -> Result<()> {
 }
 
 #[tokio::test]
-async fn steps_need_only_roles_and_refuse_what_lies_outside() -> Result<()> {
-    let cluster = &Cluster::builder().manifests(SETUP).start().await?;
-    install(
-        cluster,
-        &["--image", "windlass:dev", "--controllers", "steps"],
-    )?;
+async fn each_controller_works_with_the_printed_roles() -> Result<()> {
+    let cluster = &Cluster::builder().nodes(2).manifests(SETUP).start().await?;
+    pools_and_rollouts_keep_only_the_cluster_wide_rights_of_volumes_and_drains(cluster).await?;
+    steps_need_only_roles_and_refuse_what_lies_outside(cluster).await
+}
+
+async fn steps_need_only_roles_and_refuse_what_lies_outside(cluster: &Cluster) -> Result<()> {
     let operator = start(cluster, "steps", windlass_steps::rights()).await?;
     let answers = [
         ("list secrets -n a", true),
         ("list secrets -n default", false),
         ("list namespaces", false),
+        // The earlier install had this right.
+        ("patch nodes", false),
     ];
     expect(cluster, ACCOUNT, &answers).await?;
     let ignored = tasklet("default", "ignored", &map("m"));
@@ -141,7 +144,10 @@ async fn steps_need_only_roles_and_refuse_what_lies_outside() -> Result<()> {
             ),
         )?;
     }
-    assert_eq!(kubectl(cluster, "-n a get jobs -o name")?, "");
+    assert_eq!(
+        kubectl(cluster, "-n a get jobs -l windlass.dev/owner-uid -o name")?,
+        ""
+    );
     assert_eq!(
         read(cluster, &ignored).await?["metadata"]["finalizers"],
         Value::Null
@@ -185,10 +191,9 @@ async fn steps_need_only_roles_and_refuse_what_lies_outside() -> Result<()> {
     ends_with("a,b", "is outdated: it lacks the field spec.suspend").await
 }
 
-#[tokio::test]
-async fn pools_and_rollouts_keep_only_the_cluster_wide_rights_of_volumes_and_drains() -> Result<()>
-{
-    let cluster = &Cluster::builder().nodes(2).manifests(SETUP).start().await?;
+async fn pools_and_rollouts_keep_only_the_cluster_wide_rights_of_volumes_and_drains(
+    cluster: &Cluster,
+) -> Result<()> {
     let rollouts = windlass_rollout::rights(&windlass_rollout::Options::default());
     let rights = [windlass_pvpool::rights(), rollouts].into_iter().collect();
     let operator = start(cluster, "pools,rollouts", rights).await?;

@@ -42,6 +42,16 @@ pub(crate) const POOLS: &str = "pvpool.puppet.com/v1alpha1";
 pub(crate) const STEPS: &str = "cluster.paralus.dev/v2";
 pub(crate) const ROLLOUTS: &str = "navarchos.pusher.com/v1alpha1";
 
+pub(crate) const KINDS: [&str; 7] = [
+    "Pool",
+    "Checkout",
+    "Task",
+    "Tasklet",
+    "Namespace",
+    "NodeRollout",
+    "NodeReplacement",
+];
+
 /// The operator has only the rights that its controllers declare.
 pub(crate) fn builder() -> ClusterBuilder {
     let rules = [

@@ -123,15 +123,7 @@ async fn the_operator_resumes_and_repeats_nothing() -> Result<()> {
         let backup = json!({ "kind": "List", "items": objects }).to_string();
         let cluster = site::builder().restore(backup).start().await?;
         // The server drops what today's CRDs don't know.
-        for kind in [
-            "Pool",
-            "Checkout",
-            "Task",
-            "Tasklet",
-            "Namespace",
-            "NodeRollout",
-            "NodeReplacement",
-        ] {
+        for kind in site::KINDS {
             for part in ["spec", "status"] {
                 check_kept(&cluster, &objects, kind, part).await?;
             }

@@ -34,11 +34,7 @@ pub(super) fn tasklet(tasklet: &Tasklet) -> Tree {
             &status.pre_delete,
         ),
     ];
-    let stages = stages
-        .map(|(id, name, steps, statuses)| stage(id, name, steps, statuses, &status.conditions));
-    Tree::resource(tasklet, &status.conditions)
-        .with(stages.into_iter().flatten())
-        .with(removal(status.record.as_ref()))
+    staged(tasklet, stages, &status.conditions, status.record.as_ref())
 }
 
 pub(super) fn task(task: &Task, snapshot: &Snapshot) -> Tree {
@@ -103,11 +99,26 @@ pub(super) fn namespace(namespace: &Namespace) -> Tree {
             &status.pre_delete,
         ),
     ];
-    let stages = stages
-        .map(|(id, name, steps, statuses)| stage(id, name, steps, statuses, &status.conditions));
-    Tree::resource(namespace, &status.conditions)
+    staged(
+        namespace,
+        stages,
+        &status.conditions,
+        status.record.as_ref(),
+    )
+}
+
+/// A resource with its stages, and what it is removing.
+fn staged<S: Stage>(
+    object: &impl kube::Resource<DynamicType = ()>,
+    stages: [(S, &str, &Vec<Step>, &Vec<StepStatus>); 4],
+    conditions: &[StageCondition],
+    record: Option<&StepRecord>,
+) -> Tree {
+    let stages =
+        stages.map(|(id, name, steps, statuses)| stage(id, name, steps, statuses, conditions));
+    Tree::resource(object, conditions)
         .with(stages.into_iter().flatten())
-        .with(removal(status.record.as_ref()))
+        .with(removal(record))
 }
 
 /// A stage that has steps. Those that the operator adds itself are only in the status.

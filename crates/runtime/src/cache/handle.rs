@@ -200,7 +200,7 @@ impl<K: Cacheable> Cache<K> {
         object
     }
 
-    /// Takes in that the server no longer has this object. A namesake is unaffected.
+    /// Takes in that the server no longer has this object. Another of the same name stays.
     pub fn record_gone(&self, object: &K) {
         self.change(|store| store.record_gone(object));
     }

@@ -1,14 +1,14 @@
 //! The longest names, text that isn't ASCII, and specs that can never succeed.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use serde_json::{Value, json};
 use windlass_testkit::{Cluster, NodeOptions, eventually, wait_for};
 
-use super::{check_harmless, job, sample};
+use super::samples::{job, operator_events, sample};
 use crate::{
-    site::{self, Operator, create, object, says},
+    site::{self, create, object, says},
     work::map,
 };
 
@@ -161,36 +161,31 @@ async fn add_nodes(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
-async fn the_longest_names_work_and_what_fails_forever_says_why() -> Result<()> {
-    let cluster = site::builder().start().await?;
-    add_nodes(&cluster).await?;
-    let mut operator = Operator::start(&cluster).await?;
+pub(super) async fn the_longest_names_work_and_what_fails_forever_says_why(
+    cluster: &Cluster,
+) -> Result<()> {
+    add_nodes(cluster).await?;
     let succeeding = succeeding().into_iter().map(|object| (object, "True", ""));
     let failing = failing()
         .into_iter()
         .map(|(object, why)| (object, "False", why));
     let cases: Vec<_> = succeeding.chain(failing).collect();
     for (object, ..) in &cases {
-        create(&cluster, object).await?;
+        create(cluster, object).await?;
     }
     for (object, status, text) in &cases {
-        let outcome = eventually("a verdict", || says(&cluster, object, status, text)).await;
-        operator.vouch(outcome.map_err(Into::into))?;
+        eventually("a status", || says(cluster, object, status, text)).await?;
     }
-    check_harmless(&cluster, &mut operator).await?;
-    let events = super::operator_events(&cluster).await?;
-    for (object, ..) in cases.iter().filter(|(_, status, _)| *status == "False") {
-        let is_about = |event: &Value| {
-            event["regarding"]["kind"] == object["kind"]
-                && event["regarding"]["name"] == site::name_of(object)
-        };
-        assert!(
-            events.iter().any(is_about),
-            "no Event for {} {}",
-            object["kind"],
-            site::name_of(object)
-        );
-    }
-    Ok(())
+    let has_events = || async {
+        let events = operator_events(cluster).await?;
+        for (object, ..) in cases.iter().filter(|(_, status, _)| *status == "False") {
+            let (kind, name) = (&object["kind"], site::name_of(object));
+            let is_about = |event: &Value| {
+                event["regarding"]["kind"] == *kind && event["regarding"]["name"] == name
+            };
+            ensure!(events.iter().any(is_about), "none for {kind} {name}");
+        }
+        Ok(())
+    };
+    Ok(eventually("an Event for each failure", has_events).await?)
 }

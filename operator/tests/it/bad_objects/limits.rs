@@ -7,9 +7,9 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use windlass_testkit::{Cluster, Wait};
 
-use super::{check_harmless, job, sample};
+use super::samples::{job, sample};
 use crate::{
-    site::{self, Operator, create, everywhere, name_of},
+    site::{create, everywhere, name_of},
     work::map,
 };
 
@@ -101,8 +101,8 @@ async fn check_refused(cluster: &Cluster, object: &Value, limit: usize) -> Resul
 }
 
 /// By a watch, since polling would have the server encode a large object again and again.
-async fn await_verdict(cluster: &Cluster, object: &Value) -> Result<()> {
-    let has_verdict = |stored: &DynamicObject| {
+async fn await_status(cluster: &Cluster, object: &Value) -> Result<()> {
+    let has_status = |stored: &DynamicObject| {
         let conditions = stored.data["status"]["conditions"].as_array();
         conditions.into_iter().flatten().any(|condition| {
             condition["type"] == "Ready"
@@ -111,22 +111,21 @@ async fn await_verdict(cluster: &Cluster, object: &Value) -> Result<()> {
         })
     };
     let wait = Wait::new().within(Duration::from_mins(3));
-    wait.for_object(&everywhere(cluster, object), name_of(object), has_verdict)
+    wait.for_object(&everywhere(cluster, object), name_of(object), has_status)
         .await?;
     Ok(())
 }
 
-#[tokio::test]
-async fn at_a_limit_each_gets_a_status_and_past_it_a_refusal_that_names_it() -> Result<()> {
-    let cluster = site::builder().start().await?;
-    let mut operator = Operator::start(&cluster).await?;
+pub(super) async fn at_a_limit_each_gets_a_status_and_past_it_a_refusal_that_names_it(
+    cluster: &Cluster,
+) -> Result<()> {
     // One at a time: the server spends seconds on each write of the largest.
     for (index, &(kind, limit, of_size)) in LIMITS.iter().enumerate() {
         let name = format!("limit-{index}");
-        check_refused(&cluster, &of_size(kind, &name, limit + 1), limit).await?;
+        check_refused(cluster, &of_size(kind, &name, limit + 1), limit).await?;
         let object = of_size(kind, &name, limit);
-        create(&cluster, &object).await?;
-        operator.vouch(await_verdict(&cluster, &object).await)?;
+        create(cluster, &object).await?;
+        await_status(cluster, &object).await?;
     }
-    check_harmless(&cluster, &mut operator).await
+    Ok(())
 }

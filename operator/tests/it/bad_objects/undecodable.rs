@@ -5,24 +5,14 @@ use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 use windlass_testkit::{Cluster, eventually};
 
-use super::{check_harmless, job, operator_events, sample};
+use super::samples::{job, operator_events, sample};
 use crate::{
-    site::{self, Operator, collection, create, name_of, object},
+    site::{KINDS, collection, create, name_of, object},
     work::map,
 };
 
 /// A time that Go accepts, and that is past the last one of our library.
 const END_OF_TIME: &str = "9999-12-31T23:59:59Z";
-
-const KINDS: [&str; 7] = [
-    "Pool",
-    "Checkout",
-    "Task",
-    "Tasklet",
-    "Namespace",
-    "NodeRollout",
-    "NodeReplacement",
-];
 
 async fn with_a_bad_status(cluster: &Cluster, kind: &str) -> Result<Value> {
     let object = sample(kind, "bad-status", []);
@@ -107,16 +97,17 @@ async fn reported(cluster: &Cluster, objects: &[Value]) -> Result<()> {
     Ok(eventually("an Event for each", is_reported).await?)
 }
 
-#[tokio::test]
-async fn each_gets_an_event_and_stops_neither_the_start_nor_a_watch() -> Result<()> {
-    let cluster = site::builder().start().await?;
-    let mut listed = contagious(&cluster, "listed").await?;
+/// The operator meets these in its first lists.
+pub(super) async fn create_before_the_start(cluster: &Cluster) -> Result<Vec<Value>> {
+    let mut listed = contagious(cluster, "listed").await?;
     for kind in KINDS {
-        listed.push(with_a_bad_status(&cluster, kind).await?);
+        listed.push(with_a_bad_status(cluster, kind).await?);
     }
-    let mut operator = Operator::start(&cluster).await?;
-    operator.vouch(reported(&cluster, &listed).await)?;
-    let watched = contagious(&cluster, "watched").await?;
-    operator.vouch(reported(&cluster, &watched).await)?;
-    check_harmless(&cluster, &mut operator).await
+    Ok(listed)
+}
+
+/// Also for more of them, which come through its watches.
+pub(super) async fn each_gets_an_event(cluster: &Cluster, listed: &[Value]) -> Result<()> {
+    reported(cluster, listed).await?;
+    reported(cluster, &contagious(cluster, "watched").await?).await
 }
