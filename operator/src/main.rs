@@ -4,6 +4,8 @@ mod cluster_args;
 mod controllers;
 mod election;
 mod endpoints;
+mod file_args;
+mod health;
 mod install;
 mod logging;
 mod plan;
@@ -32,6 +34,8 @@ enum Command {
     Plan(plan::Args),
     /// Show stages and steps, spares and waiting checkouts, or a rollout's nodes, and what blocks each.
     Status(status::Args),
+    /// Say which of any objects are unready, and why, without a cluster.
+    Health(health::Args),
     /// Check manifests as the API server would, without a cluster.
     Validate(validate::Args),
 }
@@ -39,6 +43,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Crds => print(&windlass_api::bundle().to_yaml()).map(|()| ExitCode::SUCCESS),
+        Command::Health(args) => health::run(&args),
         Command::Plan(args) => block_on(plan::run(args)),
         Command::Manifests(args) => print(&install::to_yaml(&args)).map(|()| ExitCode::SUCCESS),
         Command::Run(args) => run::run(&args),

@@ -17,6 +17,7 @@
 //! ```
 
 pub mod fit;
+pub mod health;
 pub mod kubeconfig;
 mod output;
 pub mod plan;

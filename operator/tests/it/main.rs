@@ -9,6 +9,7 @@ mod confined;
 mod docs;
 mod e2e;
 mod endpoints;
+mod health;
 mod idle_cluster;
 mod install;
 mod plan;

@@ -20,13 +20,17 @@ use windlass_runtime::ErrorExt;
 
 use crate::idle_cluster;
 
-/// The exit code, and all that it printed. It has no kubeconfig.
 fn validate(args: &[&str], input: &[u8]) -> Result<(i32, String)> {
+    offline("validate", args, input)
+}
+
+/// The exit code of a command, and all that it printed. It has no kubeconfig.
+pub(crate) fn offline(name: &str, args: &[&str], input: &[u8]) -> Result<(i32, String)> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_windlass"));
     command
         .env_clear()
         .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .arg("validate")
+        .arg(name)
         .args(args);
     let mut child = command
         .stdin(Stdio::piped())

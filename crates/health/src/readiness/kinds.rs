@@ -88,4 +88,28 @@ pub fn never_gets_status(group: &str, kind: &str) -> bool {
         _ => &[],
     };
     silent.contains(&kind)
+        || group == "generators.external-secrets.io"
+        || configures_crossplane(group, kind)
+}
+
+/// Whether this kind tells Crossplane or a provider how to work, and stands for no outside resource.
+fn configures_crossplane(group: &str, kind: &str) -> bool {
+    is_of_crossplane(group)
+        && matches!(
+            kind,
+            "ClusterProviderConfig"
+                | "Composition"
+                | "CompositionRevision"
+                | "ControllerConfig"
+                | "DeploymentRuntimeConfig"
+                | "EnvironmentConfig"
+                | "ImageConfig"
+                | "ProviderConfig"
+                | "ProviderConfigUsage"
+                | "StoreConfig"
+        )
+}
+
+pub(super) fn is_of_crossplane(group: &str) -> bool {
+    group.ends_with(".crossplane.io") || group.ends_with(".upbound.io")
 }

@@ -2,10 +2,12 @@
 
 mod answer;
 mod builtin;
+mod general;
 mod kinds;
 mod object;
 mod options;
 mod reason;
+mod table;
 mod workloads;
 
 use serde::Serialize;
@@ -25,9 +27,10 @@ pub use reason::{PodCount, Reason, Reported};
 /// 2. a `status.observedGeneration` that differs from the generation;
 /// 3. the condition `Stalled`, then `Reconciling`;
 /// 4. the rules of a built-in kind;
-/// 5. the condition `Ready`.
+/// 5. the condition `Ready`. [Strict mode](Options::strict) has a table of well-known kinds in its
+///    place, and general rules for all others.
 ///
-/// An object to which none applies is current. See [`Options::strict`] for the stricter mode.
+/// An object to which none applies is current. The answer's [`Basis`] tells knowledge from a guess.
 ///
 /// # Errors
 ///
@@ -35,7 +38,7 @@ pub use reason::{PodCount, Reason, Reported};
 /// A custom resource's status may have any shape.
 pub fn readiness(object: &impl Serialize, options: &Options) -> Result<Readiness, Error> {
     let json = serde_json::to_value(object).map_err(Error::Malformed)?;
-    let object = Object(&json);
+    let object = Object::new(&json);
     let (group, kind) = options
         .group_and_kind()
         .or_else(|| object.group_and_kind())
@@ -50,18 +53,30 @@ pub fn readiness(object: &impl Serialize, options: &Options) -> Result<Readiness
     if options.strict && never_gets_status(group, kind) && !object.has_status() {
         return Ok(Status::Current.because(Reason::Exists));
     }
-    let rule = built_in_rule(group, kind);
-    let answer = match (by_convention(object, options), rule) {
-        (Some(answer), Some(_)) => return Ok(answer),
-        (None, Some(rule)) => return rule(object, options),
-        (Some(answer), None) => answer,
-        (None, None) => by_ready_condition(object, options),
-    };
-    let basis = match answer.reason {
-        Reason::Exists | Reason::NoStatus => Basis::NoSignal,
-        _ => Basis::GeneralRule,
-    };
-    Ok(answer.resting_on(basis))
+    if let Some(rule) = built_in_rule(group, kind) {
+        return by_convention(object, options).map_or_else(|| rule(object, options), Ok);
+    }
+    let rule = table::Rule::of(group, kind, object).filter(|_| options.strict);
+    let is_status_due = options.strict && options.status_subresource && !object.has_status();
+    let no_status = is_status_due.then(|| Status::InProgress.because(Reason::NoStatus));
+    let conventional = by_convention(object, options);
+    if let Some(rule) = rule {
+        return Ok(conventional
+            .or(no_status)
+            .unwrap_or_else(|| rule.judge(object)));
+    }
+    let guess = conventional.or_else(|| {
+        if options.strict {
+            general::judge(object, kind)
+        } else {
+            by_ready_condition(object)
+        }
+    });
+    Ok(match guess {
+        Some(guess) => guess.resting_on(Basis::GeneralRule),
+        None => (no_status.unwrap_or(Status::Current.because(Reason::Exists)))
+            .resting_on(Basis::NoSignal),
+    })
 }
 
 type BuiltInRule = fn(Object<'_>, &Options) -> Result<Readiness, Error>;
@@ -89,7 +104,8 @@ fn built_in_rule(group: &str, kind: &str) -> Option<BuiltInRule> {
 
 fn by_convention(object: Object<'_>, options: &Options) -> Option<Readiness> {
     if let Some(generation) = object.generation()
-        && is_outdated(&object.0["status"], generation)
+        && is_outdated(object.status, generation)
+        && !(options.strict && object.observes_by_hash())
     {
         return Some(Status::InProgress.because(Reason::GenerationNotObserved { generation }));
     }
@@ -101,20 +117,12 @@ fn by_convention(object: Object<'_>, options: &Options) -> Option<Readiness> {
     Some(Status::InProgress.because(Reason::Reconciling(reconciling.reported())))
 }
 
-fn by_ready_condition(object: Object<'_>, options: &Options) -> Readiness {
-    let Some(ready) = object.condition("Ready") else {
-        return if options.strict && options.status_subresource && !object.has_status() {
-            Status::InProgress.because(Reason::NoStatus)
-        } else {
-            Status::Current.because(Reason::Exists)
-        };
-    };
-    staleness(object, ready, options).unwrap_or_else(|| {
-        if ready.is_true() {
-            Status::Current.because(Reason::Ready)
-        } else {
-            Status::InProgress.because(Reason::NotReady(ready.reported()))
-        }
+fn by_ready_condition(object: Object<'_>) -> Option<Readiness> {
+    let ready = object.condition("Ready")?;
+    Some(if ready.is_true() {
+        Status::Current.because(Reason::Ready)
+    } else {
+        Status::InProgress.because(ready.as_reason())
     })
 }
 

@@ -27,6 +27,8 @@ impl Options {
 
     /// Asks whether something that depends on the object may start. Unlike [`kstatus`](Self::kstatus):
     ///
+    /// - well-known kinds, such as those of Gateway API and cert-manager, follow exact rules;
+    /// - other kinds are judged by their conditions, phase, flags and replica counts;
     /// - a Job must have completed;
     /// - a failed Pod has failed;
     /// - a `Ready` or `Stalled` condition from an older generation doesn't count;

@@ -2,7 +2,12 @@
 
 use std::fmt;
 
-use crate::{JobFailure, Problem, text::Detail};
+use serde_json::Value;
+
+use crate::{
+    JobFailure, Problem,
+    text::{Detail, quote},
+};
 
 /// Why an object has its status. It displays as a sentence for a status message, which leaves
 /// naming the object to the caller.
@@ -29,6 +34,36 @@ pub enum Reason {
     Reconciling(Reported),
     /// The `Ready` condition has any status other than `True`.
     NotReady(Reported),
+    /// Another condition than `Ready` speaks against the object.
+    #[non_exhaustive]
+    Condition {
+        /// The condition's type.
+        type_: String,
+        /// What it says.
+        reported: Reported,
+    },
+    /// A field of the status speaks against the object.
+    #[non_exhaustive]
+    Field {
+        /// Such as `status.phase`.
+        path: String,
+        /// Its value, unless that is a list or a map.
+        value: Option<String>,
+        /// The message in the field or beside it.
+        message: Option<String>,
+    },
+    /// The status lacks something that this kind reports once it is ready.
+    Unreported(String),
+    /// A part of the object is not ready, such as one of a Gateway's listeners.
+    #[non_exhaustive]
+    Part {
+        /// The field of the status that holds the part.
+        field: String,
+        /// The part's name, if it has one.
+        name: Option<String>,
+        /// What is wrong with it.
+        reason: Box<Reason>,
+    },
     /// A workload has too few pods at some stage.
     #[non_exhaustive]
     TooFewPods {
@@ -115,6 +150,41 @@ impl Reported {
     }
 }
 
+impl Reason {
+    pub(super) fn too_few(count: PodCount, have: i32, want: i32) -> Option<Self> {
+        (have < want).then_some(Self::TooFewPods { count, have, want })
+    }
+
+    pub(super) fn too_many(have: i32, want: i32) -> Option<Self> {
+        (have > want).then_some(Self::ExtraPods {
+            extra: have.saturating_sub(want),
+        })
+    }
+
+    /// Quotes a field of `holder`, with the message that goes with it.
+    pub(super) fn field(path: &str, value: &Value, holder: &Value) -> Self {
+        let beside = ["message", "phaseReason", "reason", "error"].map(|key| &holder[key]);
+        let within = [
+            &value["message"],
+            &value[0]["message"],
+            &value[0]["reason"],
+            &value[0],
+        ];
+        let mut messages = within
+            .into_iter()
+            .chain(beside)
+            .filter(|text| *text != value);
+        Self::Field {
+            path: quote(Some(path)).unwrap_or_default(),
+            value: match value {
+                Value::Bool(flag) => Some(flag.to_string()),
+                other => quote(other.as_str()),
+            },
+            message: messages.find_map(|text| quote(text.as_str())),
+        }
+    }
+}
+
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -131,6 +201,38 @@ impl fmt::Display for Reason {
             Self::Stalled(c) => write!(f, "the object is stalled{}", c.detail()),
             Self::Reconciling(c) => write!(f, "the object is being reconciled{}", c.detail()),
             Self::NotReady(c) => write!(f, "its Ready condition is {}{}", c.status, c.detail()),
+            Self::Condition { type_, reported } => {
+                write!(
+                    f,
+                    "its {type_} condition is {}{}",
+                    reported.status,
+                    reported.detail()
+                )
+            }
+            Self::Field {
+                path,
+                value,
+                message,
+            } => {
+                let value = value.as_deref().unwrap_or("set");
+                write!(
+                    f,
+                    "its {path} is {value}{}",
+                    Detail(None, message.as_deref())
+                )
+            }
+            Self::Unreported(what) => write!(f, "its controller has not yet reported {what}"),
+            Self::Part {
+                field,
+                name,
+                reason,
+            } => {
+                write!(
+                    f,
+                    "in status.{field}{}, {reason}",
+                    Detail(name.as_deref(), None)
+                )
+            }
             Self::TooFewPods { count, have, want } => {
                 let stage = match count {
                     PodCount::Created => "created",

@@ -55,16 +55,6 @@ fn read(object: Object<'_>) -> Result<(Spec, Counts), Error> {
     Ok((spec.unwrap_or_default(), status.unwrap_or_default()))
 }
 
-fn too_few(count: PodCount, have: i32, want: i32) -> Option<Reason> {
-    (have < want).then_some(Reason::TooFewPods { count, have, want })
-}
-
-fn too_many(have: i32, want: i32) -> Option<Reason> {
-    (have > want).then_some(Reason::ExtraPods {
-        extra: have.saturating_sub(want),
-    })
-}
-
 fn replica_failure(object: Object<'_>) -> Option<Reason> {
     let failure = object.condition("ReplicaFailure").filter(|c| c.is_true())?;
     Some(Reason::ReplicaFailure(failure.reported()))
@@ -92,15 +82,23 @@ pub(super) fn deployment(object: Object<'_>) -> Result<Readiness, Error> {
         .condition("Available")
         .is_some_and(super::object::Condition::is_true);
 
-    let lack = too_few(PodCount::Created, counts.replicas, want)
-        .or(too_few(PodCount::Updated, counts.updated_replicas, want))
-        .or(too_many(counts.replicas, want))
-        .or(too_few(
+    let lack = Reason::too_few(PodCount::Created, counts.replicas, want)
+        .or(Reason::too_few(
+            PodCount::Updated,
+            counts.updated_replicas,
+            want,
+        ))
+        .or(Reason::too_many(counts.replicas, want))
+        .or(Reason::too_few(
             PodCount::Available,
             counts.available_replicas,
             counts.updated_replicas,
         ))
-        .or(too_few(PodCount::Ready, counts.ready_replicas, want))
+        .or(Reason::too_few(
+            PodCount::Ready,
+            counts.ready_replicas,
+            want,
+        ))
         .or((!finished).then_some(Reason::RolloutUnfinished))
         .or((!available).then_some(Reason::Unavailable));
     // A refusal by a quota says more than the count that it causes.
@@ -113,9 +111,13 @@ pub(super) fn stateful_set(object: Object<'_>, options: &Options) -> Result<Read
     let (spec, counts) = read(object)?;
     let want = spec.replicas.unwrap_or(1);
     let strategy = spec.update_strategy.unwrap_or_default();
-    let pods = too_few(PodCount::Created, counts.replicas, want)
-        .or(too_few(PodCount::Ready, counts.ready_replicas, want))
-        .or(too_many(counts.replicas, want));
+    let pods = Reason::too_few(PodCount::Created, counts.replicas, want)
+        .or(Reason::too_few(
+            PodCount::Ready,
+            counts.ready_replicas,
+            want,
+        ))
+        .or(Reason::too_many(counts.replicas, want));
 
     if strategy.r#type.as_deref() == Some("OnDelete") {
         return Ok(match pods {
@@ -127,7 +129,7 @@ pub(super) fn stateful_set(object: Object<'_>, options: &Options) -> Result<Read
         .rolling_update
         .and_then(|rolling| rolling.partition)
     {
-        Some(partition) => too_few(
+        Some(partition) => Reason::too_few(
             PodCount::Updated,
             counts.updated_replicas,
             want.saturating_sub(partition),
@@ -137,7 +139,7 @@ pub(super) fn stateful_set(object: Object<'_>, options: &Options) -> Result<Read
         {
             None
         }
-        None => too_few(PodCount::Updated, counts.updated_replicas, want)
+        None => Reason::too_few(PodCount::Updated, counts.updated_replicas, want)
             .or(Some(Reason::RolloutUnfinished)),
     };
     Ok(unless(pods.or(update)))
@@ -153,14 +155,18 @@ pub(super) fn daemon_set(object: Object<'_>) -> Result<Readiness, Error> {
         return Ok(Status::InProgress.because(Reason::NoStatus));
     };
     Ok(unless(
-        too_few(PodCount::Created, counts.current_number_scheduled, want)
-            .or(too_few(
+        Reason::too_few(PodCount::Created, counts.current_number_scheduled, want)
+            .or(Reason::too_few(
                 PodCount::Updated,
                 counts.updated_number_scheduled,
                 want,
             ))
-            .or(too_few(PodCount::Available, counts.number_available, want))
-            .or(too_few(PodCount::Ready, counts.number_ready, want)),
+            .or(Reason::too_few(
+                PodCount::Available,
+                counts.number_available,
+                want,
+            ))
+            .or(Reason::too_few(PodCount::Ready, counts.number_ready, want)),
     ))
 }
 
@@ -169,17 +175,21 @@ pub(super) fn replica_set(object: Object<'_>) -> Result<Readiness, Error> {
     let want = spec.replicas.unwrap_or(1);
     Ok(unless(
         replica_failure(object)
-            .or(too_few(
+            .or(Reason::too_few(
                 PodCount::Labelled,
                 counts.fully_labeled_replicas,
                 want,
             ))
-            .or(too_few(
+            .or(Reason::too_few(
                 PodCount::Available,
                 counts.available_replicas,
                 want,
             ))
-            .or(too_few(PodCount::Ready, counts.ready_replicas, want))
-            .or(too_many(counts.replicas, want)),
+            .or(Reason::too_few(
+                PodCount::Ready,
+                counts.ready_replicas,
+                want,
+            ))
+            .or(Reason::too_many(counts.replicas, want)),
     ))
 }
