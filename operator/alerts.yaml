@@ -30,11 +30,18 @@ groups:
     annotations:
       summary: The {{ $labels.controller }} controller keeps failing. The log names the object and the cause.
   - alert: WindlassResourceIsStalled
-    expr: max by (kind) (windlass_resources{state="stalled"}) > 0
+    expr: max by (kind, namespace, name) (windlass_resource_state{state="stalled"}) > 0
     for: 10m
     labels: {severity: warning}
     annotations:
-      summary: A {{ $labels.kind }} needs a person.
+      summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} needs a person."
+      description: "Run: windlass status -A"
+  - alert: WindlassCheckoutIsStalled
+    expr: max(windlass_resources{kind="Checkout",state="stalled"}) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: A Checkout needs a person.
       description: "Run: windlass status -A"
   - alert: WindlassNodeFailed
     expr: sum(increase(windlass_node_outcomes_total{outcome="failed"}[30m])) > 0
@@ -42,12 +49,20 @@ groups:
     annotations:
       summary: Maintenance of a node failed, and it may still be cordoned.
       description: "Run: kubectl get nodereplacements -o wide"
-  - alert: WindlassPoolsRunLow
-    expr: sum(windlass_spares{state="available"}) < 0.25 * sum(windlass_spares{state="desired"})
+  - alert: WindlassPoolRunsLow
+    expr: >-
+      sum by (namespace, name) (windlass_pool_spares{state="available"})
+      < 0.25 * sum by (namespace, name) (windlass_pool_spares{state="desired"})
     for: 15m
     labels: {severity: warning}
     annotations:
-      summary: The pools hold under a quarter of their spares.
+      summary: Pool {{ $labels.namespace }}/{{ $labels.name }} holds under a quarter of its spares.
+  - alert: WindlassPoolKeepsPodsWaiting
+    expr: max by (namespace, name) (windlass_pool_waiters) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Pool {{ $labels.namespace }}/{{ $labels.name }} has had waiters for 15 minutes. Check its status and its maxReplicas.
   - alert: WindlassCheckoutsAreSlow
     expr: histogram_quantile(0.9, sum by (le) (rate(windlass_checkout_duration_seconds_bucket[15m]))) > 10
     for: 15m

@@ -9,6 +9,7 @@ mod resources;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+pub use claims::Form;
 pub use containers::on_containers;
 use windlass_testkit::Wait;
 
@@ -23,10 +24,10 @@ use crate::{Lab, Sample, observer::Observer, operator::Operator};
 /// Who keeps the pool.
 #[derive(Clone, Copy, Debug)]
 pub enum Side {
-    /// The operator, given a Pool and Checkouts.
-    Windlass,
+    /// The operator, given a Pool.
+    Windlass(Form),
     /// A bare client.
-    Floor,
+    Floor(Form),
 }
 
 /// A pool that is filled, and then emptied at once.
@@ -55,6 +56,7 @@ struct Turn {
     statuses: Resources,
     namespace: String,
     size: usize,
+    form: Form,
 }
 
 /// Times `count` checkouts, one after the other, each from a full pool.
@@ -92,14 +94,16 @@ impl Turn {
     async fn prepare(lab: &Lab, side: Side, spares: usize) -> Result<Self> {
         let namespace = lab.cluster.namespace("pool").await;
         let keeper = match side {
-            Side::Windlass => Keeper::Windlass(
+            Side::Windlass(_) => Keeper::Windlass(
                 Resources::new(&lab.client, namespace.name()),
                 lab.operator(&[]).await?.into(),
             ),
-            Side::Floor => Keeper::Floor(Floor::new(&lab.client, namespace.name())),
+            Side::Floor(_) => Keeper::Floor(Floor::new(&lab.client, namespace.name())),
         };
+        let (Side::Windlass(form) | Side::Floor(form)) = side;
         Ok(Self {
             keeper,
+            form,
             claims: Observer::start(namespace.api(), Claims::take_in).await?,
             statuses: Resources::new(&lab.cluster.client(), namespace.name()),
             namespace: namespace.name().into(),
@@ -122,9 +126,12 @@ impl Turn {
         let (start, total) = (Instant::now(), indexes.end);
         let names = indexes.map(|index| format!("taken-{index}"));
         let ask = async {
-            match &self.keeper {
-                Keeper::Windlass(resources, _) => resources.check_out(names).await,
-                Keeper::Floor(floor) => floor.check_out(names, &self.claims).await,
+            match (&self.keeper, self.form) {
+                (Keeper::Windlass(resources, _), Form::Checkout) => {
+                    resources.check_out(names).await
+                }
+                (Keeper::Windlass(resources, _), Form::Claim) => resources.draw(names).await,
+                (Keeper::Floor(floor), form) => floor.check_out(form, names, &self.claims).await,
             }
         };
         let observe = async {
@@ -147,7 +154,12 @@ impl Turn {
     async fn settle(&self, taken: usize) -> Result<()> {
         if let Keeper::Windlass(..) = &self.keeper {
             let patient = Wait::new().within(Duration::from_mins(5));
-            self.statuses.settle(patient, self.size, taken).await?;
+            let checkouts = if self.form == Form::Checkout {
+                taken
+            } else {
+                0
+            };
+            self.statuses.settle(patient, self.size, checkouts).await?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-# Takes a volume from the pool. It appears as the claim build-1.
+# A Checkout also takes a volume, and can do so from another namespace. It appears as the claim build-1.
 apiVersion: pvpool.puppet.com/v1alpha1
 kind: Checkout
 metadata:

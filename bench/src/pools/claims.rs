@@ -7,6 +7,16 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 pub(super) const SPARE: &str = "spare";
+pub(super) const POOL: &str = "pool";
+
+/// How a volume is asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// By a claim that is made for the volume, as a Checkout's is.
+    Checkout,
+    /// By a claim that has the pool as its data source.
+    Claim,
+}
 
 pub(super) fn spec() -> Value {
     json!({
@@ -14,6 +24,13 @@ pub(super) fn spec() -> Value {
         "storageClassName": "immediate",
         "resources": {"requests": {"storage": "1Mi"}},
     })
+}
+
+/// A claim that has the pool as its data source.
+pub(super) fn drawing(name: &str) -> Value {
+    let mut spec = spec();
+    spec["dataSourceRef"] = json!({"apiGroup": "pvpool.puppet.com", "kind": "Pool", "name": POOL});
+    json!({"metadata": {"name": name}, "spec": spec})
 }
 
 #[derive(Clone)]

@@ -1,4 +1,4 @@
-//! A pool kept by a bare client: one request for a spare, three for a hand-over, and none to read.
+//! A pool kept by a bare client: one request for a spare, two or three for a hand-over, and none to read.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use kube::{
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::claims::{self, Claims, SPARE, Spare};
+use super::claims::{self, Claims, Form, SPARE, Spare};
 use crate::{concurrently, create, observer::Observer};
 
 pub(super) struct Floor {
@@ -34,12 +34,20 @@ impl Floor {
     /// Each spare is replaced once its volume has moved.
     pub(super) async fn check_out(
         &self,
+        form: Form,
         names: impl Iterator<Item = String>,
         seen: &Observer<Claims>,
     ) -> Result<()> {
         let pairs = names.zip(seen.read(Claims::bound_spares));
         concurrently(pairs.map(async |(name, spare)| {
-            self.hand_over(&spare, &name, seen).await?;
+            match form {
+                Form::Checkout => self.hand_over(&spare, &name, seen).await?,
+                Form::Claim => {
+                    self.swap(&spare, &create(&self.claims, claims::drawing(&name)).await?)
+                        .await?;
+                    seen.until(&name, |claims| claims.is_bound(&name)).await?;
+                }
+            }
             let params = DeleteParams::default();
             let remove = async { Ok(self.claims.delete(&spare.name, &params).await?) };
             tokio::try_join!(remove, self.add_spare())
@@ -53,12 +61,7 @@ impl Floor {
         create(&self.claims, spare).await.map(drop)
     }
 
-    async fn hand_over(&self, spare: &Spare, name: &str, seen: &Observer<Claims>) -> Result<()> {
-        let mut spec = claims::spec();
-        spec["volumeName"] = spare.volume.as_str().into();
-        let claim = json!({"metadata": {"name": name}, "spec": spec});
-        let claim = create(&self.claims, claim).await?;
-
+    async fn swap(&self, spare: &Spare, claim: &PersistentVolumeClaim) -> Result<()> {
         // The server checks the guards, which saves reading the volume.
         let swap = Patch::Json::<()>(serde_json::from_value(json!([
             {"op": "test", "path": "/status/phase", "value": "Bound"},
@@ -67,7 +70,17 @@ impl Floor {
         ]))?);
         let params = PatchParams::default();
         self.volumes.patch(&spare.volume, &params, &swap).await?;
+        Ok(())
+    }
 
+    async fn hand_over(&self, spare: &Spare, name: &str, seen: &Observer<Claims>) -> Result<()> {
+        let mut spec = claims::spec();
+        spec["volumeName"] = spare.volume.as_str().into();
+        let claim = json!({"metadata": {"name": name}, "spec": spec});
+        let claim = create(&self.claims, claim).await?;
+        self.swap(spare, &claim).await?;
+
+        let params = PatchParams::default();
         for prompt in 0..8 {
             let touch = json!({"metadata": {"annotations": {"prompt": prompt.to_string()}}});
             (self.claims.patch(name, &params, &Patch::Merge(touch))).await?;

@@ -1,26 +1,27 @@
 //! A pool as the operator's users keep it.
 
 use anyhow::Result;
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::{Api, Client};
 use serde_json::{Value, json};
 use windlass_api::pvpool::{Checkout, Pool};
 use windlass_conditions::{READY, is_true};
 use windlass_testkit::Wait;
 
-use super::claims::{self, SPARE};
+use super::claims::{self, POOL, SPARE};
 use crate::{concurrently, create};
-
-const POOL: &str = "pool";
 
 pub(crate) struct Resources {
     pools: Api<Pool>,
     checkouts: Api<Checkout>,
+    claims: Api<PersistentVolumeClaim>,
 }
 
 impl Resources {
     pub(crate) fn new(client: &Client, namespace: &str) -> Self {
         Self {
             pools: Api::namespaced(client.clone(), namespace),
+            claims: Api::namespaced(client.clone(), namespace),
             checkouts: Api::namespaced(client.clone(), namespace),
         }
     }
@@ -42,6 +43,10 @@ impl Resources {
             create(&self.checkouts, checkout)
         }))
         .await
+    }
+
+    pub(crate) async fn draw(&self, names: impl Iterator<Item = String>) -> Result<()> {
+        concurrently(names.map(|name| create(&self.claims, claims::drawing(&name)))).await
     }
 
     /// Waits until the statuses say that `taken` volumes are acquired and `size` are available.

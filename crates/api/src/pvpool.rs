@@ -7,7 +7,7 @@ mod pool;
 pub use checkout::{AccessMode, Checkout, CheckoutSpec, CheckoutStatus, ClaimRef, PoolRef};
 pub use condition::PoolCondition;
 use kube::{CustomResourceExt, Resource};
-pub use pool::{ClaimTemplate, InitBackoff, InitJob, Pool, PoolSpec, PoolStatus};
+pub use pool::{ClaimTemplate, InitBackoff, InitJob, Pool, PoolSpec, PoolStatus, RecentDemand};
 
 use crate::{Bundle, Policy, admission::Requirement};
 

@@ -1,19 +1,25 @@
 //! The reconcilers, and the changes that wake each of them.
 
+mod arrivals;
 mod binder;
 mod checkouts;
 mod dispatch;
+mod draws;
 mod metrics;
 mod nodes;
 mod orphan_jobs;
 mod pools;
+mod populator;
 mod refusals;
+mod spares;
+mod traffic;
 
 use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::{rbac::v1::PolicyRule, storage::v1::VolumeAttachment};
 use windlass_runtime::{Key, Manager, Next, Queue, Rights, rule};
 
+use self::dispatch::Dispatcher;
 use crate::{
     error::Error,
     inventory::{self, Inventory},
@@ -40,7 +46,7 @@ impl Default for Options {
     }
 }
 
-/// Adds the reconcilers of Pool and Checkout.
+/// Adds the reconcilers of Pool and Checkout, and of claims that have a Pool as their data source.
 ///
 /// The cluster needs [`windlass_api::pvpool::bundle`], and the connection the rights of [`rules`].
 ///
@@ -57,10 +63,19 @@ impl Default for Options {
 pub fn mount(manager: &mut Manager, options: &Options) {
     let mut inventory = Inventory::new(manager);
     inventory.events = Some(manager.events());
-    pools::mount(manager, &inventory, options.default_init_image.clone());
-    checkouts::mount(manager, &inventory);
+    // Before any other listener, so that an arrival is noted before anything reacts to it.
+    let dispatcher = Dispatcher::mount(manager, &inventory);
+    pools::mount(
+        manager,
+        &inventory,
+        &dispatcher,
+        options.default_init_image.clone(),
+    );
+    checkouts::mount(manager, &inventory, &dispatcher);
+    draws::mount(manager, &inventory, &dispatcher);
+    populator::mount(manager, &inventory);
     orphan_jobs::mount(manager, &inventory);
-    metrics::mount(manager, &inventory);
+    metrics::mount(manager, &inventory, &dispatcher.traffic);
 
     let originals = Queue::new();
     originals.follow(&inventory.volumes, |volume| {
@@ -125,5 +140,6 @@ pub fn rights() -> Rights {
             &["storageclasses", "volumeattachments"],
             &["list", "watch"],
         ),
+        rule(populator::GROUP, &[populator::PLURAL], &["list", "create"]),
     ])
 }

@@ -132,8 +132,7 @@ fn copy(original: &PersistentVolume, recipient: ObjectReference) -> PersistentVo
     annotations.remove(marks::COPY_FOR);
     annotations.remove(marks::RESERVED_AS);
     annotations.remove(marks::COPY_BLOCKED);
-    // With this the binder would feel free to clear the `claimRef`.
-    annotations.remove("pv.kubernetes.io/bound-by-controller");
+    annotations.remove(marks::BOUND_BY_CONTROLLER);
 
     let mut spec = original.spec.clone().unwrap_or_default();
     spec.access_modes = Some(vec![AccessMode::ReadOnlyMany.as_str().into()]);

@@ -5,6 +5,9 @@
 //! 3. Touch the claim. The binder gave up on it in step 1, and would only return after 15 s.
 //!
 //! Swapping first, by name, would leak the volume if the claim were then refused.
+//!
+//! A claim that names a pool exists already, and needs only step 2: it has no `volumeName`, so the
+//! binder looks at it as soon as a volume points to it.
 
 use std::time::Duration;
 
@@ -19,7 +22,10 @@ use kube::{Resource, ResourceExt, api::ObjectMeta};
 use windlass_api::pvpool::Checkout;
 use windlass_health::meta;
 
-use crate::{lineage, marks, read_only};
+use crate::{access, lineage, marks, read_only};
+
+/// The binder watches claims and volumes apart, so it can see the first prompt before the swap.
+pub(crate) const FIRST_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ClaimPhase {
@@ -100,7 +106,7 @@ pub(crate) fn may_move(volume: &PersistentVolume, spare: &PersistentVolumeClaim)
 /// The claim that takes `source` for this Checkout.
 pub(crate) fn claim(checkout: &Checkout, source: &PersistentVolume) -> PersistentVolumeClaim {
     let volume = source.spec.clone().unwrap_or_default();
-    let is_copied = read_only::is_needed(checkout, source);
+    let is_copied = read_only::is_needed(checkout.access_modes(), source);
     let mut capacity = volume.capacity.unwrap_or_default();
     capacity.retain(|resource, _| resource == "storage");
     let mut claim = PersistentVolumeClaim {
@@ -162,9 +168,13 @@ pub(crate) fn deviation(
     }
 }
 
-/// Gives the volume to the claim, or reserves it for a copy if the claim names one.
+/// Gives the volume to the claim, or reserves it for a copy if the claim needs one.
 pub(crate) fn swap(volume: &mut PersistentVolume, claim: &PersistentVolumeClaim) {
-    if volume_name(claim) != volume.metadata.name.as_deref() {
+    let is_copied = match volume_name(claim) {
+        Some(name) => Some(name) != volume.metadata.name.as_deref(),
+        None => read_only::is_needed(&access::modes_of(claim), volume),
+    };
+    if is_copied {
         return read_only::reserve(volume, claim);
     }
     let spec = volume.spec.get_or_insert_default();
@@ -175,14 +185,17 @@ pub(crate) fn swap(volume: &mut PersistentVolume, claim: &PersistentVolumeClaim)
         .and_then(|spec| spec.access_modes.clone());
 }
 
-/// How long until the binder should be prompted: at once, then after 1 s, doubling up to a minute.
+/// How long until the binder should be prompted: at once, after [`FIRST_PAUSE`], then after 1 s,
+/// doubling up to a minute.
 ///
 /// Each touch makes the binder's own write of the claim conflict, so touching often livelocks it.
 pub(crate) fn until_next_prompt(claim: &PersistentVolumeClaim, now: Timestamp) -> Duration {
     let Some((count, last)) = prompts(claim) else {
         return Duration::ZERO;
     };
-    let pause = Duration::from_secs(2_u64.saturating_pow(count.saturating_sub(1)).min(60));
+    let pause = count.checked_sub(2).map_or(FIRST_PAUSE, |doublings| {
+        Duration::from_secs(2_u64.saturating_pow(doublings).min(60))
+    });
     // A time in the future comes from another clock, and would put the prompt off for ever.
     Duration::try_from(now.duration_since(last))
         .map_or(Duration::ZERO, |elapsed| pause.saturating_sub(elapsed))

@@ -2,7 +2,7 @@ use std::{fmt::Debug, sync::Arc};
 
 use k8s_openapi::api::{
     batch::v1::Job,
-    core::v1::{PersistentVolume, PersistentVolumeClaim, Pod},
+    core::v1::{ObjectReference, PersistentVolume, PersistentVolumeClaim, Pod},
     storage::v1::{StorageClass, VolumeAttachment},
 };
 use kube::{Api, Client, ResourceExt, api::ListParams, core::object::HasStatus};
@@ -14,7 +14,7 @@ use windlass_runtime::{
     Cache, Cacheable, Events, Index, Key, Manager, StatusWriter, View, Written,
 };
 
-use crate::{handover, lineage, replica::PoolReplica, topology::Topology};
+use crate::{handover, lineage, read_only, replica::PoolReplica, topology::Topology};
 
 const PAGE: u32 = 500;
 
@@ -38,6 +38,7 @@ pub struct Inventory {
     claims_by_controller: Index<PersistentVolumeClaim>,
     claims_by_awaited_volume: Index<PersistentVolumeClaim>,
     pods_by_init_job: Index<Pod>,
+    volumes_by_claim: Index<PersistentVolume>,
 }
 
 impl Inventory {
@@ -72,6 +73,11 @@ impl Inventory {
             pods_by_init_job: manager
                 .cache_of(View::pods())
                 .index(|pod| init_job_of(pod).map(|job| job.to_string())),
+            volumes_by_claim: (manager.cache::<PersistentVolume>()).index(|volume| {
+                claims_named_by(volume)
+                    .map(|claim| claim.to_string())
+                    .collect::<Vec<_>>()
+            }),
             claims,
         }
     }
@@ -109,6 +115,11 @@ impl Inventory {
 
     pub(crate) fn volume(&self, name: Option<&str>) -> Option<Arc<PersistentVolume>> {
         self.volumes.get(&Key::cluster(name?))
+    }
+
+    /// The volumes that name the claim, or a namesake of it.
+    pub(crate) fn volumes_for(&self, claim: &PersistentVolumeClaim) -> Vec<Arc<PersistentVolume>> {
+        self.volumes_by_claim.get(&Key::of(claim).to_string())
     }
 
     pub(crate) fn replica(&self, pool: &Pool, claim: Arc<PersistentVolumeClaim>) -> PoolReplica {
@@ -171,7 +182,16 @@ pub(crate) fn pool_key(checkout: &Checkout) -> Key {
 
 /// The claim that a volume's `claimRef` names.
 pub(crate) fn claim_key(volume: &PersistentVolume) -> Option<Key> {
-    let reference = handover::claim_ref(volume)?;
+    key_of(handover::claim_ref(volume)?)
+}
+
+/// That claim, and the one that the volume's read-only copy is for.
+pub(crate) fn claims_named_by(volume: &PersistentVolume) -> impl Iterator<Item = Key> {
+    let recipient = read_only::recipient(volume).and_then(|claim| key_of(&claim));
+    claim_key(volume).into_iter().chain(recipient)
+}
+
+fn key_of(reference: &ObjectReference) -> Option<Key> {
     Some(Key {
         namespace: reference.namespace.clone(),
         name: reference.name.clone()?,

@@ -1,7 +1,9 @@
 //! Pools of pre-provisioned, pre-filled volumes, and their hand-over to a claim in milliseconds.
 //!
-//! Each reconcile has three parts. [`PoolState`] and [`CheckoutState`] hold what was observed.
-//! Their `plan` decides, without I/O or a clock. The plan's `apply` writes, with preconditions.
+//! A volume goes to a Checkout, or to any claim that has the pool as its data source: a *draw*.
+//!
+//! Each reconcile has three parts. [`PoolState`], [`CheckoutState`] and [`DrawState`] hold what was
+//! observed. Their `plan` decides, without I/O or a clock. The plan's `apply` writes, with preconditions.
 //!
 //! ```
 //! use k8s_openapi::jiff::Timestamp;
@@ -36,6 +38,8 @@ mod checkout;
 mod controller;
 mod copy;
 mod deadline;
+mod demand;
+mod draw;
 mod error;
 mod handover;
 mod inventory;
@@ -46,15 +50,21 @@ mod read_only;
 mod recorded;
 mod refusal;
 mod replica;
+mod shape;
+mod source;
 mod template;
 mod topology;
+mod waiter;
 
 pub use checkout::{CheckoutAction, CheckoutPlan, CheckoutState};
 #[cfg(feature = "controller")]
 pub use controller::{Options, mount, rights, rules};
+pub use demand::Demand;
+pub use draw::{DrawAction, DrawPlan, DrawState};
 pub use error::Error;
 pub use inventory::Inventory;
 pub use pool::{PoolAction, PoolPlan, PoolState};
 pub use refusal::{Refusal, Request};
 pub use replica::{PoolReplica, ReplicaState, Staleness};
 pub use template::DEFAULT_INIT_IMAGE;
+pub use waiter::Waiter;

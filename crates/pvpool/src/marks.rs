@@ -46,6 +46,19 @@ pub(crate) const RESERVED_AS: &str = "windlass.dev/read-only-reserved-as";
 pub(crate) const COPIED: &str = "windlass.dev/read-only-copied";
 /// On such a volume: why its copy can't be created.
 pub(crate) const COPY_BLOCKED: &str = "windlass.dev/read-only-copy-blocked";
+/// On a spare: what the waiter that it was made for needs.
+pub(crate) const MADE_FOR: &str = "windlass.dev/made-for";
+/// On a volume: the UID of the claim that drew it, by naming its pool.
+pub(crate) const DRAWN_BY: &str = "windlass.dev/drawn-by";
+/// On a claim that names a pool: why it has no volume of that pool.
+pub(crate) const NOT_SERVED: &str = "windlass.dev/not-served";
+/// On such a claim: the spare that couldn't be filled at its node, after which the scheduler chose again.
+pub(crate) const RESCHEDULED_AFTER: &str = "windlass.dev/rescheduled-after";
+
+/// Kubernetes' own, on a claim: the node at which it is to be provisioned.
+pub(crate) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+/// Kubernetes' own, on a volume: with this the binder feels free to clear the `claimRef`.
+pub(crate) const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 
 pub(crate) fn get<'a>(object: &'a impl Resource, key: &str) -> Option<&'a str> {
     object.annotations().get(key).map(String::as_str)
@@ -57,6 +70,12 @@ pub(crate) fn time(object: &impl Resource, key: &str) -> Option<Timestamp> {
 
 pub(crate) fn set(object: &mut impl Resource, key: &str, value: impl Into<String>) {
     object.annotations_mut().insert(key.into(), value.into());
+}
+
+pub(crate) fn remove(object: &mut impl Resource, key: &str) {
+    if let Some(annotations) = &mut object.meta_mut().annotations {
+        annotations.remove(key);
+    }
 }
 
 /// The reference of a child that a foreground deletion of `owner` waits for.

@@ -4,8 +4,10 @@ mod ageing;
 mod apply;
 mod backoff;
 mod census;
+mod coverage;
 mod plan;
 mod restore;
+mod sizing;
 mod state;
 mod status;
 

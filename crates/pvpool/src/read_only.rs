@@ -14,16 +14,16 @@
 use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolume, PersistentVolumeClaim};
 use kube::{Resource, ResourceExt};
 use serde_json::json;
-use windlass_api::{child_name, pvpool::Checkout};
+use windlass_api::{child_name, pvpool::AccessMode};
 use windlass_health::meta;
 
 use crate::{access, marks};
 
 pub(crate) const RETAIN: &str = "Retain";
 
-pub(crate) fn is_needed(checkout: &Checkout, volume: &PersistentVolume) -> bool {
+pub(crate) fn is_needed(modes: &[AccessMode], volume: &PersistentVolume) -> bool {
     let csi = volume.spec.as_ref().and_then(|spec| spec.csi.as_ref());
-    access::is_read_only(checkout) && csi.is_some_and(|csi| csi.read_only != Some(true))
+    access::is_read_only(modes) && csi.is_some_and(|csi| csi.read_only != Some(true))
 }
 
 pub(crate) fn copy_name(original: &PersistentVolume) -> String {

@@ -20,6 +20,6 @@ pub enum Request {
     CreateClaim,
     /// Creating an init Job.
     CreateJob,
-    /// Pointing a volume at a Checkout's claim.
+    /// Pointing a volume at its new claim.
     MoveVolume,
 }

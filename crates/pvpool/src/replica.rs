@@ -8,6 +8,7 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::ResourceExt;
+use windlass_api::pvpool::Pool;
 use windlass_conditions::shorten;
 use windlass_health::meta;
 use windlass_jobs::JobProgress;
@@ -59,7 +60,7 @@ pub enum Staleness {
     Terminating,
     /// Its volume is deleted, or is being deleted.
     Lost,
-    /// Its volume went to a Checkout.
+    /// Its volume went to another claim.
     Taken,
     /// Its init Job failed, for this reason.
     InitFailed(String),
@@ -158,6 +159,16 @@ impl PoolReplica {
                 .is_some_and(|volume| handover::may_move(volume, &self.claim))
             && self.own_job().is_none()
             && self.init_pods.is_empty()
+    }
+
+    /// Whether this pool controls it. An owner reference to another namespace's UID is a forgery.
+    pub(crate) fn is_of(&self, pool: &Pool) -> bool {
+        meta::controls(pool, &*self.claim)
+            && pool.metadata.namespace == self.claim.metadata.namespace
+    }
+
+    pub(crate) fn made_for(&self) -> Option<&str> {
+        marks::get(&*self.claim, marks::MADE_FOR)
     }
 
     pub(crate) fn attempt(&self) -> u32 {

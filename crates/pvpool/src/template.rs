@@ -60,6 +60,15 @@ pub(crate) fn spare(pool: &Pool, name: &str, attempt: u32) -> PersistentVolumeCl
     claim
 }
 
+/// Has a new spare provisioned at that node, unless the template names one. Its init Job follows the volume.
+pub(crate) fn steer(spare: &mut PersistentVolumeClaim, made_for: Option<&str>, node: Option<&str>) {
+    for (key, value) in [(marks::MADE_FOR, made_for), (marks::SELECTED_NODE, node)] {
+        if let Some(value) = value.filter(|_| marks::get(spare, key).is_none()) {
+            marks::set(spare, key, value);
+        }
+    }
+}
+
 fn claim_spec(pool: &Pool) -> PersistentVolumeClaimSpec {
     let mut spec = pool.spec.template.spec.clone();
     // Each of these three turns dynamic provisioning off.

@@ -1,4 +1,4 @@
-use std::{any::Any, error::Error, fmt::Display, hash::Hash, pin::pin, time::Duration};
+use std::{any::Any, error::Error, fmt::Display, hash::Hash, pin::pin, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
 use kube::{Resource, core::PartialObjectMetaExt};
@@ -6,13 +6,16 @@ use tokio::{sync::watch, task::JoinSet};
 use windlass_conditions::{Condition, EventType, READY, STALLED, is_true};
 
 use crate::{
-    Cache, Cacheable, Connection, Events, Next, Queue, View, WatchError,
+    Cache, Cacheable, Connection, Events, Key, Next, Queue, View, WatchError,
     attempt::Attempts,
-    metrics::{Gauge, Metrics},
+    metrics::{Gauge, Metrics, Trend},
 };
 
 /// How long running reconciles get to finish at shutdown. Kubernetes kills a pod after 30 s.
 const GRACE: Duration = Duration::from_secs(10);
+
+/// The states of a resource in the metrics, from the most urgent.
+const STATES: [&str; 3] = ["stalled", "progressing", "ready"];
 
 /// Runs reconcilers on shared caches: one watch for each [`View`] of a kind, however many read it.
 ///
@@ -85,15 +88,36 @@ impl Manager {
         let read = move || {
             let mut counts = [0.0; 3];
             for object in cache.all() {
-                let holds = |type_| is_true(conditions(&object), type_);
-                let state = [STALLED, READY].into_iter().position(holds);
-                counts[state.unwrap_or(2)] += 1.0;
+                counts[state(conditions(&object))] += 1.0;
             }
-            let states = ["stalled", "ready", "progressing"].map(|state| [kind, state]);
+            let states = STATES.map(|state| [kind, state]);
             states.into_iter().zip(counts)
         };
         let (name, help) = ("windlass_resources", "Resources, by their conditions");
         self.keep(self.metrics().gauge(name, help, ["kind", "state"], read));
+    }
+
+    /// Gives each object of a kind a series in the gauge `windlass_resource_state`, so that an alert
+    /// can name it. Past [`MAX_OBJECTS`](crate::metrics::MAX_OBJECTS), the ready ones are left out
+    /// first, and the stalled ones last.
+    pub fn report_states<K: Cacheable<DynamicType = ()>, C: Condition + 'static>(
+        &mut self,
+        kind: &'static str,
+        conditions: fn(&K) -> &[C],
+    ) {
+        let cache = self.cache::<K>();
+        let read = move || {
+            let of = |object: Arc<K>| (state(conditions(&object)), Key::of(&*object));
+            let mut all: Vec<_> = cache.all().into_iter().map(of).collect();
+            all.sort();
+            (all.into_iter()).map(move |(state, key)| (key, [kind, STATES[state]], 1.0))
+        };
+        let (name, help) = ("windlass_resource_state", "1 for the state of a resource");
+        let labels = ["kind", "state"];
+        self.keep(
+            self.metrics()
+                .by_object(name, help, Trend::Varying, labels, read),
+        );
     }
 
     /// Resolves once the caches are filled and reconciling begins, as a readiness probe needs to
@@ -204,6 +228,15 @@ impl Manager {
         }
         publisher.shutdown().await;
         Ok(())
+    }
+}
+
+/// The position in [`STATES`].
+fn state(conditions: &[impl Condition]) -> usize {
+    match [STALLED, READY].map(|type_| is_true(conditions, type_)) {
+        [true, _] => 0,
+        [false, false] => 1,
+        [false, true] => 2,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Metrics for Prometheus: those of the runtime, and your own.
 //!
-//! A label's value is a `&'static str`, so nothing that a user writes can add a series.
+//! A label's value is a `&'static str`, so nothing that a user writes can add a series. Only
+//! [`Metrics::by_object`] names objects, and no more than [`MAX_OBJECTS`] of them.
 //!
 //! ```
 //! use windlass_runtime::metrics::Metrics;
@@ -12,7 +13,8 @@
 //! ```
 
 use std::{
-    collections::BTreeMap,
+    borrow::Cow,
+    collections::{BTreeMap, HashSet},
     fmt,
     sync::{Arc, Weak},
     time::Duration,
@@ -21,20 +23,31 @@ use std::{
 use parking_lot::Mutex;
 use prometheus_client::{
     collector::Collector,
-    encoding::{DescriptorEncoder, EncodeMetric, MetricEncoder, text},
-    metrics::{MetricType, counter, family::Family, gauge::ConstGauge, histogram},
+    encoding::{DescriptorEncoder, EncodeMetric, text},
+    metrics::{
+        MetricType,
+        counter::{self, ConstCounter},
+        family::Family,
+        gauge::ConstGauge,
+        histogram,
+    },
     registry::Registry,
 };
+
+use crate::Key;
+
+/// The most objects that one call of [`Metrics::by_object`] reports.
+pub const MAX_OBJECTS: usize = 500;
 
 /// From a request on loopback to a wait for a slow disk, in seconds.
 const BUCKETS: [f64; 15] = [
     0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 1800.0,
 ];
 
-type Labels = Vec<(&'static str, &'static str)>;
+type Labels = Vec<(&'static str, Cow<'static, str>)>;
 type Counters = Family<Labels, counter::Counter>;
 type Histograms = Family<Labels, histogram::Histogram, fn() -> histogram::Histogram>;
-type Reading = dyn Fn() -> Vec<(Labels, f64)> + Send + Sync;
+type Reading = dyn Fn() -> Values + Send + Sync;
 type Named<T> = BTreeMap<&'static str, (&'static str, T)>;
 
 /// A set of metrics. Clones share it, and asking for a name again gives the same metric.
@@ -45,7 +58,23 @@ pub struct Metrics(Arc<Mutex<Families>>);
 struct Families {
     counters: Named<Counters>,
     histograms: Named<Histograms>,
-    gauges: Named<Vec<Weak<Reading>>>,
+    computed: Named<(Trend, Vec<Weak<Reading>>)>,
+}
+
+/// How the values of a metric move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Trend {
+    /// Up and down: a gauge.
+    Varying,
+    /// Only up: a counter. `_total` is added to its name.
+    Rising,
+}
+
+struct Values {
+    series: Vec<(Labels, f64)>,
+    /// How many objects were left out, if the series are by object.
+    omitted: Option<usize>,
 }
 
 /// Counts events, by `N` labels.
@@ -109,12 +138,72 @@ impl Metrics {
     where
         I: IntoIterator<Item = ([&'static str; N], f64)>,
     {
-        let reading: Arc<Reading> = Arc::new(move || {
+        self.compute(name, help, Trend::Varying, move || {
             let labelled = |(values, amount)| (pair(labels, values), amount);
-            read().into_iter().map(labelled).collect()
-        });
-        let gauges = &mut self.0.lock().gauges;
-        let (_, readings) = gauges.entry(name).or_insert((help, Vec::new()));
+            Values {
+                series: read().into_iter().map(labelled).collect(),
+                omitted: None,
+            }
+        })
+    }
+
+    /// A metric that `read` computes at each scrape, with the further labels `namespace` and `name`.
+    ///
+    /// Only the first [`MAX_OBJECTS`] objects are reported, so give them in a stable order, from the
+    /// most important. The gauge `windlass_omitted_objects` counts the others.
+    ///
+    /// ```
+    /// use windlass_runtime::{Key, metrics::{Metrics, Trend}};
+    ///
+    /// let metrics = Metrics::default();
+    /// let read = || [(Key::namespaced("shop", "front"), [], 3.0)];
+    /// let _kept = metrics.by_object("shop_carts", "Open carts", Trend::Varying, [], read);
+    /// assert!(metrics.encode().contains(r#"shop_carts{namespace="shop",name="front"} 3.0"#));
+    /// ```
+    pub fn by_object<const N: usize, I>(
+        &self,
+        name: &'static str,
+        help: &'static str,
+        trend: Trend,
+        labels: [&'static str; N],
+        read: impl Fn() -> I + Send + Sync + 'static,
+    ) -> Gauge
+    where
+        I: IntoIterator<Item = (Key, [&'static str; N], f64)>,
+    {
+        self.compute(name, help, trend, move || {
+            let (mut series, mut reported, mut omitted) =
+                (Vec::new(), HashSet::new(), HashSet::new());
+            for (key, values, amount) in read() {
+                if reported.len() == MAX_OBJECTS && !reported.contains(&key) {
+                    omitted.insert(key);
+                    continue;
+                }
+                reported.insert(key.clone());
+                let mut all = vec![
+                    ("namespace", key.namespace.unwrap_or_default().into()),
+                    ("name", key.name.into()),
+                ];
+                all.extend(pair(labels, values));
+                series.push((all, amount));
+            }
+            Values {
+                series,
+                omitted: Some(omitted.len()),
+            }
+        })
+    }
+
+    fn compute(
+        &self,
+        name: &'static str,
+        help: &'static str,
+        trend: Trend,
+        read: impl Fn() -> Values + Send + Sync + 'static,
+    ) -> Gauge {
+        let reading: Arc<Reading> = Arc::new(read);
+        let computed = &mut self.0.lock().computed;
+        let (_, (_, readings)) = computed.entry(name).or_insert((help, (trend, Vec::new())));
         readings.retain(|earlier| earlier.strong_count() > 0);
         readings.push(Arc::downgrade(&reading));
         Gauge { _reading: reading }
@@ -150,7 +239,7 @@ impl<const N: usize> Histogram<N> {
 }
 
 fn pair<const N: usize>(labels: [&'static str; N], values: [&'static str; N]) -> Labels {
-    labels.into_iter().zip(values).collect()
+    labels.into_iter().zip(values.map(Cow::from)).collect()
 }
 
 impl Collector for Families {
@@ -161,22 +250,53 @@ impl Collector for Families {
         for (name, (help, family)) in &self.histograms {
             family.encode(encoder.encode_descriptor(name, help, None, MetricType::Histogram)?)?;
         }
-        for (name, (help, readings)) in &self.gauges {
-            let series = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-            encode_gauge(readings, series)?;
+        let mut omissions = Vec::new();
+        for (&name, (help, (trend, readings))) in &self.computed {
+            let mut series = Vec::new();
+            for read in readings.iter().filter_map(Weak::upgrade) {
+                let values = read();
+                series.extend(values.series);
+                omissions.extend(values.omitted.map(|count| {
+                    let count = u32::try_from(count).unwrap_or(u32::MAX);
+                    (pair(["metric"], [name]), f64::from(count))
+                }));
+            }
+            encode_sums(&mut encoder, name, help, *trend, series)?;
         }
-        Ok(())
+        if omissions.is_empty() {
+            return Ok(());
+        }
+        let (name, help) = (
+            "windlass_omitted_objects",
+            "Objects that a metric leaves out",
+        );
+        encode_sums(&mut encoder, name, help, Trend::Varying, omissions)
     }
 }
 
-fn encode_gauge(readings: &[Weak<Reading>], mut encoder: MetricEncoder) -> fmt::Result {
+fn encode_sums(
+    encoder: &mut DescriptorEncoder,
+    name: &str,
+    help: &str,
+    trend: Trend,
+    series: Vec<(Labels, f64)>,
+) -> fmt::Result {
     let mut sums = BTreeMap::<_, f64>::new();
-    let kept = readings.iter().filter_map(Weak::upgrade);
-    for (labels, amount) in kept.flat_map(|read| read()) {
+    for (labels, amount) in series {
         *sums.entry(labels).or_default() += amount;
     }
-    sums.iter()
-        .try_for_each(|(labels, &sum)| ConstGauge::new(sum).encode(encoder.encode_family(labels)?))
+    let type_ = match trend {
+        Trend::Varying => MetricType::Gauge,
+        Trend::Rising => MetricType::Counter,
+    };
+    let mut encoder = encoder.encode_descriptor(name, help, None, type_)?;
+    sums.iter().try_for_each(|(labels, &sum)| {
+        let family = encoder.encode_family(labels)?;
+        match trend {
+            Trend::Varying => ConstGauge::new(sum).encode(family),
+            Trend::Rising => ConstCounter::new(sum).encode(family),
+        }
+    })
 }
 
 impl fmt::Debug for Gauge {
@@ -203,5 +323,23 @@ mod tests {
 
         drop(first);
         assert!(metrics.encode().contains("g{a=\"b\"} 2.0\n"));
+    }
+
+    #[test]
+    fn objects_past_the_cap_are_counted_and_a_name_stays_text() {
+        let metrics = Metrics::default();
+        let read = || {
+            let keys = (0..MAX_OBJECTS + 3).map(|n| Key::namespaced("n", format!("\"{n}\n")));
+            keys.flat_map(|key| ["a", "b"].map(|value| (key.clone(), [value], 1.0)))
+        };
+        let _kept = metrics.by_object("c", "", Trend::Rising, ["l"], read);
+        let text = metrics.encode();
+        assert_eq!(text.matches("c_total{").count(), 2 * MAX_OBJECTS);
+        for line in [
+            r#"c_total{namespace="n",name="\"499\n",l="b"} 1.0"#,
+            r#"windlass_omitted_objects{metric="c"} 3.0"#,
+        ] {
+            assert!(text.lines().any(|other| other == line), "{line}");
+        }
     }
 }

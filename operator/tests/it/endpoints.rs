@@ -97,6 +97,7 @@ async fn the_metrics_count_what_the_examples_did_and_the_alerts_use_them() -> Re
         &cluster,
         "wait --for=condition=Ready task/shop checkout/build-1",
     )?;
+    kubectl(&cluster, "wait --for=condition=Complete job/build")?;
     cluster
         .add_node(windlass_testkit::NodeOptions::new("old"))
         .await?;
@@ -108,6 +109,10 @@ async fn the_metrics_count_what_the_examples_did_and_the_alerts_use_them() -> Re
         r#"windlass_spares{state="desired"} 3.0"#,
         r#"windlass_spares{state="available"} 3.0"#,
         "windlass_checkout_duration_seconds_count 1",
+        r#"windlass_pool_spares{namespace="default",name="build-cache",state="available"} 3.0"#,
+        r#"windlass_pool_waiters{namespace="default",name="build-cache"} 0.0"#,
+        r#"windlass_resource_state{namespace="default",name="shop",kind="Task",state="ready"} 1.0"#,
+        r#"windlass_resource_state{namespace="",name="old",kind="NodeRollout",state="ready"} 1.0"#,
         r#"windlass_step_outcomes_total{kind="Tasklet",outcome="complete"} 5"#,
         r#"windlass_step_outcomes_total{kind="Tasklet",outcome="failed"} 1"#,
         r#"windlass_resources{kind="Tasklet",state="stalled"} 1.0"#,
@@ -123,7 +128,16 @@ async fn the_metrics_count_what_the_examples_did_and_the_alerts_use_them() -> Re
     assert!(
         metrics.contains(r#"windlass_reconcile_duration_seconds_count{controller="checkout"}"#)
     );
-    assert!(!metrics.contains("build-cache") && !metrics.contains("shop"));
+    let sum = |name| -> f64 {
+        let series = metrics.lines().filter(|line| line.starts_with(name));
+        (series.filter_map(|line| line.rsplit_once(' ')?.1.parse::<f64>().ok())).sum()
+    };
+    assert_eq!(sum("windlass_pool_served_total").to_string(), "3");
+    assert!(sum("windlass_pool_fill_seconds") > 0.0);
+    assert!(
+        !metrics.contains("build-1"),
+        "Checkouts come and go too often to be named"
+    );
     let alerted = metric_names(include_str!("../../alerts.yaml"));
     assert!(
         !alerted.is_empty() && alerted.is_subset(&metric_names(&metrics)),

@@ -19,7 +19,7 @@ use crate::{
 /// Rows that share a cluster.
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub(crate) enum Group {
-    /// Single checkouts
+    /// Single checkouts, and single claims that name a pool
     Checkout,
     /// A checkout against a fresh claim and a Job, on real containers. Needs Linux and root
     Containers,

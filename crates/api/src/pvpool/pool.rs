@@ -21,7 +21,7 @@ use crate::{JobTemplate, TemplateMetadata, schema};
     status = "PoolStatus",
     derive = "PartialEq",
     category = "windlass",
-    doc = "A Pool keeps spare volumes provisioned and filled, for Checkouts to take.",
+    doc = "A Pool keeps spare volumes provisioned and filled, for claims and Checkouts to take.",
     scale(
         spec_replicas_path = ".spec.replicas",
         status_replicas_path = ".status.replicas",
@@ -33,6 +33,7 @@ use crate::{JobTemplate, TemplateMetadata, schema};
         type_ = "integer",
         json_path = ".status.availableReplicas"
     ),
+    printcolumn(name = "Waiting", type_ = "integer", json_path = ".status.waiting"),
     printcolumn(
         name = "Ready",
         type_ = "string",
@@ -47,6 +48,12 @@ use crate::{JobTemplate, TemplateMetadata, schema};
         name = "Age",
         type_ = "date",
         json_path = ".metadata.creationTimestamp"
+    ),
+    printcolumn(
+        name = "Max",
+        type_ = "integer",
+        priority = 1,
+        json_path = ".spec.maxReplicas"
     ),
     printcolumn(
         name = "Message",
@@ -75,6 +82,11 @@ use crate::{JobTemplate, TemplateMetadata, schema};
         "message": "must match spec.template.metadata.labels",
         "fieldPath": ".selector.matchExpressions",
     },
+    {
+        "rule": "!has(self.maxReplicas) || self.maxReplicas >= self.replicas",
+        "message": "must be at least spec.replicas",
+        "fieldPath": ".maxReplicas",
+    },
 ]))]
 #[non_exhaustive]
 pub struct PoolSpec {
@@ -83,6 +95,17 @@ pub struct PoolSpec {
     #[schemars(range(max = 10_000), extend("format" = "int32"))]
     #[builder(default = one())]
     pub replicas: u32,
+
+    /// Lets the pool grow to this many spares: by one for each claim or Checkout that waits, and to
+    /// as many as were recently asked for within one fill time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 10_000), extend("format" = "int32"))]
+    pub max_replicas: Option<u32>,
+
+    /// For how long demand keeps the pool above `replicas`. Defaults to 600.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = i32::MAX), extend("format" = "int32"))]
+    pub scale_down_after_seconds: Option<u32>,
 
     /// Selects the pool's spares. It must match the template's labels, and can't be changed.
     #[schemars(schema_with = "schema::label_selector", extend("x-kubernetes-validations" = [
@@ -187,6 +210,15 @@ pub struct PoolStatus {
     #[schemars(extend("format" = "int32"))]
     pub available_replicas: u32,
 
+    /// How many claims and Checkouts wait for a spare.
+    #[serde(default)]
+    #[schemars(extend("format" = "int32"))]
+    pub waiting: u32,
+
+    /// Present while a pool with `maxReplicas` has served anyone within `scaleDownAfterSeconds`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recent_demand: Option<RecentDemand>,
+
     /// The selector as text, for the scale subresource.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
@@ -199,6 +231,19 @@ pub struct PoolStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<PoolCondition>,
+}
+
+/// The recent peak of a pool's demand.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, bon::Builder)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RecentDemand {
+    /// The most spares that were asked for within one fill time.
+    #[schemars(extend("format" = "int32"))]
+    pub spares: u32,
+
+    /// When that last happened.
+    pub peak_at: Time,
 }
 
 /// The record of an init Job that fails. Until one succeeds, the pool tries one spare at a time.
@@ -228,7 +273,7 @@ impl Pool {
     pub const FINALIZER: &str = "pvpool.puppet.com/pool-reconciler";
     /// The condition that is true while at least one spare can be checked out.
     pub const AVAILABLE: &str = "Available";
-    /// The condition that is true while the pool holds exactly the spares that its spec asks for.
+    /// The condition that is true while the pool holds exactly the spares that it wants.
     pub const SETTLEMENT: &str = "Settlement";
 
     /// The conditions, which are none without a status.

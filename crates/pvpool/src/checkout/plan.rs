@@ -255,8 +255,6 @@ impl CheckoutState {
     /// The spare's volume, if the spare is the named pool's, can be served, and suits.
     fn source_to_take(&self) -> Option<&Arc<PersistentVolume>> {
         let (pool, spare) = (self.live_pool()?, self.spare.as_ref()?);
-        let is_the_pools = meta::controls(pool, &*spare.claim)
-            && pool.metadata.namespace == spare.claim.metadata.namespace;
         let is_served = matches!(
             spare.state(),
             ReplicaState::Available | ReplicaState::Promised
@@ -264,6 +262,6 @@ impl CheckoutState {
         spare
             .volume
             .as_ref()
-            .filter(|_| is_the_pools && is_served && self.can_use(spare))
+            .filter(|_| spare.is_of(pool) && is_served && self.can_use(spare))
     }
 }

@@ -16,6 +16,7 @@ use crate::{
     refusal::Refusal,
     replica::PoolReplica,
     topology,
+    waiter::Waiter,
 };
 
 /// A Checkout with its pool, claim and volume, as observed.
@@ -126,25 +127,21 @@ impl CheckoutState {
     /// Whether the spare was provisioned for as many writers as the `accessModes` allow, and a node
     /// that the `nodeSelector` selects, if there is one, can mount it.
     pub fn can_use(&self, spare: &PoolReplica) -> bool {
-        let mounts = |node| {
-            spare
-                .volume
-                .as_ref()
-                .is_some_and(|volume| windlass_cluster::can_mount(node, volume))
-        };
-        let spec = spare
-            .volume
-            .as_ref()
-            .and_then(|volume| volume.spec.as_ref());
-        let provisioned = spec.and_then(|spec| spec.access_modes.as_deref());
-        access::excess(&self.checkout, provisioned).is_none()
-            && (self.checkout.spec.node_selector.is_empty() || self.selected_nodes().any(mounts))
+        Waiter::checkout(&self.checkout, &self.nodes).can_use(spare)
+    }
+
+    /// The Checkout as a waiter, if it [needs a spare](Self::needs_spare).
+    pub fn waiter(&self) -> Option<Waiter> {
+        (self.needs_spare()).then(|| Waiter::checkout(&self.checkout, &self.nodes))
     }
 
     /// An access mode that the pool's template doesn't provision for.
     pub(super) fn excess_mode(&self) -> Option<AccessMode> {
         let template = &self.live_pool()?.spec.template.spec;
-        access::excess(&self.checkout, template.access_modes.as_deref())
+        access::excess(
+            self.checkout.access_modes(),
+            template.access_modes.as_deref(),
+        )
     }
 
     pub(super) fn selected_nodes(&self) -> impl Iterator<Item = &Node> {

@@ -3,28 +3,42 @@
 //! The binder takes one claim at a time, in order. Prompting one that it has yet to reach only adds
 //! a write, and in a burst that would be most of them.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use k8s_openapi::{api::core::v1::PersistentVolumeClaim, jiff::Timestamp};
 use kube::ResourceExt;
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use windlass_health::meta;
 use windlass_runtime::Cache;
 
-use crate::handover::{self, ClaimPhase};
+use crate::{
+    deadline::time_left,
+    handover::{self, FIRST_PAUSE},
+};
 
-/// A binder that has shown no progress for this long has an empty queue.
+/// The binder looks at every claim this often by itself, so holding back for longer gains nothing.
+const RESYNC: Duration = Duration::from_secs(15);
+
+/// A binder that has shown no progress for this long has an empty queue, however much it was given.
 const IDLE: Duration = Duration::from_secs(1);
 
 /// The binder sets this on a claim when it asks for a new volume.
 const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
 
 #[derive(Clone, Default)]
-pub(super) struct Binder(Arc<Mutex<Option<Progress>>>);
+pub(super) struct Binder(Arc<Mutex<Load>>);
 
-/// The latest claim that the binder bound, or asked a volume for.
+#[derive(Default)]
+struct Load {
+    /// The UIDs of the claims that were prompted, and aren't bound yet.
+    backlog: HashSet<String>,
+    latest: Option<Progress>,
+}
+
+/// The latest claim that the binder changed the phase of, or asked a volume for.
+#[derive(Clone, Copy)]
 struct Progress {
-    seen: Instant,
+    seen: Timestamp,
     /// The earliest that it can have joined the queue. Its last prompt says nothing: a claim that is
     /// already queued keeps its place.
     created: Option<Timestamp>,
@@ -34,32 +48,63 @@ impl Binder {
     pub(super) fn follow(claims: &Cache<PersistentVolumeClaim>) -> Self {
         let binder = Self::default();
         let noting = binder.clone();
-        claims.on_change(move |before, after| {
-            if let Some((before, after)) = before.zip(after) {
-                noting.note(before, after);
-            }
-        });
+        claims.on_change(move |before, after| noting.note(before, after, Timestamp::now()));
         binder
     }
 
-    fn note(&self, before: &PersistentVolumeClaim, after: &PersistentVolumeClaim) {
-        let versions = [before, after];
-        let phases = versions.map(handover::phase);
-        let asked = versions.map(|claim| claim.annotations().contains_key(PROVISIONER));
-        if phases == [ClaimPhase::Pending, ClaimPhase::Bound] || asked == [false, true] {
-            *self.0.lock() = Some(Progress {
-                seen: Instant::now(),
+    fn note(
+        &self,
+        before: Option<&PersistentVolumeClaim>,
+        after: Option<&PersistentVolumeClaim>,
+        now: Timestamp,
+    ) {
+        let mut load = self.0.lock();
+        if let Some(before) = before {
+            load.backlog.remove(meta::uid(before));
+        }
+        let Some(after) = after else { return };
+        if handover::awaited_volume(after).is_some() && handover::last_prompt(after).is_some() {
+            load.backlog.insert(meta::uid(after).into());
+        }
+        let step = |claim: &PersistentVolumeClaim| {
+            (
+                handover::phase(claim),
+                claim.annotations().contains_key(PROVISIONER),
+            )
+        };
+        if before.is_some_and(|before| step(before) != step(after)) {
+            load.latest = Some(Progress {
+                seen: now,
                 created: after.creation_timestamp().map(|time| time.0),
             });
         }
     }
 
-    /// How long to hold back another prompt, because the binder is busy with claims from before the last.
-    pub(super) fn hold_back(&self, claim: &PersistentVolumeClaim) -> Option<Duration> {
-        let latest = self.0.lock();
-        let latest = latest.as_ref()?;
-        let is_behind = latest.created? < handover::last_prompt(claim)?;
-        Some(IDLE.saturating_sub(latest.seen.elapsed())).filter(|left| is_behind && !left.is_zero())
+    /// How long to hold back another prompt, because the binder may not have reached the last.
+    ///
+    /// It has if it is idle, or if it has got to a later claim and had time for the whole backlog.
+    /// So a lone claim is prompted again early, and one in a burst hardly ever.
+    pub(super) fn hold_back(
+        &self,
+        claim: &PersistentVolumeClaim,
+        now: Timestamp,
+    ) -> Option<Duration> {
+        let prompted = handover::last_prompt(claim)?;
+        let load = self.0.lock();
+        let backlog = u32::try_from(load.backlog.len()).unwrap_or(u32::MAX);
+        let patience = FIRST_PAUSE.saturating_mul(backlog).min(RESYNC);
+        let last_sign = load
+            .latest
+            .map_or(prompted, |latest| latest.seen.max(prompted));
+        let mut left = time_left(last_sign, patience.min(IDLE), now);
+        if load
+            .latest
+            .is_some_and(|latest| latest.created >= Some(prompted))
+        {
+            left = left.min(time_left(prompted, patience, now));
+        }
+        // A time in the future comes from another clock.
+        Some(left).filter(|left| !left.is_zero() && last_sign <= now)
     }
 }
 
@@ -68,50 +113,84 @@ mod tests {
     use serde_json::{from_value, json};
 
     use super::*;
+    use crate::marks;
 
-    fn claim(phase: &str, created: i64, prompted: Option<i64>) -> PersistentVolumeClaim {
-        let time = |second| Timestamp::from_second(second).unwrap();
-        let metadata = json!({ "creationTimestamp": time(created).to_string() });
-        let mut claim =
-            from_value(json!({ "metadata": metadata, "status": { "phase": phase } })).unwrap();
-        if let Some(second) = prompted {
-            handover::prompt(&mut claim, time(second));
-        }
-        claim
+    fn at(millisecond: i64) -> Timestamp {
+        Timestamp::from_millisecond(millisecond).unwrap()
     }
 
-    /// For a claim that was never prompted, one prompted in second 4, and one in second 6.
-    fn held_back(binder: &Binder) -> [Option<Duration>; 3] {
-        [None, Some(4), Some(6)].map(|at| binder.hold_back(&claim("Pending", 0, at)))
+    fn claim(uid: usize, phase: &str, created: i64) -> PersistentVolumeClaim {
+        let metadata =
+            json!({ "uid": uid.to_string(), "creationTimestamp": at(created).to_string() });
+        from_value(json!({ "metadata": metadata, "status": { "phase": phase } })).unwrap()
     }
 
-    #[tokio::test(start_paused = true)]
-    async fn only_a_claim_behind_the_one_just_bound_waits_and_only_until_the_binder_is_idle() {
+    /// A binder with so many claims that were prompted in second 5, and one of them.
+    fn prompted(count: usize) -> (Binder, PersistentVolumeClaim) {
         let binder = Binder::default();
-        assert_eq!(held_back(&binder), [None; 3]);
-        binder.note(&claim("Pending", 5, None), &claim("Bound", 5, None));
-        assert_eq!(held_back(&binder), [None, None, Some(IDLE)]);
-        tokio::time::advance(IDLE / 2).await;
-        assert_eq!(held_back(&binder), [None, None, Some(IDLE / 2)]);
-        tokio::time::advance(IDLE / 2).await;
-        assert_eq!(held_back(&binder), [None; 3]);
+        let claims = (0..count).map(|uid| {
+            let mut claim = claim(uid, "Pending", 5000);
+            marks::set(&mut claim, marks::SOURCE_VOLUME, "v");
+            handover::prompt(&mut claim, at(5001));
+            binder.note(None, Some(&claim), at(5001));
+            claim
+        });
+        let last = claims.fold(None, |_, claim| Some(claim)).unwrap();
+        (binder, last)
     }
 
-    #[tokio::test(start_paused = true)]
-    async fn binding_a_claim_that_was_prompted_again_overtakes_no_other() {
-        let binder = Binder::default();
-        binder.note(&claim("Pending", 1, Some(9)), &claim("Bound", 1, Some(9)));
-        assert_eq!(held_back(&binder), [None, Some(IDLE), Some(IDLE)]);
+    fn bind(binder: &Binder, created: i64, now: i64) {
+        let [before, after] = ["Pending", "Bound"].map(|phase| claim(usize::MAX, phase, created));
+        binder.note(Some(&before), Some(&after), at(now));
     }
 
-    #[tokio::test(start_paused = true)]
-    async fn asking_for_a_volume_is_progress() {
-        let (binder, new) = (Binder::default(), claim("Pending", 5, None));
+    fn held(binder: &Binder, claim: &PersistentVolumeClaim, now: i64) -> u128 {
+        binder
+            .hold_back(claim, at(now))
+            .unwrap_or_default()
+            .as_millis()
+    }
+
+    #[test]
+    fn a_lone_claim_is_prompted_again_as_soon_as_the_binder_pauses() {
+        let (binder, lone) = prompted(1);
+        bind(&binder, 4000, 4900);
+        assert_eq!(held(&binder, &lone, 5101), 0);
+        bind(&binder, 4000, 5060);
+        assert_eq!(held(&binder, &lone, 5101), 59);
+        assert_eq!(
+            held(&binder, &claim(9, "Pending", 5000), 5101),
+            0,
+            "the first prompt"
+        );
+    }
+
+    #[test]
+    fn a_burst_waits_while_the_binder_works_on_earlier_claims() {
+        let (binder, one) = prompted(50);
+        assert_eq!(held(&binder, &one, 5101), 900);
+        bind(&binder, 4000, 60_000);
+        assert_eq!(held(&binder, &one, 60_400), 600);
+        assert_eq!(held(&binder, &one, 61_000), 0);
+    }
+
+    #[test]
+    fn a_claim_that_was_overtaken_waits_only_for_the_backlog() {
+        let (binder, one) = prompted(50);
+        bind(&binder, 6000, 9901);
+        assert_eq!(held(&binder, &one, 9901), 100);
+        binder.note(Some(&claim(0, "Pending", 5000)), None, at(9901));
+        assert_eq!(held(&binder, &one, 9901), 0);
+    }
+
+    #[test]
+    fn asking_for_a_volume_is_progress() {
+        let ((binder, lone), new) = (prompted(1), claim(9, "Pending", 4000));
         let mut asked = new.clone();
-        (asked.annotations_mut()).insert(PROVISIONER.into(), "example.com/disks".into());
-        binder.note(&asked, &asked);
-        assert_eq!(held_back(&binder), [None; 3]);
-        binder.note(&new, &asked);
-        assert_eq!(held_back(&binder), [None, None, Some(IDLE)]);
+        marks::set(&mut asked, PROVISIONER, "example.com/disks");
+        binder.note(Some(&asked), Some(&asked), at(6000));
+        assert_eq!(held(&binder, &lone, 6000), 0);
+        binder.note(Some(&new), Some(&asked), at(6000));
+        assert_eq!(held(&binder, &lone, 6000), 100);
     }
 }

@@ -1,17 +1,11 @@
-use std::{convert::Infallible, sync::Arc};
+use std::sync::Arc;
 
 use k8s_openapi::{api::storage::v1::VolumeAttachment, jiff::Timestamp};
 use windlass_api::pvpool::{Checkout, Pool};
 use windlass_health::meta;
 use windlass_runtime::{Events, Key, Manager, Next, Queue, View};
 
-use super::{
-    binder::Binder,
-    dispatch::{Dispatcher, awaited_pool},
-    nodes,
-    pools::follow_spares,
-    refusals::SharedRefusals,
-};
+use super::{binder::Binder, dispatch::Dispatcher, nodes};
 use crate::{
     checkout::CheckoutAction,
     checkout::CheckoutState,
@@ -24,42 +18,21 @@ use crate::{
 
 struct Checkouts {
     inventory: Inventory,
-    refusals: SharedRefusals,
     events: Events,
     binder: Binder,
     dispatcher: Arc<Dispatcher>,
-    pools_to_dispatch: Queue<Key>,
 }
 
-pub(super) fn mount(manager: &mut Manager, inventory: &Inventory) {
-    let queue = Queue::new();
-    let refusals = SharedRefusals::new(manager, &queue);
-    // Before any other listener, so that an arrival is noted before anything reacts to it.
-    let dispatcher = Arc::new(Dispatcher::new(inventory, &refusals, &queue));
-    follow_causes(&queue, manager, inventory);
-
-    let pools_to_dispatch = Queue::new();
-    follow_spares(&pools_to_dispatch, manager, inventory);
-    pools_to_dispatch.follow(&inventory.checkouts, awaited_pool);
-    let shared = dispatcher.clone();
-    manager.add_controller("dispatch", &pools_to_dispatch, move |pool| {
-        let dispatcher = shared.clone();
-        async move {
-            dispatcher.dispatch_soon(&pool).await;
-            Ok::<_, Infallible>(Next::OnChange)
-        }
-    });
-
-    let events = manager.events();
+pub(super) fn mount(manager: &mut Manager, inventory: &Inventory, dispatcher: &Arc<Dispatcher>) {
+    let queue = &dispatcher.checkouts.queue;
+    follow_causes(queue, manager, inventory);
     let checkouts = Arc::new(Checkouts {
         inventory: inventory.clone(),
-        refusals,
-        events,
+        events: manager.events(),
         binder: Binder::follow(&inventory.claims),
-        dispatcher,
-        pools_to_dispatch,
+        dispatcher: dispatcher.clone(),
     });
-    manager.add_controller("checkout", &queue, move |key| {
+    manager.add_controller("checkout", queue, move |key| {
         checkouts.clone().reconcile(key)
     });
 }
@@ -155,10 +128,10 @@ fn follow_causes(queue: &Queue<Key>, manager: &mut Manager, inventory: &Inventor
 
 impl Checkouts {
     async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next, Error> {
-        let inventory = &self.inventory;
+        let (inventory, refusals) = (&self.inventory, &self.dispatcher.checkouts.refusals);
         inventory.claims.settle(key.namespace.as_deref()).await?;
         let Some(checkout) = inventory.checkouts.get(&key) else {
-            self.refusals.forget(&key);
+            refusals.forget(&key);
             return Ok(Next::OnChange);
         };
         let claim = Key::beside(&*checkout, checkout.claim_name());
@@ -166,15 +139,16 @@ impl Checkouts {
             inventory.claims.refresh(&claim).await?;
         }
 
-        let recalled = self.refusals.recall(&*checkout);
+        let recalled = refusals.recall(&*checkout);
         let mut state = CheckoutState::observe(&checkout, inventory);
         state.refusal.clone_from(&recalled.0);
+        let (pool, uid) = (inventory::pool_key(&checkout), meta::uid(&*checkout));
         if state.needs_spare() {
-            state.spare = self.dispatcher.offer_for(&checkout).await;
+            state.spare = self.dispatcher.offer_for(&pool, uid).await;
         }
         let mut plan = state.plan(Timestamp::now());
         if let Some(CheckoutAction::PromptBinder(claim)) = plan.action()
-            && let Some(delay) = self.binder.hold_back(claim)
+            && let Some(delay) = self.binder.hold_back(claim, Timestamp::now())
         {
             plan = plan.put_off(delay);
         }
@@ -188,14 +162,17 @@ impl Checkouts {
             self.events.normal(&*checkout, "Expired", note);
         }
 
-        let was_refused = matches!(outcome, Err(Error::Refused { .. }));
-        let next = self
-            .refusals
-            .conclude(&key, recalled, outcome.map(|()| plan.recheck_after()));
-        if was_refused {
-            // Its spare goes to the next in line.
-            self.pools_to_dispatch.push(inventory::pool_key(&checkout));
+        match (&outcome, plan.action()) {
+            (Ok(()), Some(CheckoutAction::CreateClaim(_))) => self
+                .dispatcher
+                .served(&pool, self.dispatcher.arrivals.get(uid)),
+            _ if state.needs_spare() && state.spare.is_none() => {
+                self.dispatcher.arrivals.keep_waiting(uid);
+            }
+            _ => {}
         }
-        next
+        let outcome = outcome.map(|()| plan.recheck_after());
+        self.dispatcher
+            .conclude(refusals, &key, pool, recalled, outcome)
     }
 }

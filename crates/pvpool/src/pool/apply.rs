@@ -15,7 +15,7 @@ use crate::{
     lineage, marks,
     refusal::Request,
     replica::{self, Init, PoolReplica},
-    template,
+    source, template,
 };
 
 /// The most requests that one pool has under way.
@@ -128,20 +128,17 @@ impl PoolPlan {
                     })
                     .await?;
             }
-            PoolAction::CreateSpare { name } => {
-                let attempt = self
-                    .report
-                    .backoff
-                    .as_ref()
-                    .map_or(0, |backoff| backoff.failures);
-                let spare = template::spare(&self.pool, name, attempt);
-                let created = claims.create(&Key::of(&spare), &spare).await;
-                let spare =
-                    created.map_err(|error| self.failed(Request::CreateClaim, name, error))?;
-                if self.pool.spec.init_job.is_some() {
-                    self.start_job(&spare, inventory).await?;
-                }
+            PoolAction::CreateSpare {
+                name,
+                made_for,
+                node,
+            } => {
+                let attempt = (self.report.backoff.as_ref()).map_or(0, |backoff| backoff.failures);
+                let mut spare = template::spare(&self.pool, name, attempt);
+                template::steer(&mut spare, made_for.as_deref(), node.as_deref());
+                self.create(&spare, inventory).await?;
             }
+            PoolAction::Reschedule { claim, spare } => reschedule(claim, spare, inventory).await?,
             PoolAction::StartJob(spare) => {
                 if still_awaits_its_job(spare, inventory).await? {
                     self.start_job(spare, inventory).await?;
@@ -179,9 +176,7 @@ impl PoolPlan {
             }
             PoolAction::UnmarkStranded(spare) => {
                 claims
-                    .patch(spare, |spare| {
-                        spare.annotations_mut().remove(marks::STRANDED_SINCE);
-                    })
+                    .patch(spare, |spare| marks::remove(spare, marks::STRANDED_SINCE))
                     .await?;
             }
             PoolAction::AdoptSpare(spare) => {
@@ -191,6 +186,20 @@ impl PoolPlan {
             PoolAction::DeleteSpare(spare) => {
                 claims.delete(spare, PropagationPolicy::Background).await?;
             }
+        }
+        Ok(())
+    }
+
+    async fn create(
+        &self,
+        spare: &PersistentVolumeClaim,
+        inventory: &Inventory,
+    ) -> Result<(), Error> {
+        let created = inventory.claims.create(&Key::of(spare), spare).await;
+        let created =
+            created.map_err(|error| self.failed(Request::CreateClaim, &spare.name_any(), error))?;
+        if self.pool.spec.init_job.is_some() {
+            self.start_job(&created, inventory).await?;
         }
         Ok(())
     }
@@ -217,6 +226,26 @@ impl PoolPlan {
         }
         error
     }
+}
+
+async fn reschedule(
+    claim: &PersistentVolumeClaim,
+    spare: &str,
+    inventory: &Inventory,
+) -> kube::Result<()> {
+    let edit = |claim: &mut PersistentVolumeClaim| {
+        source::reschedule(claim);
+        marks::set(claim, marks::RESCHEDULED_AFTER, spare);
+    };
+    inventory.claims.patch(claim, edit).await?;
+    if let Some(events) = &inventory.events {
+        let node = source::selected_node(claim).unwrap_or_default();
+        let note = format!(
+            "spare {spare} couldn't be filled for node {node}; the scheduler is asked to choose again"
+        );
+        events.warning(claim, "Rescheduled", &note);
+    }
+    Ok(())
 }
 
 /// Makes every request, and fails with one of those that failed.

@@ -12,6 +12,8 @@ use crate::replica::{PoolReplica, ReplicaState, Staleness};
 /// The spares, sorted by what is to become of them. Each list runs from the oldest.
 #[derive(Default)]
 pub(super) struct Census<'a> {
+    /// How many there should be, once they are fitted to a size.
+    pub(super) wanted: usize,
     pub(super) current: Vec<&'a PoolReplica>,
     /// Available, but made from other templates, or too old.
     pub(super) outdated: Vec<&'a PoolReplica>,
@@ -70,28 +72,41 @@ impl PoolState {
             .map(|spare| ageing::grace_left(spare, now));
         lives.chain(graces).flatten().min()
     }
+}
 
+impl Census<'_> {
     /// Moves the surplus to `unwanted`, and returns how many spares are missing.
-    pub(super) fn fit_to_size(&self, census: &mut Census<'_>, rng: &mut impl Rng) -> usize {
-        let wanted = self.wanted();
+    pub(super) fn fit_to_size(&mut self, wanted: usize, rng: &mut impl Rng) -> usize {
+        self.wanted = wanted;
         // Only more than are wanted are ever dropped, which is why a replacement can't empty the pool.
-        if census.current.len() > wanted {
-            census.current.shuffle(rng);
-            census.unwanted.extend(census.current.drain(wanted..));
+        if self.current.len() > wanted {
+            self.current.shuffle(rng);
+            self.unwanted.extend(self.current.drain(wanted..));
         }
-        let surplus = (census.current.len() + census.outdated.len()).saturating_sub(wanted);
-        census.unwanted.extend(census.outdated.drain(..surplus));
+        let surplus = (self.current.len() + self.outdated.len()).saturating_sub(wanted);
+        self.unwanted.extend(self.outdated.drain(..surplus));
 
         // Outdated spares are replaced a quarter of the pool at a time.
-        let replacing = census.outdated.len().min(wanted.div_ceil(4));
-        let room = wanted - census.current.len() - census.outdated.len() + replacing;
-        [&mut census.initializing, &mut census.stranded]
+        let replacing = self.outdated.len().min(wanted.div_ceil(4));
+        let room = wanted - self.current.len() - self.outdated.len() + replacing;
+        [&mut self.initializing, &mut self.stranded]
             .into_iter()
             .fold(room, |room, unready| {
-                census
-                    .unwanted
+                self.unwanted
                     .extend(unready.drain(room.min(unready.len())..));
                 room - unready.len()
             })
+    }
+
+    /// Gives up a spare, to make room for one that a waiter can use.
+    pub(super) fn give_up(&mut self, spare: &PoolReplica) {
+        for kept in [
+            &mut self.current,
+            &mut self.outdated,
+            &mut self.initializing,
+        ] {
+            let found = kept.extract_if(.., |other| other.name() == spare.name());
+            self.unwanted.extend(found);
+        }
     }
 }

@@ -12,11 +12,19 @@ use windlass_api::{
 };
 use windlass_health::meta;
 
-use super::{backoff, census::Census, state::PoolState, status::Report};
+use super::{
+    backoff,
+    census::Census,
+    coverage::{self, Coverage},
+    state::PoolState,
+    status::Report,
+};
 use crate::{
     marks,
     refusal::Request,
     replica::{Init, PoolReplica},
+    shape,
+    waiter::Waiter,
 };
 
 /// One write that brings a pool closer to its spec.
@@ -32,6 +40,18 @@ pub enum PoolAction {
     CreateSpare {
         /// The claim's name.
         name: String,
+        /// What the waiter that it is made for needs, if it is made for one.
+        made_for: Option<String>,
+        /// The node at which to provision it, if it matters.
+        node: Option<String>,
+    },
+    /// Ask the scheduler to choose another node for a waiting claim's pod.
+    #[non_exhaustive]
+    Reschedule {
+        /// The claim that waits.
+        claim: Arc<PersistentVolumeClaim>,
+        /// The name of the spare that couldn't be filled at the node.
+        spare: String,
     },
     /// Create this spare's Job.
     StartJob(Arc<PersistentVolumeClaim>),
@@ -96,7 +116,17 @@ impl PoolState {
     /// Decides what to do. `rng` names new spares, picks those to drop, and spreads retries.
     pub fn plan(&self, now: Timestamp, rng: &mut impl Rng) -> PoolPlan {
         let mut census = self.census(now);
-        let missing = self.fit_to_size(&mut census, rng);
+        let coverage = self.coverage(&census, now);
+        let size = self.size(&census, &coverage, now);
+        let missing = census.fit_to_size(size.wanted, rng);
+        // The next plan fills their places, so the pool never has more than its size.
+        for spare in coverage
+            .idle
+            .iter()
+            .take(coverage.lacking.saturating_sub(missing))
+        {
+            census.give_up(spare);
+        }
         let mut actions: Vec<_> = census
             .initializing
             .iter()
@@ -122,6 +152,7 @@ impl PoolState {
         actions.extend(unstamped.map(|spare| PoolAction::Stamp(spare.claim.clone())));
         actions.extend(record_stranding(&census));
         actions.extend(self.adoptions());
+        actions.extend(reschedulings(&coverage));
 
         let restore_wait = self.restore_wait(now).filter(|_| missing > 0);
         let allowed = match &backoff {
@@ -136,12 +167,10 @@ impl PoolState {
             }
             None => missing,
         };
-        let names = std::iter::repeat_with(|| child_name(&self.pool.name_any(), &random_id(rng)));
-        actions.extend(
-            names
-                .take(missing.min(allowed))
-                .map(|name| PoolAction::CreateSpare { name }),
-        );
+        // A trial after a failure is made for nobody, so that one waiter's bad node can't hold up the pool.
+        let mut unmet = coverage.unmet.iter().filter(|_| backoff.is_none());
+        actions
+            .extend((0..missing.min(allowed)).map(|_| self.new_spare(unmet.next().copied(), rng)));
 
         let has_finalizer = meta::has_finalizer(&*self.pool, Pool::FINALIZER);
         if meta::is_terminating(&*self.pool) {
@@ -151,30 +180,30 @@ impl PoolState {
         } else if !has_finalizer {
             actions = vec![PoolAction::AddFinalizer];
         }
+        let is_creating = actions.iter().any(PoolAction::is_creation);
+        let mut report = self.report(&census, backoff, is_creating, now);
+        (report.waiting, report.recent_demand) = (coverage.waiting, size.recent_demand);
         PoolPlan {
             pool: self.pool.clone(),
             default_init_image: self.default_init_image.clone(),
-            report: self.report(
-                &census,
-                backoff,
-                actions.iter().any(PoolAction::is_creation),
-                now,
-            ),
+            report,
             actions,
             unmarked: self.unmarked(&census),
             recheck_after: pause
                 .into_iter()
                 .chain(restore_wait)
+                .chain(size.recheck_after)
+                .chain(coverage.recheck_after)
                 .chain(self.next_deadline(&census, now))
                 .min(),
         }
     }
 
-    pub(super) fn wanted(&self) -> usize {
-        if meta::is_terminating(&*self.pool) {
-            0
-        } else {
-            self.pool.spec.replicas as usize
+    fn new_spare(&self, waiter: Option<&Waiter>, rng: &mut impl Rng) -> PoolAction {
+        PoolAction::CreateSpare {
+            name: child_name(&self.pool.name_any(), &random_id(rng)),
+            made_for: waiter.map(|waiter| waiter.wish.clone()),
+            node: waiter.and_then(|waiter| coverage::node_for(waiter, rng)),
         }
     }
 
@@ -203,11 +232,8 @@ impl PoolState {
     }
 
     fn needs_job(&self, spare: &PoolReplica) -> bool {
-        let mode = self
-            .class_of(spare)
-            .and_then(|class| class.volume_binding_mode.as_deref());
-        self.pool.spec.init_job.is_some()
-            || (mode == Some("WaitForFirstConsumer") && !spare.is_bound())
+        let waits = self.class_of(spare).is_some_and(shape::binds_at_first_use);
+        self.pool.spec.init_job.is_some() || (waits && !spare.is_bound())
     }
 
     fn backoff(
@@ -248,6 +274,13 @@ impl PoolState {
             None => stored,
         }
     }
+}
+
+fn reschedulings(coverage: &Coverage<'_>) -> impl Iterator<Item = PoolAction> {
+    (coverage.misplaced.iter()).map(|&(claim, spare)| PoolAction::Reschedule {
+        claim: claim.clone(),
+        spare: spare.name().into(),
+    })
 }
 
 /// Keeps the start of each wait on the spare, so that a restart doesn't begin it again.

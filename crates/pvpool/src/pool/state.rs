@@ -6,11 +6,13 @@ use windlass_api::pvpool::Pool;
 use windlass_health::meta;
 
 use crate::{
+    demand::Demand,
     inventory::Inventory,
     lineage,
     refusal::Refusal,
     replica::PoolReplica,
     template::{self, DEFAULT_INIT_IMAGE},
+    waiter::Waiter,
 };
 
 /// A pool and its spares, as observed.
@@ -26,6 +28,8 @@ pub struct PoolState {
     pub(super) classes: HashMap<String, Arc<StorageClass>>,
     pub(super) refusal: Option<Refusal>,
     pub(super) default_init_image: String,
+    pub(super) waiters: Vec<Waiter>,
+    pub(super) demand: Demand,
 }
 
 impl PoolState {
@@ -49,6 +53,8 @@ impl PoolState {
             classes: HashMap::new(),
             refusal: None,
             default_init_image: DEFAULT_INIT_IMAGE.into(),
+            waiters: Vec::new(),
+            demand: Demand::default(),
         }
     }
 
@@ -72,6 +78,19 @@ impl PoolState {
     /// Adds what the server refused when an earlier plan was applied.
     pub fn with_refusal(mut self, refusal: Option<Refusal>) -> Self {
         self.refusal = refusal;
+        self
+    }
+
+    /// Sets who waits for a spare, from the first in line. They steer where new spares are made, and
+    /// grow a pool with `maxReplicas`.
+    pub fn with_waiters(mut self, waiters: impl IntoIterator<Item = Waiter>) -> Self {
+        self.waiters = waiters.into_iter().collect();
+        self
+    }
+
+    /// Sets the history that sizes a pool with `maxReplicas`.
+    pub fn with_demand(mut self, demand: Demand) -> Self {
+        self.demand = demand;
         self
     }
 

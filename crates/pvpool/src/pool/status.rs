@@ -1,6 +1,6 @@
 use k8s_openapi::jiff::Timestamp;
 use kube::{ResourceExt, core::Selector};
-use windlass_api::pvpool::{InitBackoff, Pool, PoolStatus};
+use windlass_api::pvpool::{InitBackoff, Pool, PoolStatus, RecentDemand};
 use windlass_conditions as conditions;
 use windlass_conditions::{READY, Status, Summary, Update};
 use windlass_health::meta;
@@ -24,6 +24,8 @@ pub(super) struct Report {
     generation: Option<i64>,
     replicas: usize,
     available: usize,
+    pub(super) waiting: usize,
+    pub(super) recent_demand: Option<RecentDemand>,
     selector: Option<String>,
     pub(super) backoff: Option<InitBackoff>,
     availability: Update,
@@ -35,6 +37,8 @@ impl Report {
     pub(super) fn write_to(&self, status: &mut PoolStatus) {
         status.replicas = self.replicas.try_into().unwrap_or(u32::MAX);
         status.available_replicas = self.available.try_into().unwrap_or(u32::MAX);
+        status.waiting = self.waiting.try_into().unwrap_or(u32::MAX);
+        status.recent_demand.clone_from(&self.recent_demand);
         status.selector.clone_from(&self.selector);
         status.init_backoff.clone_from(&self.backoff);
 
@@ -56,7 +60,10 @@ impl PoolState {
         now: Timestamp,
     ) -> Report {
         let available = census.current.len() + census.outdated.len();
-        let (reason, message) = match (available, self.pool.spec.replicas) {
+        let (reason, message) = match (
+            available,
+            census.wanted.max(self.pool.spec.replicas as usize),
+        ) {
             (1.., _) => ("MinimumReplicasAvailable", "a spare can be checked out"),
             (0, 0) => ("NoReplicasRequested", "the pool asks for no spares"),
             (0, _) => ("NoReplicasAvailable", "no spare can be checked out"),
@@ -66,7 +73,7 @@ impl PoolState {
             .stored_refusal()
             .filter(|_| is_creating)
             .unwrap_or_else(|| self.settlement(census, backoff.as_ref(), now));
-        let ready = if !meta::is_terminating(&*self.pool) && (available > 0 || self.wanted() == 0) {
+        let ready = if !meta::is_terminating(&*self.pool) && (available > 0 || census.wanted == 0) {
             availability.restated(READY, true)
         } else {
             settlement.update().restated(READY, false)
@@ -75,6 +82,8 @@ impl PoolState {
             generation: self.pool.metadata.generation,
             replicas: available + census.initializing.len() + census.stranded.len(),
             available,
+            waiting: 0,
+            recent_demand: None,
             selector: Selector::try_from(self.pool.spec.selector.clone())
                 .ok()
                 .map(|selector| selector.to_string()),
@@ -99,7 +108,7 @@ impl PoolState {
             });
             return open("Deleting", &format!("removing the spares{blocker}"));
         }
-        if census.current.len() == self.wanted() {
+        if census.current.len() == census.wanted {
             return Summary::of(
                 Pool::SETTLEMENT,
                 true,
@@ -134,7 +143,7 @@ impl PoolState {
                 let progress = format!(
                     "{} of {} spares are ready",
                     census.current.len(),
-                    self.wanted()
+                    census.wanted
                 );
                 let unready = census.stranded.first().or(census.initializing.first());
                 let blocker = match self.restore_wait(now) {

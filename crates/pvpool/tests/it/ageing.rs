@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use k8s_openapi::{api::events::v1::Event, jiff::Timestamp};
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 use windlass_api::pvpool::Checkout;
@@ -52,13 +52,7 @@ async fn a_forgotten_checkout_is_deleted_with_its_volume() -> Result<()> {
     wait_gone(&lab.checkouts, "c").await?;
     assert!(start.elapsed() >= Duration::from_secs(2));
     wait_gone(&lab.volumes, &volume_of(&spare)).await?;
-    wait_for_list(&lab.api::<Event>(), |events| {
-        events
-            .iter()
-            .any(|event| event.reason.as_deref() == Some("Expired"))
-    })
-    .await?;
-    Ok(())
+    lab.event("c", "Expired", "").await
 }
 
 #[tokio::test]

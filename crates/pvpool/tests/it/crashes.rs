@@ -16,8 +16,8 @@ use windlass_testkit::{
 };
 
 use crate::lab::{
-    Lab, checkout, claim, delete, exclusive, is_in, operate, operator_config, pool, read_only,
-    with, with_job,
+    Lab, checkout, claim, delete, draw, exclusive, is_in, operate, operator_config, pool,
+    read_only, with, with_job,
 };
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -35,12 +35,16 @@ enum Change {
     CheckoutRacingPoolDeletion,
     CheckoutRacingItsDeletion,
     ReadOnlyCheckoutRacingItsDeletion,
+    Draw,
+    ReadOnlyDraw,
+    DrawRivalledByCheckout,
+    DrawRacingItsDeletion,
 }
 
 /// A claim that has the pool's labels and is none of its spares. No class serves it.
 const FOREIGN: &str = "foreign";
 
-/// The Checkouts' claims have the Checkouts' names.
+/// The names of the claims that take a volume, and of their Checkouts if they have any.
 fn is_checkout(name: &Value) -> bool {
     name == "c" || name == "d"
 }
@@ -49,7 +53,16 @@ impl Change {
     fn deletes_the_checkout(self) -> bool {
         matches!(
             self,
-            Self::CheckoutRacingItsDeletion | Self::ReadOnlyCheckoutRacingItsDeletion
+            Self::CheckoutRacingItsDeletion
+                | Self::ReadOnlyCheckoutRacingItsDeletion
+                | Self::DrawRacingItsDeletion
+        )
+    }
+
+    fn keeps_a_draw(self) -> bool {
+        matches!(
+            self,
+            Self::Draw | Self::ReadOnlyDraw | Self::DrawRivalledByCheckout
         )
     }
 }
@@ -107,12 +120,22 @@ impl Story {
             let (first, second) = (lab.acquired("c").await?, lab.acquired("d").await?);
             ensure!(SimulatedCsi::handle_of(&first) != SimulatedCsi::handle_of(&second));
         }
+        if self.change.keeps_a_draw() {
+            let volume = lab.bound("d").await?;
+            let is_read_only = json!(volume.spec)["csi"]["readOnly"] == true;
+            ensure!(is_read_only == (self.change == Change::ReadOnlyDraw));
+            ensure!(volume.annotations().contains_key("windlass.dev/drawn-by"));
+        }
+        if self.change == Change::DrawRivalledByCheckout {
+            lab.acquired("c").await?;
+        }
         let mut expected = match self.change {
             Change::DeletePool | Change::CheckoutRacingPoolDeletion => {
                 wait_gone(&lab.pools, "p").await.map(|()| 0)?
             }
             _ => lab.settled().await?.len(),
         };
+        expected += usize::from(self.change.keeps_a_draw());
         // In a race the Checkout either wins its volume or is left waiting, with no claim.
         let checkouts = wait_for_list(&lab.checkouts, |checkouts| {
             let reason = |c: &_| json!(c)["status"]["conditions"][0]["reason"].clone();
@@ -221,7 +244,7 @@ impl Scenario for Story {
             );
             let most = match change {
                 Change::Retemplate => 4,
-                Change::RivalCheckouts => 3,
+                Change::RivalCheckouts | Change::DrawRivalledByCheckout => 3,
                 _ if change.deletes_the_checkout() => 3,
                 _ => 2,
             };
@@ -257,12 +280,21 @@ impl Scenario for Story {
             Change::ReadOnlyCheckout | Change::ReadOnlyCheckoutRacingItsDeletion => {
                 lab.put(&read_only("c")).await?;
             }
+            Change::Draw | Change::DrawRivalledByCheckout | Change::DrawRacingItsDeletion => {
+                lab.put(&draw("d", CSI)).await?;
+            }
+            Change::ReadOnlyDraw => {
+                lab.put(&with(draw("d", CSI), "spec.accessModes", ["ReadOnlyMany"]))
+                    .await?
+            }
             _ => lab.put(&checkout("c")).await?,
         }
         // A deletion waits for the hand-over to begin, or it would nearly always come before it.
         let begun = async || wait_for(&lab.claims, "c", |_| true).await;
         match self.change {
             Change::RivalCheckouts => lab.put(&checkout("d")).await?,
+            Change::DrawRivalledByCheckout => lab.put(&checkout("c")).await?,
+            Change::DrawRacingItsDeletion => delete(&lab.claims, "d").await?,
             Change::CheckoutRacingShrink => lab.put(&pool(0, CSI)).await?,
             Change::CheckoutRacingPoolDeletion => {
                 begun().await?;
@@ -283,6 +315,9 @@ impl Scenario for Story {
 
     async fn clean_up(&self, namespace: &TestNamespace) -> Result<(), BoxError> {
         delete(&self.lab(namespace).claims, FOREIGN).await?;
+        if self.change.keeps_a_draw() {
+            delete(&self.lab(namespace).claims, "d").await?;
+        }
         self.lab(namespace).clear().await?;
         for disk in self.cluster.csi().disks().keys() {
             self.cluster.csi().wait_deleted(disk).await?;
@@ -319,4 +354,8 @@ sweeps! {
     checkout_racing_the_pools_deletion: CheckoutRacingPoolDeletion,
     checkout_racing_its_own_deletion: CheckoutRacingItsDeletion,
     read_only_checkout_racing_its_own_deletion: ReadOnlyCheckoutRacingItsDeletion,
+    plain_draw: Draw,
+    read_only_draw: ReadOnlyDraw,
+    draw_rivalled_by_a_checkout: DrawRivalledByCheckout,
+    draw_racing_its_own_deletion: DrawRacingItsDeletion,
 }

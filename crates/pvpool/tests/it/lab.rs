@@ -6,6 +6,7 @@ use anyhow::Result;
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{PersistentVolume, PersistentVolumeClaim, Pod, Secret},
+    events::v1::Event,
 };
 use kube::{
     Api, Config, ResourceExt,
@@ -173,6 +174,24 @@ impl Lab {
         Ok(self.volumes.get(&status.volume_name.unwrap()).await?)
     }
 
+    /// The volume of a claim, once it is bound.
+    pub(crate) async fn bound(&self, name: &str) -> Result<PersistentVolume> {
+        let is_bound = |claim: &PersistentVolumeClaim| json!(claim.status)["phase"] == "Bound";
+        let claim = wait_for(&self.claims, name, is_bound).await?;
+        Ok(self.volumes.get(&volume_of(&claim)).await?)
+    }
+
+    /// Waits for an Event about that object whose note has this text.
+    pub(crate) async fn event(&self, about: &str, reason: &str, text: &str) -> Result<()> {
+        let is_it = |event: &Event| {
+            json!(event.regarding)["name"] == about
+                && event.reason.as_deref() == Some(reason)
+                && event.note.as_ref().is_some_and(|note| note.contains(text))
+        };
+        wait_for_list(&self.api(), |events| events.iter().any(is_it)).await?;
+        Ok(())
+    }
+
     /// Deletes the pools and Checkouts, and waits until nothing of them is left.
     pub(crate) async fn clear(&self) -> Result<()> {
         self.checkouts
@@ -263,6 +282,12 @@ pub(crate) fn checkout(name: &str) -> Value {
 
 pub(crate) fn read_only(name: &str) -> Value {
     with(checkout(name), "spec.accessModes", json!(["ReadOnlyMany"]))
+}
+
+/// A claim that has the pool `p` as its data source.
+pub(crate) fn draw(name: &str, class: &str) -> Value {
+    let source = json!({ "apiGroup": "pvpool.puppet.com", "kind": "Pool", "name": "p" });
+    with(claim(name, class), "spec.dataSourceRef", source)
 }
 
 /// A pod that uses the claim.

@@ -321,7 +321,7 @@ proptest! {
             let claim: &mut PersistentVolumeClaim = Arc::make_mut(state.claim.as_mut().unwrap());
             claim.annotations_mut().insert("windlass.dev/binder-prompted".into(), format!("{prompts}@{}", now() - elapsed));
         }
-        let pause = Duration::from_secs([0, 1, 2, 4, 8, 16, 32].get(prompts as usize).copied().unwrap_or(60));
+        let pause = Duration::from_millis([0, 100, 1000, 2000, 4000, 8000, 16_000, 32_000].get(prompts as usize).copied().unwrap_or(60_000));
         let plan = state.plan(now());
         prop_assert_eq!(plan.action().is_some(), elapsed >= pause);
         prop_assert_eq!(plan.recheck_after().unwrap_or_default(), pause.saturating_sub(elapsed));

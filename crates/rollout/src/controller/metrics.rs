@@ -22,6 +22,8 @@ const RESOURCES: [(Resource, &str); 4] = [
 pub(super) fn mount(manager: &mut Manager, inventory: &Inventory, capacity: &Arc<Capacity>) {
     manager.report_readiness("NodeRollout", NodeRollout::conditions);
     manager.report_readiness("NodeReplacement", NodeReplacement::conditions);
+    manager.report_states("NodeRollout", NodeRollout::conditions);
+    manager.report_states("NodeReplacement", NodeReplacement::conditions);
     let metrics = manager.metrics().clone();
 
     let help = "Node replacements that completed or failed";

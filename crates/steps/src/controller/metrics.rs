@@ -17,6 +17,7 @@ const OUTCOMES: [(StepState, &str); 2] = [
 
 pub(super) fn mount<K: Kind>(manager: &mut Manager, kind: &'static str) {
     manager.report_readiness(kind, K::stage_conditions);
+    manager.report_states(kind, K::stage_conditions);
     let outcomes = manager.metrics().counter(
         "windlass_step_outcomes",
         "Steps that completed or failed",

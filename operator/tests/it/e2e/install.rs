@@ -41,7 +41,7 @@ fn a_pool_a_task_and_a_rollout_of_its_own_nodes_outlive_their_leaders() -> Resul
     site.apply(&task.replace("echo schema-1 >> /data/log", slow))?;
     site.wait("tasklet/shop --for=create")?;
     site.wait("tasklet/shop --for=jsonpath={.status.install[3].jobState}=StepJobCreated")?;
-    site.kubectl("apply -f examples/pool")?;
+    site.kubectl("apply -f examples/pool/pool.yaml -f examples/pool/checkout.yaml")?;
     delete_leader(&site, "--force --grace-period=0")?;
     site.kubectl("exec deploy/shop-database -- touch /data/go")?;
     site.wait("task/shop checkout/build-1 --for=condition=Ready")?;

@@ -2,7 +2,7 @@ use anyhow::Result;
 use tokio::process::Command;
 use windlass_bench::{
     Lab, Sample,
-    pools::{self, Burst, Side},
+    pools::{self, Burst, Form, Side},
 };
 use windlass_testkit::Cluster;
 
@@ -10,7 +10,7 @@ use super::{Suite, root};
 use crate::report::{Figure, Limit, Row, number};
 
 const SIZE: usize = 200;
-const SIDES: [Side; 2] = [Side::Windlass, Side::Floor];
+const SIDES: [Side; 2] = [Side::Windlass(Form::Checkout), Side::Floor(Form::Checkout)];
 
 /// The rate limit of the controller manager, which runs the volume binder.
 #[derive(Clone, Copy)]
@@ -56,11 +56,17 @@ impl Suite<'_> {
     pub(super) async fn checkouts(&mut self, binder: Binder) -> Result<()> {
         let lab = self.pool_lab(binder).await?;
         let turn = async |side| pools::one_by_one(&lab, side, SIZE).await;
-        let turns = self.in_turn(&lab, SIDES, 1, turn).await?;
-        let figures = turns.map(|samples| Figure::of(samples.concat()));
-        let slowest = figures[0].slowest() / figures[1].median;
-        let row = row(format!("One checkout{}", binder.remark()), &figures).ratio_at_most(2.0);
-        self.add(row.target("slowest", slowest, Limit::AtMost(10.0)));
+        for (form, work, most) in [
+            (Form::Checkout, "One checkout", 2.0),
+            (Form::Claim, "One claim that names a pool", 1.5),
+        ] {
+            let sides = [Side::Windlass(form), Side::Floor(form)];
+            let turns = self.in_turn(&lab, sides, 1, &turn).await?;
+            let figures = turns.map(|samples| Figure::of(samples.concat()));
+            let slowest = figures[0].slowest() / figures[1].median;
+            let row = row(format!("{work}{}", binder.remark()), &figures).ratio_at_most(most);
+            self.add(row.target("slowest", slowest, Limit::AtMost(10.0)));
+        }
         Ok(())
     }
 
@@ -104,7 +110,7 @@ impl Suite<'_> {
         ] {
             let growth = large[0].all_requests() / small[0].all_requests();
             let row = row(work, &large).ratio_at_most(ratio(&small));
-            self.add(row.target("requests grow", growth, Limit::AtMost(11.0)));
+            self.add(row.target("requests grow", growth, Limit::AtMost(10.5)));
         }
         Ok(())
     }

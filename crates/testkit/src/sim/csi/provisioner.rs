@@ -70,6 +70,11 @@ async fn plan(
     else {
         return Ok(None);
     };
+    // And one with a source of a custom kind to that kind's volume populator.
+    let group = (spec.data_source_ref.as_ref()).and_then(|source| source.api_group.as_deref());
+    if !matches!(group, None | Some("" | "snapshot.storage.k8s.io")) {
+        return Ok(None);
+    }
     let Some(class) = &spec.storage_class_name else {
         return Ok(None);
     };
