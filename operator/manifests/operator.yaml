@@ -122,6 +122,13 @@ rules:
   - list
   - watch
 - apiGroups:
+  - populator.storage.k8s.io
+  resources:
+  - volumepopulators
+  verbs:
+  - list
+  - create
+- apiGroups:
   - ""
   resources:
   - namespaces

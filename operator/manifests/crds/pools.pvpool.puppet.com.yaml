@@ -21,6 +21,9 @@ spec:
     - jsonPath: .status.availableReplicas
       name: Available
       type: integer
+    - jsonPath: .status.waiting
+      name: Waiting
+      type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -30,6 +33,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .spec.maxReplicas
+      name: Max
+      priority: 1
+      type: integer
     - jsonPath: .status.conditions[?(@.type=="Settlement")].message
       name: Message
       priority: 1
@@ -37,7 +44,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A Pool keeps spare volumes provisioned and filled, for Checkouts to take.
+        description: >-
+          A Pool keeps spare volumes provisioned and filled, for claims and Checkouts to
+          take.
         properties:
           spec:
             description: How many spares to keep, and how to make one.
@@ -189,12 +198,28 @@ spec:
                 minimum: 1.0
                 nullable: true
                 type: integer
+              maxReplicas:
+                description: |-
+                  Lets the pool grow to this many spares: by one for each claim or Checkout that waits, and to
+                  as many as were recently asked for within one fill time.
+                format: int32
+                maximum: 10000.0
+                minimum: 0.0
+                nullable: true
+                type: integer
               replicas:
                 default: 1
                 description: How many spares to keep. A volume that is checked out no longer counts.
                 format: int32
                 maximum: 10000.0
                 minimum: 0.0
+                type: integer
+              scaleDownAfterSeconds:
+                description: For how long demand keeps the pool above `replicas`. Defaults to 600.
+                format: int32
+                maximum: 2147483647.0
+                minimum: 1.0
+                nullable: true
                 type: integer
               selector:
                 description: >-
@@ -526,6 +551,9 @@ spec:
             - fieldPath: .selector.matchExpressions
               message: must match spec.template.metadata.labels
               rule: "!has(self.selector.matchExpressions) || self.selector.matchExpressions.all(e, (e.operator in ['In', 'Exists']) == (has(self.template.metadata) && has(self.template.metadata.labels) && e.key in self.template.metadata.labels && (e.operator in ['Exists', 'DoesNotExist'] || has(e.values) && self.template.metadata.labels[e.key] in e.values)))"
+            - fieldPath: .maxReplicas
+              message: must be at least spec.replicas
+              rule: "!has(self.maxReplicas) || self.maxReplicas >= self.replicas"
           status:
             default:
               observedGeneration: -1
@@ -617,6 +645,25 @@ spec:
                   the pool.
                 format: int64
                 type: integer
+              recentDemand:
+                description: >-
+                  Present while a pool with `maxReplicas` has served anyone within
+                  `scaleDownAfterSeconds`.
+                nullable: true
+                properties:
+                  peakAt:
+                    description: When that last happened.
+                    format: date-time
+                    type: string
+                  spares:
+                    description: The most spares that were asked for within one fill time.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                required:
+                - peakAt
+                - spares
+                type: object
               replicas:
                 default: 0
                 description: How many spares are available or initializing.
@@ -627,6 +674,12 @@ spec:
                 description: The selector as text, for the scale subresource.
                 nullable: true
                 type: string
+              waiting:
+                default: 0
+                description: How many claims and Checkouts wait for a spare.
+                format: int32
+                minimum: 0.0
+                type: integer
             type: object
         required:
         - spec
