@@ -11,6 +11,7 @@ pub mod ledger;
 pub mod memory;
 mod observer;
 mod operator;
+pub mod outage;
 pub mod pools;
 mod requests;
 pub mod settled;

@@ -5,6 +5,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use kube::{
+    Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
 use tokio::process::Command;
 
 use crate::Lab;
@@ -82,12 +86,29 @@ async fn output(command: &mut Command) -> Result<String> {
 pub(crate) async fn install_crds(kubeconfig: &Path) -> Result<()> {
     let file = tempfile::NamedTempFile::new()?;
     std::fs::write(&file, windlass_api::bundle().to_yaml())?;
-    let kubectl = || {
-        let mut command = Command::new("kubectl");
-        command.env("KUBECONFIG", kubeconfig);
-        command
-    };
-    output(kubectl().args(["apply", "-f"]).arg(file.path())).await?;
-    output(kubectl().args(["wait", "--for=condition=Established", "crd", "--all"])).await?;
-    Ok(())
+    kubectl_in(kubeconfig, &["apply", "-f", &file.path().to_string_lossy()]).await?;
+    kubectl_in(
+        kubeconfig,
+        &["wait", "--for=condition=Established", "crd", "--all"],
+    )
+    .await
+}
+
+/// The kubectl on PATH, in such a cluster.
+pub(crate) async fn kubectl_in(kubeconfig: &Path, args: &[&str]) -> Result<()> {
+    output(
+        Command::new("kubectl")
+            .env("KUBECONFIG", kubeconfig)
+            .args(args),
+    )
+    .await
+    .map(drop)
+}
+
+/// The way to such a cluster, which no proxy could reach.
+pub(crate) async fn config(kubeconfig: &Path) -> Result<Config> {
+    let file = Kubeconfig::read_from(kubeconfig)?;
+    let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
+    config.proxy_url = None;
+    Ok(config)
 }

@@ -10,10 +10,14 @@ resources:
 - crds/namespaces.cluster.paralus.dev.yaml
 - crds/nodereplacements.navarchos.pusher.com.yaml
 - crds/noderollouts.navarchos.pusher.com.yaml
+- crds/noderolloutschedules.windlass.dev.yaml
 - crds/pool-lineage-needs-delete-claims.windlass.dev.yaml
 - crds/pools.pvpool.puppet.com.yaml
+- crds/replacement-gates-need-create-jobs.windlass.dev.yaml
 - crds/replacement-needs-create-jobs.windlass.dev.yaml
+- crds/rollout-gates-need-create-jobs.windlass.dev.yaml
 - crds/rollout-needs-create-jobs.windlass.dev.yaml
+- crds/schedule-needs-its-rollouts-rights.windlass.dev.yaml
 - crds/task-needs-its-account.windlass.dev.yaml
 - crds/tasklet-needs-its-account.windlass.dev.yaml
 - crds/tasklet-of-task-needs-its-account.windlass.dev.yaml

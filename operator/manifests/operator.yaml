@@ -202,8 +202,10 @@ rules:
   resources:
   - pods
   verbs:
+  - get
   - list
   - watch
+  - patch
 - apiGroups:
   - ""
   resources:
@@ -218,18 +220,28 @@ rules:
   - list
   - watch
 - apiGroups:
-  - navarchos.pusher.com
+  - ""
   resources:
-  - noderollouts
+  - persistentvolumeclaims
+  - persistentvolumes
+  - services
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  - replicasets
+  - statefulsets
   verbs:
   - get
   - list
   - watch
-  - patch
-  - delete
 - apiGroups:
   - navarchos.pusher.com
   resources:
+  - noderollouts
   - nodereplacements
   verbs:
   - get
@@ -238,6 +250,26 @@ rules:
   - create
   - patch
   - delete
+- apiGroups:
+  - windlass.dev
+  resources:
+  - noderolloutschedules
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - windlass.dev
+  resources:
+  - noderolloutschedules/status
+  verbs:
+  - patch
+- apiGroups:
+  - windlass.dev
+  resources:
+  - noderolloutschedules/finalizers
+  verbs:
+  - update
 - apiGroups:
   - navarchos.pusher.com
   resources:
@@ -252,14 +284,6 @@ rules:
   - nodereplacements/finalizers
   verbs:
   - update
-- apiGroups:
-  - ""
-  resources:
-  - persistentvolumeclaims
-  - persistentvolumes
-  verbs:
-  - list
-  - watch
 - apiGroups:
   - storage.k8s.io
   resources:
@@ -279,8 +303,6 @@ rules:
   - apps
   resources:
   - daemonsets
-  - replicasets
-  - statefulsets
   verbs:
   - get
   - list
@@ -305,6 +327,7 @@ rules:
   - namespaces.cluster.paralus.dev
   - noderollouts.navarchos.pusher.com
   - nodereplacements.navarchos.pusher.com
+  - noderolloutschedules.windlass.dev
   resources:
   - customresourcedefinitions
   verbs:
@@ -322,6 +345,9 @@ rules:
   - namespace-needs-its-account.windlass.dev
   - rollout-needs-create-jobs.windlass.dev
   - replacement-needs-create-jobs.windlass.dev
+  - rollout-gates-need-create-jobs.windlass.dev
+  - replacement-gates-need-create-jobs.windlass.dev
+  - schedule-needs-its-rollouts-rights.windlass.dev
   resources:
   - validatingadmissionpolicies
   - validatingadmissionpolicybindings

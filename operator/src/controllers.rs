@@ -10,7 +10,7 @@ enum Controller {
     Pools,
     /// Task, Tasklet and Namespace
     Steps,
-    /// NodeRollout and NodeReplacement
+    /// NodeRollout, NodeReplacement and NodeRolloutSchedule
     Rollouts,
 }
 

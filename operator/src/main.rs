@@ -2,6 +2,7 @@
 
 mod cluster_args;
 mod controllers;
+mod drain;
 mod election;
 mod endpoints;
 mod file_args;
@@ -10,6 +11,7 @@ mod install;
 mod logging;
 mod plan;
 mod process;
+mod rollout;
 mod run;
 mod status;
 mod validate;
@@ -30,6 +32,11 @@ enum Command {
     Manifests(install::Args),
     /// Run the controllers until SIGTERM or Ctrl-C.
     Run(run::Args),
+    /// Drain nodes as kubectl does, but without an outage. Needs nothing in the cluster.
+    Drain(drain::Args),
+    /// Pause, resume or abort a node rollout, or retry or skip one of its nodes.
+    #[command(subcommand)]
+    Rollout(rollout::Command),
     /// Show what a node rollout would do, and what would block it. Changes nothing.
     Plan(plan::Args),
     /// Show stages and steps, spares and waiting checkouts, or a rollout's nodes, and what blocks each.
@@ -41,8 +48,10 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let outcome = match Command::parse_from(process::arguments()) {
         Command::Crds => print(&windlass_api::bundle().to_yaml()).map(|()| ExitCode::SUCCESS),
+        Command::Drain(args) => block_on(drain::run(args)),
+        Command::Rollout(command) => block_on(rollout::run(command)).map(|()| ExitCode::SUCCESS),
         Command::Health(args) => health::run(&args),
         Command::Plan(args) => block_on(plan::run(args)),
         Command::Manifests(args) => print(&install::to_yaml(&args)).map(|()| ExitCode::SUCCESS),

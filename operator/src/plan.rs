@@ -5,7 +5,7 @@ use windlass_cli::{Format, plan};
 use crate::{cluster_args::ClusterArgs, process::print};
 
 /// 1 is an error, and 2 is clap's for a wrong flag.
-const WOULD_BLOCK: u8 = 3;
+pub(crate) const WOULD_BLOCK: u8 = 3;
 
 #[derive(clap::Args)]
 #[command(
@@ -13,13 +13,17 @@ const WOULD_BLOCK: u8 = 3;
     after_help = "Exits with 0 if nothing would block the rollout, 3 if something would, and 1 on an error."
 )]
 pub(crate) struct Args {
-    /// A file or folder with one node rollout, or - for standard input
+    /// A file or folder with one node rollout or schedule, or - for standard input
     #[arg(short, long, value_name = "FILE", group = "rollout")]
     filename: Option<PathBuf>,
 
     /// A node to drain with the default settings. Repeat it for several
     #[arg(long, value_name = "NAME", group = "rollout")]
     node: Vec<String>,
+
+    /// Also exit with 3 if a workload or Service would have an outage, or a Job would fail for good
+    #[arg(long)]
+    strict: bool,
 
     /// The form of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
@@ -36,9 +40,11 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let preview = plan::preview(&args.cluster.connect().await?.client(), &spec).await?;
     print(&args.output.render(&preview)?)?;
-    Ok(if preview.would_block {
-        WOULD_BLOCK.into()
-    } else {
-        ExitCode::SUCCESS
-    })
+    Ok(
+        if preview.would_block || (args.strict && preview.would_disrupt) {
+            WOULD_BLOCK.into()
+        } else {
+            ExitCode::SUCCESS
+        },
+    )
 }

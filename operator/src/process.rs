@@ -1,6 +1,22 @@
-//! The runtime and the standard output of the process.
+//! The arguments, the runtime and the standard output of the process.
 
-use std::io::{self, ErrorKind, Write};
+use std::{
+    env,
+    ffi::OsString,
+    io::{self, ErrorKind, Write},
+    path::Path,
+};
+
+/// The command line. As kubectl's plugin, the program has the name that its user types.
+pub(crate) fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<_> = env::args_os().collect();
+    if let Some(program) = arguments.first_mut()
+        && Path::new(program).ends_with("kubectl-windlass")
+    {
+        *program = "kubectl windlass".into();
+    }
+    arguments
+}
 
 /// Returns once every task has ended, so that none can log after the last line.
 pub(crate) fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {

@@ -8,10 +8,7 @@ use std::{
 
 use anyhow::Result;
 use k8s_openapi::api::{batch::v1::Job, core::v1::PersistentVolumeClaim};
-use kube::{
-    Api, Client, Config,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::{Api, Client};
 use serde_json::{Value, json};
 use windlass_testkit::Wait;
 
@@ -30,9 +27,7 @@ pub async fn on_containers(
     kubeconfig: &Path,
     count: usize,
 ) -> Result<[Vec<Sample>; 2]> {
-    let file = Kubeconfig::read_from(kubeconfig)?;
-    let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
-    config.proxy_url = None;
+    let config = crate::tools::config(kubeconfig).await?;
     // Waiting has a client of its own, so that the timed one keeps its connection.
     let statuses = Resources::new(&Client::try_from(config.clone())?, NAMESPACE);
     let client = Client::try_from(config)?;

@@ -15,6 +15,16 @@ pub struct Policy {
     pub binding: ValidatingAdmissionPolicyBinding,
 }
 
+impl Policy {
+    /// With the checks of `other` too, which must be on the same kind and have no variables.
+    pub(crate) fn and(mut self, other: Self) -> Self {
+        let more = other.policy.spec.and_then(|spec| spec.validations);
+        let spec = self.policy.spec.get_or_insert_default();
+        (spec.validations.get_or_insert_default()).extend(more.into_iter().flatten());
+        self
+    }
+}
+
 /// A right that the author of a change must have. All fields but `name` are CEL.
 ///
 /// Unlike in a schema's rule, `has` is true here for a field that is null.

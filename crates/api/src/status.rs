@@ -21,5 +21,5 @@ macro_rules! standard_status {
 }
 
 standard_status!(pvpool::PoolCondition: pvpool::PoolStatus, pvpool::CheckoutStatus);
-standard_status!(navarchos::RolloutCondition: navarchos::NodeRolloutStatus, navarchos::NodeReplacementStatus);
+standard_status!(navarchos::RolloutCondition: navarchos::NodeRolloutStatus, navarchos::NodeReplacementStatus, navarchos::NodeRolloutScheduleStatus);
 standard_status!(paralus::StageCondition: paralus::TaskStatus, paralus::TaskletStatus, paralus::NamespaceStatus);

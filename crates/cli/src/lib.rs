@@ -16,11 +16,14 @@
 //! # Ok(()) }
 //! ```
 
+pub mod drain;
 pub mod fit;
 pub mod health;
 pub mod kubeconfig;
+mod names;
 mod output;
 pub mod plan;
+pub mod rollout;
 pub mod status;
 pub mod validate;
 

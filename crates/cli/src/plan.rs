@@ -5,9 +5,11 @@ use std::path::Path;
 use anyhow::{Context, bail};
 use k8s_openapi::jiff::Timestamp;
 use kube::{Client, Resource};
-use windlass_api::navarchos::{NodeName, NodeRollout, NodeRolloutSpec};
+use windlass_api::navarchos::{NodeName, NodeRollout, NodeRolloutSchedule, NodeRolloutSpec};
 use windlass_manifests::{Admission, Review};
 use windlass_rollout::preview::{Preview, Snapshot};
+
+const SCHEDULE: &str = "NodeRolloutSchedule";
 
 /// What the rollout would do to the cluster as it is now. It changes nothing.
 ///
@@ -29,7 +31,7 @@ pub fn of_nodes(names: &[String]) -> NodeRolloutSpec {
         .build()
 }
 
-/// The spec of the one rollout in a file or folder.
+/// The spec of the one rollout, or the template of the one schedule, in a file or folder.
 ///
 /// # Errors
 /// If there isn't exactly one, or the server would refuse it. A misspelt field would otherwise give
@@ -39,26 +41,36 @@ pub fn read(path: &Path) -> anyhow::Result<NodeRolloutSpec> {
     for file in windlass_manifests::files(path, false)? {
         let manifests = windlass_manifests::read(&file)
             .with_context(|| format!("can't use {}", file.display()))?;
-        let found = manifests
-            .into_iter()
-            .filter(|manifest| manifest.object["kind"] == "NodeRollout");
+        let found = manifests.into_iter().filter(|manifest| {
+            matches!(
+                manifest.object["kind"].as_str(),
+                Some("NodeRollout" | SCHEDULE)
+            )
+        });
         rollouts.extend(found.map(|manifest| (file.clone(), manifest)));
     }
     let [(file, rollout)] = &mut rollouts[..] else {
         bail!(
-            "can't use {}: expected one NodeRollout, and found {}",
+            "can't use {}: expected one NodeRollout or NodeRolloutSchedule, and found {}",
             path.display(),
             rollouts.len()
         );
     };
+    let (place, api_version) = match rollout.object["kind"].as_str() {
+        Some(SCHEDULE) => ("/spec/template/spec", NodeRolloutSchedule::api_version(&())),
+        _ => ("/spec", NodeRollout::api_version(&())),
+    };
     let problems = match Admission::default().review(&mut rollout.object)? {
-        Review::Accepted => return Ok(serde_json::from_value(rollout.object["spec"].take())?),
+        Review::Accepted => {
+            let spec = rollout.object.pointer(place).cloned();
+            return Ok(serde_json::from_value(spec.unwrap_or_default())?);
+        }
         Review::Refused(problems) => problems
             .iter()
             .map(ToString::to_string)
             .collect::<Vec<_>>()
             .join("; "),
-        Review::Foreign => format!("apiVersion: must be {}", NodeRollout::api_version(&())),
+        Review::Foreign => format!("apiVersion: must be {api_version}"),
     };
     bail!(
         "can't use {}: {}: {problems}",

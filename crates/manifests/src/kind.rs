@@ -1,4 +1,4 @@
-//! The operator's seven kinds, and the words that name them.
+//! The operator's kinds, and the words that name them.
 
 use std::str::FromStr;
 
@@ -15,6 +15,7 @@ pub enum Kind {
     Namespace,
     Task,
     Tasklet,
+    NodeRolloutSchedule,
     NodeRollout,
     NodeReplacement,
 }
@@ -27,6 +28,7 @@ macro_rules! on_type {
             Kind::Namespace => paralus::Namespace::$function(),
             Kind::Task => paralus::Task::$function(),
             Kind::Tasklet => paralus::Tasklet::$function(),
+            Kind::NodeRolloutSchedule => navarchos::NodeRolloutSchedule::$function(),
             Kind::NodeRollout => navarchos::NodeRollout::$function(),
             Kind::NodeReplacement => navarchos::NodeReplacement::$function(),
         }
@@ -35,12 +37,13 @@ macro_rules! on_type {
 
 impl Kind {
     /// Every kind, in order.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Pool,
         Self::Checkout,
         Self::Namespace,
         Self::Task,
         Self::Tasklet,
+        Self::NodeRolloutSchedule,
         Self::NodeRollout,
         Self::NodeReplacement,
     ];
@@ -56,7 +59,10 @@ impl Kind {
 
     /// Whether its objects are in a namespace.
     pub fn is_namespaced(self) -> bool {
-        !matches!(self, Self::NodeRollout | Self::NodeReplacement)
+        !matches!(
+            self,
+            Self::NodeRolloutSchedule | Self::NodeRollout | Self::NodeReplacement
+        )
     }
 }
 

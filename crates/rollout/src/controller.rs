@@ -1,9 +1,10 @@
 //! The reconcilers. Each has one job:
 //!
+//! - `timetable` makes the rollouts of a schedule.
 //! - `rollout` resolves the nodes, keeps one replacement for each, and sums them up.
 //! - `dispatch` alone starts replacements, in order and within the limits.
 //! - `replacement` does the work on a node that has started.
-//! - `cordon` and `jobs` let go of what no replacement needs any more.
+//! - `cordon`, `surges` and `jobs` let go of what no replacement needs any more.
 //!
 //! Rollouts and replacements each keep a `checkpoint`, from which they resume after a restore.
 
@@ -22,9 +23,12 @@ mod rollout;
 mod roster;
 mod schedule;
 mod slots;
+mod surges;
+mod taints;
 mod time;
+mod timeline;
+mod timetable;
 mod versions;
-mod workloads;
 
 use std::time::Duration;
 
@@ -55,7 +59,7 @@ impl Default for Options {
     }
 }
 
-/// Adds the reconcilers of `NodeRollout` and `NodeReplacement`.
+/// Adds the reconcilers of `NodeRollout`, `NodeReplacement` and `NodeRolloutSchedule`.
 ///
 /// The cluster needs [`windlass_api::navarchos::bundle`], and the connection the rights of [`rules`].
 ///
@@ -71,10 +75,12 @@ impl Default for Options {
 /// ```
 pub fn mount(manager: &mut Manager, options: &Options) {
     let inventory = Inventory::new(manager, options.restore_grace);
+    timetable::mount(manager, &inventory);
     rollout::mount(manager, &inventory);
     dispatch::mount(manager, &inventory, &options.slots_namespace);
     replacement::mount(manager, &inventory);
     cordon::mount(manager, &inventory);
+    surges::mount(manager, &inventory);
     jobs::mount(manager, &inventory);
 }
 
@@ -84,18 +90,21 @@ pub fn rules() -> Vec<PolicyRule> {
 }
 
 /// The rights that the reconcilers use. A node has pods of any namespace, so on a confined connection
-/// only the after-drain Jobs are limited to its namespaces.
+/// only the Jobs on nodes are limited to its namespaces.
 pub fn rights(options: &Options) -> Rights {
     const GROUP: &str = "navarchos.pusher.com";
+    const OWN_GROUP: &str = "windlass.dev";
     const MANAGE: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
     let mut rules = drain::rules();
     rules.extend([
+        rule(GROUP, &["noderollouts", "nodereplacements"], MANAGE),
         rule(
-            GROUP,
-            &["noderollouts"],
-            &["get", "list", "watch", "patch", "delete"],
+            OWN_GROUP,
+            &["noderolloutschedules"],
+            &["get", "list", "watch"],
         ),
-        rule(GROUP, &["nodereplacements"], MANAGE),
+        rule(OWN_GROUP, &["noderolloutschedules/status"], &["patch"]),
+        rule(OWN_GROUP, &["noderolloutschedules/finalizers"], &["update"]),
         rule(
             GROUP,
             &["noderollouts/status", "nodereplacements/status"],
@@ -107,18 +116,9 @@ pub fn rights(options: &Options) -> Rights {
             &["noderollouts/finalizers", "nodereplacements/finalizers"],
             &["update"],
         ),
-        rule(
-            "",
-            &["persistentvolumeclaims", "persistentvolumes"],
-            &["list", "watch"],
-        ),
         rule("storage.k8s.io", &["volumeattachments"], &["list", "watch"]),
         rule("", &["replicationcontrollers"], &["get", "list", "watch"]),
-        rule(
-            "apps",
-            &["daemonsets", "replicasets", "statefulsets"],
-            &["get", "list", "watch"],
-        ),
+        rule("apps", &["daemonsets"], &["get", "list", "watch"]),
     ]);
     let slots = PolicyRule {
         resource_names: Some(vec![SLOTS_LEASE.into()]),

@@ -1,18 +1,34 @@
-//! Drains one node, as `kubectl drain` does. It needs none of our resources.
+//! Drains one node as `kubectl drain` does, but without an outage. It needs none of our resources.
+//!
+//! - A Deployment's pod is replaced before it is evicted, where the eviction would leave no ready pod
+//!   or its budget would never allow it. [`Options::surge`] turns that off.
+//! - A workload that has several pods and no budget keeps one of them ready.
+//! - Critical pods go last.
 //!
 //! Call [`Drain::run`] to wait for the end, or [`Drain::advance`] from a reconciler. The connection
 //! needs the rights of [`rules`].
 
-mod budget;
+mod agenda;
+pub(crate) mod budget;
+pub(crate) mod caches;
 mod eviction;
 mod filter;
+pub(crate) mod guard;
 mod mark;
+pub(crate) mod mobility;
 mod progress;
 mod record;
+pub(crate) mod release;
 mod run;
+mod surroundings;
+mod survivor;
 mod treatment;
+pub(crate) mod veto;
+pub(crate) mod watches;
+pub(crate) mod workload;
 
-use futures::{StreamExt, stream};
+use std::sync::Arc;
+
 use k8s_openapi::{
     api::{
         core::v1::{Node, Pod},
@@ -26,22 +42,23 @@ use kube::{
     api::{ListParams, Patch, PatchParams},
 };
 use serde_json::json;
-use windlass_health::{meta::uid, node::is_cordoned};
-use windlass_runtime::{Connection, ErrorExt, rule};
+use windlass_health::{
+    meta::{is_terminating, uid},
+    node::is_cordoned,
+};
+use windlass_runtime::{Connection, ErrorExt, WatchError, rule};
 
-#[cfg(feature = "controller")]
-pub(crate) use self::budget::{covering, disruptions_allowed, lets_unready_go};
-use self::eviction::{Attempts, Circumstances};
+use self::{agenda::Agenda, filter::is_critical, guard::Guard, release::Release};
 pub use self::{
     filter::Options,
     mark::Mark,
     progress::{Outcome, PodRef, Progress, Wait},
     record::{Record, Target},
+    release::SURGED,
+    surroundings::Surroundings,
     treatment::{Exemption, Objection, Treatment},
 };
-
-/// How many evictions are in flight at once.
-const CONCURRENCY: usize = 32;
+use crate::objects::borrowed;
 
 /// Why a drain didn't get to its end.
 #[derive(Debug, thiserror::Error)]
@@ -62,9 +79,15 @@ pub enum Error {
     /// [`Drain::run`] ended with [`Outcome::Refused`] or [`Outcome::TimedOut`].
     #[error("{0}")]
     Unfinished(Box<Progress>),
+    /// [`Drain::run_until`] was stopped, when the drain stood like this.
+    #[error("the drain was stopped while {0}")]
+    Stopped(Box<Progress>),
+    /// A kind that the drain follows can't be listed.
+    #[error(transparent)]
+    Watch(#[from] WatchError),
 }
 
-fn failed_to(action: &'static str) -> impl Fn(kube::Error) -> Error {
+pub(crate) fn failed_to(action: &'static str) -> impl Fn(kube::Error) -> Error {
     move |source| Error::Request { action, source }
 }
 
@@ -72,13 +95,23 @@ fn failed_to(action: &'static str) -> impl Fn(kube::Error) -> Error {
 pub fn rules() -> Vec<PolicyRule> {
     vec![
         rule("", &["nodes"], &["get", "list", "watch", "patch"]),
-        rule("", &["pods"], &["list", "watch"]),
+        rule("", &["pods"], &["get", "list", "watch", "patch"]),
         rule("", &["pods/eviction"], &["create"]),
         rule("policy", &["poddisruptionbudgets"], &["list", "watch"]),
+        rule(
+            "",
+            &["persistentvolumeclaims", "persistentvolumes", "services"],
+            &["list", "watch"],
+        ),
+        rule(
+            "apps",
+            &["deployments", "replicasets", "statefulsets"],
+            &["get", "list", "watch"],
+        ),
     ]
 }
 
-/// The drain of one node. It only ever evicts: no pod is deleted past its budget.
+/// The drain of one node. No pod is deleted past its budget, unless the options ask for that.
 ///
 /// Keep it between calls, so that a refused eviction is sent again only when that can help. To
 /// outlive a restart, store its [`record`](Self::record) and [resume](Self::resuming) from that.
@@ -102,9 +135,7 @@ pub struct Drain {
     node_uid: String,
     options: Options,
     record: Option<Record>,
-    attempts: Attempts,
-    /// The evictions that the last observation found worth sending.
-    due: Vec<(PodRef, Circumstances)>,
+    agenda: Agenda,
 }
 
 impl Drain {
@@ -116,8 +147,7 @@ impl Drain {
             node_uid: uid(node).to_owned(),
             options,
             record: None,
-            attempts: Attempts::default(),
-            due: Vec::new(),
+            agenda: Agenda::default(),
         }
     }
 
@@ -133,37 +163,28 @@ impl Drain {
         self.record.as_ref()
     }
 
-    /// Cordons the node, reads its pods, and sends the evictions that are due. It waits for nothing.
-    ///
-    /// Call it again when a pod of the node or a budget changes, and after [`Progress::recheck_after`].
-    ///
-    /// # Errors
-    /// If the node is gone, or it or its pods can't be read, or it can't be cordoned.
-    pub async fn advance(&mut self) -> Result<Progress, Error> {
-        self.cordon().await?;
-        let (client, everything) = (self.connection.client(), ListParams::default());
-        let pods = list_pods(&self.connection, &self.node)
-            .await
-            .map_err(failed_to("list the node's pods"))?;
-        let budgets = Api::<PodDisruptionBudget>::all(client)
-            .list(&everything)
-            .await;
-        let budgets = budgets.map_err(failed_to("list the disruption budgets"))?;
-        let (pods, budgets) = (Vec::from_iter(&pods), Vec::from_iter(&budgets));
-        Ok(self.advance_on(&pods, &budgets).await)
-    }
-
-    /// The first half of [`advance`](Self::advance), for a caller with caches: takes in the pods of
-    /// the cordoned node and the budgets of their namespaces. It does no I/O.
-    ///
-    /// Store the [`record`](Self::record) before you [`evict`](Self::evict). Give it pods fresh from
-    /// the server the first time, and again before you believe [`Outcome::Drained`].
+    /// Like [`observe_in`](Self::observe_in), knowing only the budgets. It evicts without regard to
+    /// the pods' workloads, as kubectl does.
     pub fn observe(
         &mut self,
         pods: &[&Pod],
         budgets: &[&PodDisruptionBudget],
         now: Timestamp,
     ) -> Progress {
+        let around = Surroundings {
+            budgets: budgets.iter().map(|&one| Arc::new(one.clone())).collect(),
+            ..Surroundings::default()
+        };
+        self.observe_in(pods, &around, now)
+    }
+
+    /// The first half of [`advance`](Self::advance), for a caller with caches: takes in the pods of
+    /// the cordoned node, and their surroundings. It does no I/O.
+    ///
+    /// Store the [`record`](Self::record) before you [`evict`](Self::evict). Give it pods fresh from
+    /// the server the first time, and again before you believe [`Outcome::Drained`]. If the drain
+    /// ends in another way, or you give it up, call [`undo_surges`](Self::undo_surges).
+    pub fn observe_in(&mut self, pods: &[&Pod], around: &Surroundings, now: Timestamp) -> Progress {
         let is_first_look = self.record.is_none();
         let record = self
             .record
@@ -174,29 +195,8 @@ impl Drain {
             .checked_add(self.options.timeout)
             .unwrap_or(Timestamp::MAX);
 
-        self.due.clear();
-        let end_of_stay =
-            (progress.recheck_after.take()).and_then(|left| now.checked_add(left).ok());
-        let mut wake = deadline.min(end_of_stay.unwrap_or(deadline));
-        for (pod, wait) in progress
-            .waiting
-            .iter_mut()
-            .filter(|(_, wait)| *wait == Wait::Due)
-        {
-            let Some(live) = pods.iter().find(|live| uid(**live) == pod.uid) else {
-                continue;
-            };
-            let circumstances = Circumstances::of(live, budgets);
-            let retry_after;
-            (*wait, retry_after) = self.attempts.last(&pod.uid, &circumstances, now);
-            if let Some(at) = retry_after.and_then(|delay| now.checked_add(delay).ok()) {
-                wake = wake.min(at);
-            }
-            if self.attempts.is_due(&pod.uid, &circumstances, now) {
-                self.due.push((pod.clone(), circumstances));
-            }
-        }
-
+        self.agenda.clear();
+        self.plan(pods, around, &mut progress, now);
         progress.outcome = if !progress.refused.is_empty() {
             Outcome::Refused
         } else if progress.waiting.is_empty() {
@@ -204,50 +204,77 @@ impl Drain {
         } else if now >= deadline {
             Outcome::TimedOut
         } else {
-            progress.recheck_after = Some(now.duration_until(wake).try_into().unwrap_or_default());
+            let left = now.duration_until(deadline).unsigned_abs();
+            progress.recheck_after = progress.recheck_after.into_iter().chain([left]).min();
             return progress;
         };
-        self.due.clear();
+        progress.recheck_after = None;
+        self.agenda.clear();
         progress
     }
 
-    /// The second half of [`advance`](Self::advance): sends the evictions that the last
-    /// [`observe`](Self::observe) found due, concurrently. Returns whether there were any:
-    /// if so, observe again to see the answers.
-    pub async fn evict(&mut self) -> bool {
-        let (client, grace) = (
-            self.connection.no_retry_client(),
-            self.options.grace_period_seconds,
-        );
-        let answers: Vec<_> = stream::iter(std::mem::take(&mut self.due))
-            .map(|(pod, circumstances)| {
-                let client = client.clone();
-                async move {
-                    (
-                        eviction::send(client, &pod, grace).await,
-                        pod,
-                        circumstances,
-                    )
-                }
-            })
-            .buffer_unordered(CONCURRENCY)
-            .collect()
-            .await;
-        let has_sent = !answers.is_empty();
-        for (answer, pod, circumstances) in answers {
-            self.attempts
-                .record(pod.uid, &answer, circumstances, Timestamp::now());
+    /// Puts the pods that are due on the agenda, and says in `progress` what each waits for.
+    fn plan(
+        &mut self,
+        pods: &[&Pod],
+        around: &Surroundings,
+        progress: &mut Progress,
+        now: Timestamp,
+    ) {
+        let live = |pod: &PodRef| pods.iter().copied().find(|live| uid(*live) == pod.uid);
+        let mut waiting: Vec<_> = (progress.waiting.iter_mut())
+            .filter_map(|(pod, wait)| Some((live(pod)?, wait)))
+            .collect();
+        let has_ordinary = waiting.iter().any(|(pod, _)| !is_critical(pod));
+        waiting.retain_mut(|(pod, wait)| {
+            if **wait == Wait::Due && has_ordinary && is_critical(pod) {
+                **wait = Wait::Critical;
+            }
+            **wait == Wait::Due
+        });
+
+        let unguarded = self.options.disable_eviction.then(|| Surroundings {
+            budgets: Vec::new(),
+            ..around.clone()
+        });
+        let around = unguarded.as_ref().unwrap_or(around);
+        let evicted = pods.iter().filter(|pod| self.agenda.has_evicted(pod));
+        let guard = Guard {
+            around,
+            options: &self.options,
+            targets: self.record.as_ref().map_or(&[], |record| &record.targets),
+            evicted: evicted.map(|pod| uid(*pod)).collect(),
+            now,
+        };
+        let due: Vec<_> = waiting.iter().map(|(pod, _)| *pod).collect();
+        let (mut moves, budgets) = (guard.plan(pods, &due), borrowed(&around.budgets));
+        for (pod, wait) in waiting {
+            if let Some(planned) = moves.remove(uid(pod)) {
+                let timer;
+                (*wait, timer) = self.agenda.add(pod, planned, &budgets, now);
+                progress.recheck_after = progress.recheck_after.into_iter().chain(timer).min();
+            }
         }
-        has_sent
     }
 
-    async fn advance_on(&mut self, pods: &[&Pod], budgets: &[&PodDisruptionBudget]) -> Progress {
-        self.observe(pods, budgets, Timestamp::now());
-        self.evict().await;
-        self.observe(pods, budgets, Timestamp::now())
+    /// The second half of [`advance`](Self::advance): sends the evictions, and starts the surges, that
+    /// the last observation found due. Returns whether there were any: if so, observe again to see
+    /// the answers.
+    pub async fn evict(&mut self) -> bool {
+        self.agenda.send(&self.connection, &self.options).await
     }
 
-    async fn cordon(&self) -> Result<(), Error> {
+    /// Puts the node's pods that are being replaced back into their `ReplicaSet`, which then removes
+    /// the surplus. Returns those pods. It also finds the pods that an earlier process left.
+    ///
+    /// # Errors
+    /// If the node's pods can't be read, or one can't be put back.
+    pub async fn undo_surges(&self) -> Result<Vec<PodRef>, Error> {
+        (undo_surges(&self.connection, &self.node).await)
+            .map_err(failed_to("put pods back into their ReplicaSets"))
+    }
+
+    pub(crate) async fn cordon(&self) -> Result<(), Error> {
         let nodes = Api::<Node>::all(self.connection.client());
         let gone = || Error::NodeGone(self.node.clone());
         let node = nodes
@@ -282,4 +309,26 @@ fn on_node(node: &str) -> String {
 pub(crate) async fn list_pods(connection: &Connection, node: &str) -> kube::Result<Vec<Pod>> {
     let params = ListParams::default().fields(&on_node(node));
     Ok(Api::all(connection.client()).list(&params).await?.items)
+}
+
+pub(crate) async fn undo_surges(connection: &Connection, node: &str) -> kube::Result<Vec<PodRef>> {
+    /// A released pod is changed by its `ReplicaSet` once, and by its kubelet now and then.
+    const MOST_CONFLICTS: usize = 8;
+    let (client, mut undone, mut conflicts) = (connection.client(), Vec::new(), 0);
+    loop {
+        let mut failure = None;
+        for pod in list_pods(connection, node).await? {
+            if let Some(release) = Release::on(&pod).filter(|_| !is_terminating(&pod)) {
+                match release.undo(&client, &pod).await {
+                    Ok(()) => undone.push(PodRef::of(&pod)),
+                    Err(error) => failure = Some(error),
+                }
+            }
+        }
+        match failure {
+            Some(error) if error.is_conflict() && conflicts < MOST_CONFLICTS => conflicts += 1,
+            Some(error) => return Err(error),
+            None => return Ok(undone),
+        }
+    }
 }

@@ -6,6 +6,9 @@ use windlass_conditions::Summary;
 
 use crate::{text::listing, window::BadWindow};
 
+/// The reason of a node whose `beforeDrain` Job told it to wait.
+pub(crate) const DEFERRED: &str = "Deferred";
+
 /// Why a node doesn't start. None of these changes as the queue moves, or each step of a rollout
 /// would rewrite every waiting replacement.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +20,8 @@ pub(crate) enum Hold {
     Relapsed,
     Window(Timestamp),
     BadWindow(BadWindow),
+    /// Its `beforeDrain` Job, which has this name, told it to wait until then.
+    Deferred(String, Timestamp),
     Priority,
     NodeBusy,
     ControlPlaneBusy,
@@ -48,6 +53,10 @@ impl Hold {
                 "nodes that the rollout reopened aren't Ready, and use up maxUnavailable".into(),
             ),
             Self::Window(at) => ("WaitingForWindow", format!("the window next opens at {at}")),
+            Self::Deferred(job, at) => (
+                DEFERRED,
+                format!("beforeDrain Job {job} said to wait, so the node is asked again from {at}"),
+            ),
             Self::BadWindow(error) => return Summary::stalled("InvalidWindow", error.to_string()),
             Self::Topology(keys) => (
                 "WaitingForTopology",

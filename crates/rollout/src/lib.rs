@@ -16,11 +16,13 @@
 //! ```
 //!
 //! [`drain`] works alone. The default feature `controller` adds what needs our custom resources:
-//! the `status` merge, a rollout's `preview`, and `mount`, which adds the reconcilers of `NodeRollout` and
-//! `NodeReplacement` to a [`Manager`](windlass_runtime::Manager).
+//! the `status` merge, a rollout's `preview`, the `direct` drain of several nodes with a recovery gate, and
+//! `mount`, which adds the reconcilers of rollouts to a [`Manager`](windlass_runtime::Manager).
 
 #[cfg(feature = "controller")]
 mod controller;
+#[cfg(feature = "controller")]
+pub mod direct;
 pub mod drain;
 #[cfg(feature = "controller")]
 mod hold;
@@ -32,12 +34,18 @@ mod order;
 #[cfg(feature = "controller")]
 pub mod preview;
 #[cfg(feature = "controller")]
+mod recovery;
+#[cfg(feature = "controller")]
 mod selection;
 #[cfg(feature = "controller")]
 pub mod status;
+#[cfg(feature = "controller")]
+mod taint;
 mod text;
 #[cfg(feature = "controller")]
 mod window;
+#[cfg(feature = "controller")]
+mod workloads;
 
 #[cfg(feature = "controller")]
 pub use controller::{Options, mount, rights, rules};

@@ -2,8 +2,14 @@
 
 use std::sync::Arc;
 
-#[cfg(feature = "controller")]
-use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::OwnerReference};
+use k8s_openapi::{
+    api::core::v1::{Pod, Volume},
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference},
+};
+use kube::{
+    ResourceExt,
+    core::{Selector, SelectorExt},
+};
 
 /// Reads a field that is optional in only some of k8s-openapi's versions.
 pub(crate) fn optional<T>(field: impl Into<Option<T>>) -> Option<T> {
@@ -15,7 +21,6 @@ pub(crate) fn borrowed<K>(objects: &[Arc<K>]) -> Vec<&K> {
 }
 
 /// Whether the pod is meant to keep running, as opposed to running to completion.
-#[cfg(feature = "controller")]
 pub(crate) fn restarts_always(pod: &Pod) -> bool {
     pod.spec
         .as_ref()
@@ -24,13 +29,42 @@ pub(crate) fn restarts_always(pod: &Pod) -> bool {
 }
 
 /// Whether a custom resource controls the pod, and can be expected to replace it.
-#[cfg(feature = "controller")]
 pub(crate) fn has_custom_controller(pod: &Pod) -> bool {
     restarts_always(pod) && windlass_health::meta::controller(pod).is_some_and(is_custom)
 }
 
 /// The group of a custom resource must have a dot. Those of the built-in workloads have none.
-#[cfg(feature = "controller")]
 pub(crate) fn is_custom(owner: &OwnerReference) -> bool {
     owner.api_version.contains('.')
+}
+
+/// An absent or malformed selector selects nothing, and an empty one everything.
+pub(crate) fn selects(selector: Option<&LabelSelector>, pod: &Pod) -> bool {
+    selector
+        .and_then(|selector| Selector::try_from(selector.clone()).ok())
+        .is_some_and(|selector| selector.matches(pod.labels()))
+}
+
+pub(crate) fn volumes(pod: &Pod) -> impl Iterator<Item = &Volume> {
+    pod.spec
+        .iter()
+        .flat_map(|spec| spec.volumes.iter().flatten())
+}
+
+/// The claims that the pod's replacement would mount too, which an ephemeral volume's is not.
+pub(crate) fn lasting_claims(pod: &Pod) -> impl Iterator<Item = &str> {
+    volumes(pod).filter_map(|volume| Some(&*volume.persistent_volume_claim.as_ref()?.claim_name))
+}
+
+/// The ID of an in-tree disk that the pod names itself, without a claim.
+pub(crate) fn inline_disk_id(volume: &Volume) -> Option<&String> {
+    let ids = [
+        (volume.aws_elastic_block_store.as_ref()).map(|disk| &disk.volume_id),
+        volume.azure_disk.as_ref().map(|disk| &disk.disk_uri),
+        volume.cinder.as_ref().map(|disk| &disk.volume_id),
+        (volume.gce_persistent_disk.as_ref()).map(|disk| &disk.pd_name),
+        volume.portworx_volume.as_ref().map(|disk| &disk.volume_id),
+        volume.vsphere_volume.as_ref().map(|disk| &disk.volume_path),
+    ];
+    ids.into_iter().flatten().next()
 }

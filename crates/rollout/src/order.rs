@@ -7,7 +7,7 @@ use std::{
 
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
-use windlass_api::navarchos::SelectedNode;
+use windlass_api::navarchos::{Procedure, SelectedNode};
 use windlass_health::node;
 
 use crate::{hold::Hold, text::listing};
@@ -38,6 +38,24 @@ pub(crate) struct Candidate<'a> {
     pub(crate) node: Option<&'a Node>,
     /// It starts only while fewer nodes than this are in progress.
     pub(crate) limit: usize,
+    /// See [`opening_load`].
+    pub(crate) load: usize,
+}
+
+/// How many pods a node has to move, where that decides its turn.
+///
+/// The pods of a rollout's first node have no finished node to go to, and so move twice. With
+/// `uncordon`, the emptiest node therefore goes first.
+pub(crate) fn opening_load(
+    procedure: &Procedure,
+    has_begun: bool,
+    count: impl FnOnce() -> usize,
+) -> usize {
+    if procedure.uncordon && !has_begun {
+        count()
+    } else {
+        0
+    }
 }
 
 /// What all active rollouts together require of the nodes in progress.
@@ -75,7 +93,7 @@ impl<'a> Rules<'a> {
         self.topology_keys.extend(topology_key);
     }
 
-    /// Offers `start` each candidate that the rules allow, by priority, topology domain and name.
+    /// Offers `start` each candidate that the rules allow, by priority, topology domain, load and name.
     /// Returns the others in that order, and those that `start` turned down.
     pub(crate) fn admit<T>(
         &self,
@@ -83,13 +101,24 @@ impl<'a> Rules<'a> {
         mut busy: Busy<'a>,
         mut start: impl FnMut(&T) -> Result<(), Hold>,
     ) -> Vec<(T, Hold)> {
-        queue.sort_by_cached_key(|(Candidate { selected, node, .. }, _)| {
-            (
-                Reverse(selected.priority),
-                node.map(|node| self.domain(node)),
-                &selected.name,
-            )
-        });
+        queue.sort_by_cached_key(
+            |(
+                Candidate {
+                    selected,
+                    node,
+                    load,
+                    ..
+                },
+                _,
+            )| {
+                (
+                    Reverse(selected.priority),
+                    node.map(|node| self.domain(node)),
+                    *load,
+                    &selected.name,
+                )
+            },
+        );
         let mut waiting = Vec::new();
         for (candidate, item) in queue {
             match self.check(&candidate, &busy).and_then(|()| start(&item)) {

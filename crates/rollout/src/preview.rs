@@ -13,6 +13,8 @@
 //! ```
 
 mod error;
+mod foresight;
+mod jobs;
 mod remarks;
 mod render;
 mod simulate;

@@ -15,7 +15,7 @@ use kube::{
     ResourceExt,
     core::{ParseExpressionError, Selector, SelectorExt},
 };
-use windlass_api::navarchos::{DrainSpec, NodeRolloutSpec, SelectedNode};
+use windlass_api::navarchos::{DrainSpec, NodeRolloutSpec, SelectedNode, Surge};
 use windlass_cluster::ObjectKey;
 use windlass_health::meta::uid;
 
@@ -130,6 +130,8 @@ pub(crate) fn drain_options(spec: &DrainSpec) -> drain::Options {
         wait_for,
         ignore,
         override_marks: spec.override_marks,
+        surge: spec.surge != Surge::Never,
+        ..drain::Options::default()
     }
 }
 

@@ -195,6 +195,166 @@ spec:
                 - fieldPath: .jobTemplate.spec.template.spec.restartPolicy
                   message: must be Never with reboot, or the Job would reboot the node again
                   rule: "!self.reboot || !has(self.jobTemplate.spec.template.spec.restartPolicy) || self.jobTemplate.spec.template.spec.restartPolicy in ['', 'Never']"
+              beforeDrain:
+                description: |-
+                  A Job to run on each node before it is cordoned. By its exit code the node goes ahead, is
+                  skipped, or waits. Setting or changing it needs the right to create Jobs in its namespace.
+                nullable: true
+                properties:
+                  jobTemplate:
+                    description: The Job, as for `afterDrain`.
+                    properties:
+                      metadata:
+                        description: The Job's labels and annotations.
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              maxLength: 262144
+                              type: string
+                            description: Annotations to copy.
+                            maxProperties: 128
+                            type: object
+                          creationTimestamp:
+                            description: Ignored. It is accepted because Go clients send it.
+                            format: date-time
+                            nullable: true
+                            type: string
+                          generateName:
+                            description: Ignored. It is accepted because templates are often copied from whole objects.
+                            maxLength: 253
+                            nullable: true
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 63
+                              type: string
+                            description: Labels to copy.
+                            maxProperties: 128
+                            type: object
+                          name:
+                            description: The name, where the controller doesn't choose it.
+                            maxLength: 253
+                            nullable: true
+                            type: string
+                          namespace:
+                            description: The namespace, where the controller doesn't choose it.
+                            maxLength: 63
+                            nullable: true
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                            type: string
+                        type: object
+                      spec:
+                        description: "The Job's spec: see `kubectl explain job.spec`. It is checked in full when the Job is created."
+                        properties:
+                          activeDeadlineSeconds:
+                            description: How long the Job may run before it fails.
+                            format: int64
+                            minimum: 1.0
+                            type: integer
+                          backoffLimit:
+                            description: How often a failed pod is replaced.
+                            format: int32
+                            maximum: 2147483647.0
+                            minimum: 0.0
+                            type: integer
+                          template:
+                            description: The Job's pods.
+                            properties:
+                              spec:
+                                description: "The pods' spec: see `kubectl explain pod.spec`."
+                                properties:
+                                  containers:
+                                    description: The pods' containers.
+                                    items:
+                                      description: A container.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 64
+                                    minItems: 1
+                                    type: array
+                                  restartPolicy:
+                                    description: Defaults to Never.
+                                    maxLength: 16
+                                    type: string
+                                  volumes:
+                                    description: The pods' volumes.
+                                    items:
+                                      description: A volume.
+                                      properties:
+                                        name:
+                                          description: The name that mounts refer to.
+                                          maxLength: 63
+                                          type: string
+                                        persistentVolumeClaim:
+                                          description: The claim to mount.
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      required:
+                                      - name
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 256
+                                    type: array
+                                required:
+                                - containers
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - spec
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - template
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - spec
+                    type: object
+                  retrySeconds:
+                    default: 60
+                    description: How long such a node waits before it is asked again.
+                    format: int32
+                    maximum: 2592000.0
+                    minimum: 1.0
+                    type: integer
+                  skipExitCode:
+                    default: 10
+                    description: The exit code which says that the node needs no work.
+                    format: int32
+                    maximum: 125.0
+                    minimum: 1.0
+                    type: integer
+                  timeoutSeconds:
+                    default: 600
+                    description: How long one run of the Job may take before the node fails.
+                    format: int32
+                    maximum: 2592000.0
+                    minimum: 1.0
+                    type: integer
+                  waitExitCode:
+                    default: 75
+                    description: >-
+                      The exit code which says "not now". The node gives up its slot, and is asked
+                      again.
+                    format: int32
+                    maximum: 125.0
+                    minimum: 1.0
+                    type: integer
+                required:
+                - jobTemplate
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .jobTemplate.metadata.namespace
+                  message: is required
+                  rule: >-
+                    has(self.jobTemplate.metadata) && has(self.jobTemplate.metadata.__namespace__)
+                    && size(self.jobTemplate.metadata.__namespace__) > 0
+                - fieldPath: .waitExitCode
+                  message: must differ from skipExitCode
+                  rule: self.skipExitCode != self.waitExitCode
+                - fieldPath: .jobTemplate.spec.template.spec.restartPolicy
+                  message: must be Never, or the exit code is lost
+                  rule: "!has(self.jobTemplate.spec.template.spec.restartPolicy) || self.jobTemplate.spec.template.spec.restartPolicy in ['', 'Never']"
               capacityCheck:
                 default: Warn
                 description: >-
@@ -211,6 +371,7 @@ spec:
                   detachTimeoutSeconds: 420
                   force: false
                   overrideMarks: false
+                  surge: Auto
                   timeoutSeconds: 900
                 description: How pods are evicted.
                 properties:
@@ -298,6 +459,15 @@ spec:
                       Evicts pods in spite of marks such as `karpenter.sh/do-not-disrupt`. If false, a marked pod is
                       left to finish, as with `waitFor`.
                     type: boolean
+                  surge:
+                    default: Auto
+                    description: |-
+                      Whether a Deployment's pod is replaced before it is evicted, where the eviction would leave
+                      no ready pod or its budget would never allow it.
+                    enum:
+                    - Auto
+                    - Never
+                    type: string
                   timeoutSeconds:
                     default: 900
                     description: How long the pods have to leave before the node fails.
@@ -386,7 +556,7 @@ spec:
                 type: string
               paused:
                 default: false
-                description: Lets running nodes finish, and starts no other.
+                description: Starts no node, and holds a running one before its `afterDrain` Job.
                 type: boolean
               recovery:
                 default:
@@ -443,6 +613,137 @@ spec:
                   Reopens the node at the end, once it is Ready. A cordon that someone else set
                   stays.
                 type: boolean
+              verify:
+                description: |-
+                  A Job that must succeed on each node before it is reopened or complete. Setting or changing
+                  it needs the right to create Jobs in its namespace.
+                nullable: true
+                properties:
+                  jobTemplate:
+                    description: The Job, as for `afterDrain`. Raise its `backoffLimit` to give it several tries.
+                    properties:
+                      metadata:
+                        description: The Job's labels and annotations.
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              maxLength: 262144
+                              type: string
+                            description: Annotations to copy.
+                            maxProperties: 128
+                            type: object
+                          creationTimestamp:
+                            description: Ignored. It is accepted because Go clients send it.
+                            format: date-time
+                            nullable: true
+                            type: string
+                          generateName:
+                            description: Ignored. It is accepted because templates are often copied from whole objects.
+                            maxLength: 253
+                            nullable: true
+                            type: string
+                          labels:
+                            additionalProperties:
+                              maxLength: 63
+                              type: string
+                            description: Labels to copy.
+                            maxProperties: 128
+                            type: object
+                          name:
+                            description: The name, where the controller doesn't choose it.
+                            maxLength: 253
+                            nullable: true
+                            type: string
+                          namespace:
+                            description: The namespace, where the controller doesn't choose it.
+                            maxLength: 63
+                            nullable: true
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                            type: string
+                        type: object
+                      spec:
+                        description: "The Job's spec: see `kubectl explain job.spec`. It is checked in full when the Job is created."
+                        properties:
+                          activeDeadlineSeconds:
+                            description: How long the Job may run before it fails.
+                            format: int64
+                            minimum: 1.0
+                            type: integer
+                          backoffLimit:
+                            description: How often a failed pod is replaced.
+                            format: int32
+                            maximum: 2147483647.0
+                            minimum: 0.0
+                            type: integer
+                          template:
+                            description: The Job's pods.
+                            properties:
+                              spec:
+                                description: "The pods' spec: see `kubectl explain pod.spec`."
+                                properties:
+                                  containers:
+                                    description: The pods' containers.
+                                    items:
+                                      description: A container.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 64
+                                    minItems: 1
+                                    type: array
+                                  restartPolicy:
+                                    description: Defaults to Never.
+                                    maxLength: 16
+                                    type: string
+                                  volumes:
+                                    description: The pods' volumes.
+                                    items:
+                                      description: A volume.
+                                      properties:
+                                        name:
+                                          description: The name that mounts refer to.
+                                          maxLength: 63
+                                          type: string
+                                        persistentVolumeClaim:
+                                          description: The claim to mount.
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      required:
+                                      - name
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 256
+                                    type: array
+                                required:
+                                - containers
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - spec
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - template
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - spec
+                    type: object
+                  timeoutSeconds:
+                    default: 600
+                    description: How long the Job may take before the node fails.
+                    format: int32
+                    maximum: 2592000.0
+                    minimum: 1.0
+                    type: integer
+                required:
+                - jobTemplate
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .jobTemplate.metadata.namespace
+                  message: is required
+                  rule: >-
+                    has(self.jobTemplate.metadata) && has(self.jobTemplate.metadata.__namespace__)
+                    && size(self.jobTemplate.metadata.__namespace__) > 0
               window:
                 description: The hours in which nodes may start. Running ones finish outside it.
                 nullable: true
@@ -661,6 +962,33 @@ spec:
                 description: The operator's record of the work, from which it resumes after a restart.
                 nullable: true
                 properties:
+                  askAgainAt:
+                    description: When the node is asked again, if that Job told it to wait.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  beforeDrain:
+                    description: The latest `beforeDrain` Job.
+                    nullable: true
+                    properties:
+                      bootID:
+                        description: The node's boot ID before the Job, if that is to reboot it.
+                        nullable: true
+                        type: string
+                      name:
+                        description: The Job's name.
+                        type: string
+                      namespace:
+                        description: The Job's namespace.
+                        type: string
+                      uid:
+                        description: The Job's UID, once it is created.
+                        nullable: true
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
                   daemonSets:
                     description: The `DaemonSet` objects that had a ready pod on the node.
                     items:
@@ -764,17 +1092,44 @@ spec:
                     description: When that step began. Its time limit counts from here.
                     format: date-time
                     type: string
+                  skipped:
+                    description: Whether that Job said that the node needs no work.
+                    type: boolean
                   stage:
                     description: The step that the node is at, or ended at.
                     enum:
+                    - Asking
                     - Draining
                     - Drained
                     - RunningJob
                     - Rebooting
                     - Verifying
+                    - Testing
                     - Reopening
                     - Recovering
                     type: string
+                  verify:
+                    description: The `verify` Job.
+                    nullable: true
+                    properties:
+                      bootID:
+                        description: The node's boot ID before the Job, if that is to reboot it.
+                        nullable: true
+                        type: string
+                      name:
+                        description: The Job's name.
+                        type: string
+                      namespace:
+                        description: The Job's namespace.
+                        type: string
+                      uid:
+                        description: The Job's UID, once it is created.
+                        nullable: true
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
                   volumes:
                     description: >-
                       The names of the evicted pods' volumes. A disk that a pod names itself is

@@ -22,12 +22,9 @@ spec:
       (!has(object.spec.afterDrain) || object.spec.afterDrain == null || (oldObject
       != null && has(oldObject.spec.afterDrain) && oldObject.spec.afterDrain ==
       object.spec.afterDrain)) ||
-      authorizer.group('batch').resource('jobs').namespace(variables.jobNamespace).check('create').allowed()
-    messageExpression: "'spec.afterDrain: ' + request.userInfo.username + ' needs the right to create Jobs in ' + variables.jobNamespace"
+      authorizer.group('batch').resource('jobs').namespace(object.spec.afterDrain.jobTemplate.metadata.namespace).check('create').allowed()
+    messageExpression: "'spec.afterDrain: ' + request.userInfo.username + ' needs the right to create Jobs in ' + object.spec.afterDrain.jobTemplate.metadata.namespace"
     reason: Forbidden
-  variables:
-  - expression: "has(object.spec.afterDrain) ? object.spec.afterDrain.jobTemplate.metadata.namespace : ''"
-    name: jobNamespace
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

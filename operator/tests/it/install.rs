@@ -171,7 +171,8 @@ fn only_the_chosen_controllers_are_installed_and_run() -> Result<()> {
         names("CustomResourceDefinition"),
         [
             "noderollouts.navarchos.pusher.com",
-            "nodereplacements.navarchos.pusher.com"
+            "nodereplacements.navarchos.pusher.com",
+            "noderolloutschedules.windlass.dev"
         ]
     );
     assert_eq!(names("ClusterRole"), ["windlass"]);

@@ -63,9 +63,21 @@ async fn it_reports_as_text_or_json_and_its_exit_code_tells_a_block_from_an_erro
         )
     };
 
-    let expected = "Wave 1\n  node-1 (priority 0)\n    evict    ns/shop-0 -> node-2\n  Services at risk: ns/shop\n  \
-                    Hosts at risk: shop.example/\n\nNothing would block the rollout.\n";
+    let expected = "Wave 1\n  node-1 (priority 0)\n    evict    ns/shop-0 -> node-2\n    \
+                    OUTAGE   ns/shop-0 (StatefulSet shop has no other ready pod, and only a Deployment's pod can be replaced first)\n  \
+                    Services at risk: ns/shop\n  Hosts at risk: shop.example/\n\n\
+                    Evicting these pods would cause an outage: ns/shop-0.\nNothing would block the rollout.\n";
     assert_eq!(plan(&["--node", "node-1"]), (0, expected.into()));
+    assert_eq!(
+        plan(&["--node", "node-1", "--strict"]),
+        (3, expected.into())
+    );
+    assert_eq!(plan(&["--node", "node-2", "--strict"]).0, 0);
+    let (code, text) = plan(&["-f", "../examples/reboot"]);
+    assert!(
+        code == 0 && text.contains("A beforeDrain Job decides") && text.contains("Wave 2"),
+        "{text}"
+    );
 
     namespace.apply(BUDGET).await?;
     wait_for(
@@ -82,10 +94,10 @@ async fn it_reports_as_text_or_json_and_its_exit_code_tells_a_block_from_an_erro
             &report["wouldBlock"],
             &report["waves"][1]["nodes"][0]["name"]
         ),
-        (3, &json!(true), &json!("node-2"))
+        (3, &json!(true), &json!("node-1"))
     );
     assert_eq!(
-        report["waves"][0]["nodes"][0]["blockers"],
+        report["waves"][1]["nodes"][0]["blockers"],
         json!([{ "pod": "ns/shop-0", "reason": "budget always allows no disruption" }])
     );
 

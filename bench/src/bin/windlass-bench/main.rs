@@ -39,6 +39,8 @@ enum Child {
     Reflectors,
     /// To be inside the network of the cluster.
     Containers,
+    /// For the same reason.
+    Outage,
     /// Because criterion prints to standard output.
     Ledger,
 }
@@ -52,6 +54,19 @@ async fn main() -> Result<()> {
         Some(Child::Containers) => {
             let kubeconfig = PathBuf::from(std::env::var("KUBECONFIG")?);
             windlass_bench::pools::on_containers(&args.operator, &kubeconfig, 20).await?
+        }
+        Some(Child::Outage) => {
+            let (kubeconfig, rounds) = (
+                PathBuf::from(std::env::var("KUBECONFIG")?),
+                args.rounds.unwrap_or(3),
+            );
+            let harms = Box::pin(windlass_bench::outage::compare(
+                &args.operator,
+                &kubeconfig,
+                rounds,
+            ))
+            .await?;
+            return Ok(fs::write(&args.out, serde_json::to_vec(&harms)?)?);
         }
         Some(Child::Ledger) => windlass_bench::ledger::plan_and_build()?.map(|one| vec![one]),
     };

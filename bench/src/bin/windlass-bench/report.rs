@@ -37,6 +37,7 @@ pub(crate) enum Unit {
     Seconds,
     Mebibytes,
     Requests,
+    Times,
 }
 
 #[derive(Serialize)]
@@ -180,6 +181,7 @@ impl fmt::Display for Figure {
             Unit::Seconds if self.median < 1.0 => write!(f, "{} ms", brief(self.median * 1000.0)),
             Unit::Seconds => write!(f, "{} s", brief(self.median)),
             Unit::Mebibytes => write!(f, "{} MiB", brief(self.median)),
+            Unit::Times => write!(f, "{} times", brief(self.median)),
             Unit::Requests => write!(f, "{} requests", self.median),
         }?;
         match self.requests {

@@ -7,8 +7,9 @@ use std::{env, fs, io, path::Path, time::Duration};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
+use serde::de::DeserializeOwned;
 use tokio::process::Command;
-use windlass_bench::{Lab, Sample, Tools, drain, memory, settled};
+use windlass_bench::{Lab, Sample, Tools, drain, memory, outage::Harm, settled};
 use windlass_testkit::{Cluster, ClusterBuilder};
 
 use crate::{
@@ -33,6 +34,8 @@ pub(crate) enum Group {
     Install,
     /// Draining, against kubectl
     Drain,
+    /// Outages and evictions in a drain of every node, against kubectl, on real containers. Needs Linux and root
+    Outage,
     /// Requests when nothing changes
     Settled,
     /// Memory in a large cluster
@@ -71,6 +74,7 @@ impl<'a> Suite<'a> {
             Group::StockLimit => self.at_stock_limit().await,
             Group::Install => Box::pin(self.installs()).await,
             Group::Drain => self.drains().await,
+            Group::Outage => self.outages().await,
             Group::Settled => self.settled().await,
             Group::Memory => self.memory().await,
             Group::Ledger => self.ledger().await,
@@ -122,13 +126,16 @@ impl<'a> Suite<'a> {
         Ok(command)
     }
 
-    async fn figures_of(mut child: Command) -> Result<[Figure; 2]> {
+    async fn figures_of(child: Command) -> Result<[Figure; 2]> {
+        Ok(Self::samples_of::<Sample>(child).await?.map(Figure::of))
+    }
+
+    async fn samples_of<T: DeserializeOwned>(mut child: Command) -> Result<[Vec<T>; 2]> {
         let out = tempfile::NamedTempFile::new()?;
         child.arg("--out").arg(out.path()).stdout(io::stderr());
         let status = child.status().await?;
         ensure!(status.success(), "{:?} failed", child.as_std());
-        let samples: [Vec<Sample>; 2] = serde_json::from_slice(&fs::read(out)?)?;
-        Ok(samples.map(Figure::of))
+        Ok(serde_json::from_slice(&fs::read(out)?)?)
     }
 
     async fn drains(&mut self) -> Result<()> {
@@ -141,6 +148,44 @@ impl<'a> Suite<'a> {
         let row = || Row::new("Drain 5 nodes of 6 pods, under a budget of 1", &ours);
         self.add(row().against("kubectl", &kubectl).ratio_at_most(0.33));
         self.add(row().against("floor", &floor).ratio_at_most(1.25));
+        Ok(())
+    }
+
+    async fn outages(&mut self) -> Result<()> {
+        let mut cluster = Command::new(root().join("xtask/realcluster"));
+        cluster.args(["--nodes", "3"]);
+        let mut child = self.child(Some(cluster), "outage")?;
+        child.args(self.args.rounds.map(|rounds| format!("--rounds={rounds}")));
+        let sides = Self::samples_of::<Harm>(child).await?;
+        let figures = |unit, read: &dyn Fn(&Harm) -> f64| {
+            sides
+                .each_ref()
+                .map(|harms| Figure::new(unit, harms.iter().map(read).collect()))
+        };
+        let outage =
+            |index: usize| figures(Unit::Seconds, &|harm| harm.outages[index].as_secs_f64());
+        for (what, [ours, kubectl], is_drained_by_kubectl) in [
+            ("a lone replica", outage(0), true),
+            (
+                "one under `minAvailable: 1`, which kubectl never drains",
+                outage(1),
+                false,
+            ),
+            ("a pair without a budget", outage(2), true),
+        ] {
+            let mut row = Row::new(
+                format!("Drain 3 nodes: no ready endpoint for {what}"),
+                &ours,
+            );
+            if is_drained_by_kubectl {
+                row = row.against("kubectl", &kubectl);
+            }
+            self.add(row.target("longest", ours.slowest(), Limit::AtMost(0.0)));
+        }
+        let [ours, kubectl] = figures(Unit::Times, &|harm| harm.evictions_per_pod);
+        let row =
+            Row::new("Drain 3 nodes: evictions of each pod", &ours).against("kubectl", &kubectl);
+        self.add(row.target("most", ours.slowest(), Limit::AtMost(1.5)));
         Ok(())
     }
 

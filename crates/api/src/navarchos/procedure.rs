@@ -1,7 +1,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{MaxUnavailable, Window};
 use crate::{JobTemplate, schema};
@@ -29,9 +29,14 @@ pub struct Procedure {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub window: Option<Window>,
 
-    /// Lets running nodes finish, and starts no other.
+    /// Starts no node, and holds a running one before its `afterDrain` Job.
     #[builder(default)]
     pub paused: bool,
+
+    /// A Job to run on each node before it is cordoned. By its exit code the node goes ahead, is
+    /// skipped, or waits. Setting or changing it needs the right to create Jobs in its namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before_drain: Option<BeforeDrain>,
 
     /// How pods are evicted.
     #[builder(default)]
@@ -41,6 +46,11 @@ pub struct Procedure {
     /// Jobs in its namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after_drain: Option<AfterDrain>,
+
+    /// A Job that must succeed on each node before it is reopened or complete. Setting or changing
+    /// it needs the right to create Jobs in its namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify: Option<Verify>,
 
     /// Reopens the node at the end, once it is Ready. A cordon that someone else set stays.
     #[builder(default)]
@@ -143,6 +153,22 @@ pub struct DrainSpec {
     /// left to finish, as with `waitFor`.
     #[builder(default)]
     pub override_marks: bool,
+
+    /// Whether a Deployment's pod is replaced before it is evicted, where the eviction would leave
+    /// no ready pod or its budget would never allow it.
+    #[builder(default)]
+    pub surge: Surge,
+}
+
+/// Whether a Deployment's pod may be replaced before it is evicted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Surge {
+    /// Where that avoids an outage or a blocked drain, and the Deployment allows two pods at once.
+    #[default]
+    Auto,
+    /// Pods are only evicted.
+    Never,
 }
 
 fn pod_selector(generator: &mut SchemaGenerator) -> Schema {
@@ -165,12 +191,7 @@ impl Default for DrainSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, bon::Builder)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
-    {
-        "rule": "has(self.jobTemplate.metadata) && has(self.jobTemplate.metadata.__namespace__) && \
-                 size(self.jobTemplate.metadata.__namespace__) > 0",
-        "message": "is required",
-        "fieldPath": ".jobTemplate.metadata.namespace",
-    },
+    needs_namespace(),
     {
         "rule": "!self.reboot || !has(self.jobTemplate.spec.backoffLimit) || self.jobTemplate.spec.backoffLimit == 0",
         "message": "must be 0 with reboot, or the Job would reboot the node again",
@@ -197,12 +218,88 @@ pub struct AfterDrain {
     pub reboot: bool,
 
     /// How long the Job and the reboot may take together before the node fails.
-    #[serde(default = "half_an_hour")]
+    #[serde(default = "number::<1800>")]
     #[schemars(range(min = 1, max = LONGEST_WAIT), extend("format" = "int32"))]
-    #[builder(default = half_an_hour())]
+    #[builder(default = 1800)]
     pub timeout_seconds: u32,
 }
 
-fn half_an_hour() -> u32 {
-    1800
+/// A Job that decides whether a node is drained. With the exit code 0 the node goes ahead, and with
+/// one that isn't named here it fails.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, bon::Builder)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    needs_namespace(),
+    {
+        "rule": "self.skipExitCode != self.waitExitCode",
+        "message": "must differ from skipExitCode",
+        "fieldPath": ".waitExitCode",
+    },
+    {
+        "rule": "!has(self.jobTemplate.spec.template.spec.restartPolicy) || \
+                 self.jobTemplate.spec.template.spec.restartPolicy in ['', 'Never']",
+        "message": "must be Never, or the exit code is lost",
+        "fieldPath": ".jobTemplate.spec.template.spec.restartPolicy",
+    },
+]))]
+#[non_exhaustive]
+pub struct BeforeDrain {
+    /// The Job, as for `afterDrain`.
+    #[builder(into)]
+    pub job_template: JobTemplate,
+
+    /// The exit code which says that the node needs no work.
+    #[serde(default = "number::<10>")]
+    #[schemars(range(min = 1, max = 125), extend("format" = "int32"))]
+    #[builder(default = 10)]
+    pub skip_exit_code: u32,
+
+    /// The exit code which says "not now". The node gives up its slot, and is asked again.
+    #[serde(default = "number::<75>")]
+    #[schemars(range(min = 1, max = 125), extend("format" = "int32"))]
+    #[builder(default = 75)]
+    pub wait_exit_code: u32,
+
+    /// How long such a node waits before it is asked again.
+    #[serde(default = "number::<60>")]
+    #[schemars(range(min = 1, max = LONGEST_WAIT), extend("format" = "int32"))]
+    #[builder(default = 60)]
+    pub retry_seconds: u32,
+
+    /// How long one run of the Job may take before the node fails.
+    #[serde(default = "number::<600>")]
+    #[schemars(range(min = 1, max = LONGEST_WAIT), extend("format" = "int32"))]
+    #[builder(default = 600)]
+    pub timeout_seconds: u32,
+}
+
+/// A Job that tests a node after the work on it, while it is still cordoned.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, bon::Builder)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [needs_namespace()]))]
+#[non_exhaustive]
+pub struct Verify {
+    /// The Job, as for `afterDrain`. Raise its `backoffLimit` to give it several tries.
+    #[builder(into)]
+    pub job_template: JobTemplate,
+
+    /// How long the Job may take before the node fails.
+    #[serde(default = "number::<600>")]
+    #[schemars(range(min = 1, max = LONGEST_WAIT), extend("format" = "int32"))]
+    #[builder(default = 600)]
+    pub timeout_seconds: u32,
+}
+
+fn needs_namespace() -> Value {
+    json!({
+        "rule": "has(self.jobTemplate.metadata) && has(self.jobTemplate.metadata.__namespace__) && \
+                 size(self.jobTemplate.metadata.__namespace__) > 0",
+        "message": "is required",
+        "fieldPath": ".jobTemplate.metadata.namespace",
+    })
+}
+
+/// A default, for serde.
+pub(super) fn number<const N: u32>() -> u32 {
+    N
 }

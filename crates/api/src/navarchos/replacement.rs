@@ -199,6 +199,14 @@ impl NodeReplacement {
     pub const NODE_CORDONED: &str = "NodeCordoned";
     /// The condition that says whether the node's pods would fit elsewhere, as of its start.
     pub const CAPACITY_AVAILABLE: &str = "CapacityAvailable";
+    /// The reason of `Ready` for a node that was completed without being worked on.
+    pub const SKIPPED: &str = "Skipped";
+
+    /// Whether its `beforeDrain` Job or a person has skipped the node.
+    pub fn is_skipped(&self) -> bool {
+        windlass_conditions::get(self.conditions(), windlass_conditions::READY)
+            .is_some_and(|ready| ready.reason == Self::SKIPPED)
+    }
 
     /// The phase, which is New without a status.
     pub fn phase(&self) -> Phase {

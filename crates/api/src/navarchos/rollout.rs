@@ -169,6 +169,11 @@ pub struct NodeRolloutStatus {
     #[schemars(extend("format" = "int32"))]
     pub replacements_completed_count: usize,
 
+    /// How many of those were skipped.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    #[schemars(extend("format" = "int32"))]
+    pub replacements_skipped_count: usize,
+
     /// When the window next opens. Present while it is closed, and nodes are waiting.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_window_opening: Option<Time>,
@@ -181,6 +186,11 @@ pub struct NodeRolloutStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<RolloutCondition>,
+}
+
+#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes one")]
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 /// A node of a rollout.

@@ -33,9 +33,26 @@ pub struct Work {
     #[builder(default)]
     pub volumes: Vec<String>,
 
+    /// The latest `beforeDrain` Job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before_drain: Option<JobRecord>,
+
+    /// When the node is asked again, if that Job told it to wait.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ask_again_at: Option<Time>,
+
+    /// Whether that Job said that the node needs no work.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[builder(default)]
+    pub skipped: bool,
+
     /// The `afterDrain` Job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<JobRecord>,
+
+    /// The `verify` Job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify: Option<JobRecord>,
 
     /// Whether the node was open again after `uncordon`.
     #[serde(default)]
@@ -59,6 +76,8 @@ pub struct Work {
 )]
 #[non_exhaustive]
 pub enum Stage {
+    /// The `beforeDrain` Job runs.
+    Asking,
     /// The node is cordoned, and its pods evicted.
     Draining,
     /// The pods are gone, and their volumes detach.
@@ -69,6 +88,8 @@ pub enum Stage {
     Rebooting,
     /// The node's `DaemonSet` pods have yet to be ready again.
     Verifying,
+    /// The `verify` Job runs.
+    Testing,
     /// The node is uncordoned once it is Ready.
     Reopening,
     /// The work on the node is done, and the workloads have yet to be healthy.
@@ -97,7 +118,7 @@ pub struct EvictionRecord {
     pub late: bool,
 }
 
-/// The `afterDrain` Job of a node.
+/// A Job that runs on a node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, bon::Builder)]
 #[serde(rename_all = "camelCase")]
 #[builder(on(String, into))]

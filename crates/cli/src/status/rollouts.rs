@@ -1,6 +1,6 @@
 use std::{cmp::Reverse, collections::HashMap};
 
-use windlass_api::navarchos::{NodeReplacement, NodeRollout, Phase};
+use windlass_api::navarchos::{NodeReplacement, NodeRollout, NodeRolloutSchedule, Phase};
 use windlass_conditions::{Status, get};
 use windlass_manifests::Kind;
 
@@ -8,6 +8,17 @@ use super::{
     snapshot::Snapshot,
     tree::{State, Tree},
 };
+
+/// With its rollouts.
+pub(super) fn schedule(schedule: &NodeRolloutSchedule, snapshot: &Snapshot) -> Tree {
+    let rollouts = snapshot
+        .owned_by(Kind::NodeRollout, schedule)
+        .map(|found| Tree::decoded(found, |one| rollout(one, snapshot)));
+    let spec = &schedule.spec;
+    Tree::resource(schedule, schedule.conditions())
+        .summary(format!("{} ({})", spec.schedule.trim(), spec.time_zone))
+        .with(rollouts)
+}
 
 /// With its nodes, by priority and then by name.
 pub(super) fn rollout(rollout: &NodeRollout, snapshot: &Snapshot) -> Tree {
@@ -44,7 +55,9 @@ pub(super) fn rollout(rollout: &NodeRollout, snapshot: &Snapshot) -> Tree {
 pub(super) fn replacement(replacement: &NodeReplacement) -> Tree {
     let status = replacement.status.clone().unwrap_or_default();
     let mut summary = vec![format!("node {}", replacement.spec.node_name)];
-    if status.node_pods.is_some() {
+    if replacement.is_skipped() {
+        summary.push("skipped".into());
+    } else if status.node_pods.is_some() {
         let to_evict = status
             .node_pods_count
             .saturating_sub(status.ignored_pods_count);

@@ -54,6 +54,8 @@ impl Query {
             (Kind::Pool, Topic::Claims),
             (Kind::Pool, Kind::Checkout.into()),
             (Kind::Task, Kind::Tasklet.into()),
+            (Kind::NodeRolloutSchedule, Kind::NodeRollout.into()),
+            (Kind::NodeRolloutSchedule, Kind::NodeReplacement.into()),
             (Kind::NodeRollout, Kind::NodeReplacement.into()),
         ];
         let missing = details.into_iter().filter(|&(owner, topic)| {

@@ -26,6 +26,9 @@ pub(super) fn of(snapshot: &Snapshot, query: &Query) -> Vec<Tree> {
                 Kind::Namespace => Tree::decoded(object, steps::namespace),
                 Kind::Task => Tree::decoded(object, |task| steps::task(task, snapshot)),
                 Kind::Tasklet => Tree::decoded(object, steps::tasklet),
+                Kind::NodeRolloutSchedule => {
+                    Tree::decoded(object, |schedule| rollouts::schedule(schedule, snapshot))
+                }
                 Kind::NodeRollout => {
                     Tree::decoded(object, |rollout| rollouts::rollout(rollout, snapshot))
                 }

@@ -12,6 +12,7 @@ use crate::{ObjectKey, Placement, Refusal, Route, Unmodelled, records::PodRecord
 pub struct Drain {
     pub(super) nodes: BTreeSet<Arc<str>>,
     pub(super) spared: BTreeSet<ObjectKey>,
+    pub(super) overlapped: BTreeSet<ObjectKey>,
 }
 
 impl Drain {
@@ -20,12 +21,19 @@ impl Drain {
         Self {
             nodes: nodes.into_iter().map(|node| node.as_ref().into()).collect(),
             spared: BTreeSet::new(),
+            overlapped: BTreeSet::new(),
         }
     }
 
     /// Leaves these pods where they are, too.
     pub fn sparing(mut self, pods: impl IntoIterator<Item = ObjectKey>) -> Self {
         self.spared.extend(pods);
+        self
+    }
+
+    /// Keeps these pods serving until another has taken over, so that they put no Service at risk.
+    pub fn overlapping(mut self, pods: impl IntoIterator<Item = ObjectKey>) -> Self {
+        self.overlapped.extend(pods);
         self
     }
 

@@ -32,10 +32,12 @@ impl Drain {
         hosts.flat_map(|(node, host)| host.pods.values().map(move |pod| (node, pod)))
     }
 
+    /// The pods whose endpoints are lost for a while.
     pub(super) fn evicted<'a>(&'a self, ledger: &'a Ledger) -> impl Iterator<Item = &'a ObjectKey> {
         let pods = self.pods(ledger).map(|(_, pod)| pod);
         pods.filter(|pod| self.fate_without_room(pod) != Some(Fate::Stays))
             .map(|pod| &pod.key)
+            .filter(|key| !self.overlapped.contains(key))
     }
 }
 

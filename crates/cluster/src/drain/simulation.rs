@@ -22,6 +22,7 @@ pub struct Simulation {
     pending: BTreeMap<ObjectKey, Arc<PodRecord>>,
     /// Evicted pods that have no running replacement.
     down: BTreeSet<ObjectKey>,
+    avoided: BTreeSet<Arc<str>>,
 }
 
 impl Ledger {
@@ -33,6 +34,7 @@ impl Ledger {
             ledger,
             pending: BTreeMap::new(),
             down: BTreeSet::new(),
+            avoided: BTreeSet::new(),
         }
     }
 }
@@ -106,6 +108,19 @@ impl Simulation {
             }
         }
         Ok(())
+    }
+
+    /// Sends pods to these nodes only if no other can take them, as a `PreferNoSchedule` taint does.
+    /// It replaces the nodes of the last call.
+    pub fn avoid(&mut self, nodes: impl IntoIterator<Item = impl AsRef<str>>) {
+        let nodes: BTreeSet<Arc<str>> =
+            nodes.into_iter().map(|node| node.as_ref().into()).collect();
+        for name in nodes.symmetric_difference(&self.avoided) {
+            if let Some(node) = self.ledger.hosts.node_mut(name) {
+                node.avoided = nodes.contains(name);
+            }
+        }
+        self.avoided = nodes;
     }
 
     /// Deletes a node, and with it the pods that stayed there.

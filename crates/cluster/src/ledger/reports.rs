@@ -70,6 +70,14 @@ impl Ledger {
             .flat_map(|(_, host)| host.pods.keys())
     }
 
+    /// How many of a node's pods a drain would have replaced on other nodes.
+    pub fn movable_pods_on(&self, node: &str) -> usize {
+        let hosted = self.hosts.get(node).into_iter();
+        (hosted.flat_map(|(_, host)| host.pods.values()))
+            .filter(|pod| pod.is_replaced() && !pod.terminating)
+            .count()
+    }
+
     /// What a node has and has given out.
     pub fn usage(&self, node: &str) -> Option<Usage> {
         let (record, host) = self.hosts.get(node)?;

@@ -84,7 +84,8 @@ impl<'a> Board<'a> {
         } else {
             &[Resource::Cpu, Resource::Memory]
         };
-        let rank = |seat: &Seat<'_>, index| (Reverse(seat.headroom(measure)), index);
+        let rank =
+            |seat: &Seat<'_>, index| ((seat.node.avoided, Reverse(seat.headroom(measure))), index);
         let mut emptiest: BTreeSet<_> = self
             .seats
             .iter()

@@ -16,6 +16,8 @@ pub(crate) struct NodeRecord {
     pub(crate) taints: Vec<Taint<Arc<str>>>,
     pub(crate) ready: bool,
     pub(crate) cordoned: bool,
+    /// In a simulation: it gets pods only if no other node can take them.
+    pub(crate) avoided: bool,
 }
 
 impl NodeRecord {
@@ -38,6 +40,7 @@ impl NodeRecord {
             taints,
             ready: is_ready(node),
             cordoned: is_cordoned(node),
+            avoided: false,
         })
     }
 

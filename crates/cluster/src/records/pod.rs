@@ -66,6 +66,10 @@ impl PodRecord {
         })
     }
 
+    pub(crate) fn is_replaced(&self) -> bool {
+        matches!(self.owner, Owner::Prompt | Owner::Other)
+    }
+
     /// Whether this pod refuses to share a node with `other`.
     pub(crate) fn shuns(&self, other: &Self) -> bool {
         self.needs

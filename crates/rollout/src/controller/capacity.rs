@@ -87,6 +87,10 @@ impl Capacity {
         }
     }
 
+    pub(super) fn movable_pods_on(&self, node: &str) -> usize {
+        self.ledger.lock().movable_pods_on(node)
+    }
+
     pub(super) fn totals(&self) -> Totals {
         self.ledger.lock().totals()
     }

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use windlass_api::navarchos::{NodeReplacement, Phase, Work, WorkloadRecord};
+use windlass_api::navarchos::{NodeReplacement, Phase, Stage, Work, WorkloadRecord};
 use windlass_health::{
     meta::{is_terminating, uid},
     node::is_cordoned,
@@ -101,7 +101,7 @@ pub(super) fn is_held_by(node: &Node, replacement: &NodeReplacement) -> bool {
         .is_some_and(|(own, marked)| own.job == marked.job)
 }
 
-/// The `afterDrain` Job that may have harmed a node. It outlives a replacement that is tried again.
+/// The Job that may have harmed a node, or is to test it. It outlives a replacement that is tried again.
 #[derive(PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct UnverifiedJob {
@@ -114,7 +114,7 @@ pub(super) struct UnverifiedJob {
 impl UnverifiedJob {
     pub(super) fn of(work: &Work) -> Option<Self> {
         Some(Self {
-            job: jobs::key(work.job.as_ref()?).to_string(),
+            job: jobs::key(jobs::on_closed_node(work)?).to_string(),
             daemon_sets: work.daemon_sets.clone(),
         })
     }
@@ -169,11 +169,21 @@ pub(super) async fn release(
     if is_needed(inventory, node, leaving) {
         return Ok(());
     }
+    let_go(inventory, node, leaving).await
+}
+
+/// Gives up our cordon: to a person if a Job may have harmed the node, or else to another
+/// replacement that works on it. Otherwise the node is opened.
+pub(super) async fn let_go(
+    inventory: &Inventory,
+    node: &Node,
+    leaving: Option<&NodeReplacement>,
+) -> kube::Result<()> {
     if let Some(UnverifiedJob { job, .. }) = UnverifiedJob::on(node) {
         let give_up = |node: &mut Node| drop(node.annotations_mut().remove(CORDONED_BY));
         inventory.nodes.patch(node, give_up).await?;
         let message = format!(
-            "the node stays cordoned, because afterDrain Job {job} failed or left it unhealthy. \
+            "the node stays cordoned, because it didn't pass its checks after Job {job} began. \
              Read the Job's log, and uncordon the node once it is repaired"
         );
         inventory.events.warning(node, "LeftCordoned", &message);
@@ -181,6 +191,7 @@ pub(super) async fn release(
     }
     let heir = stayers(inventory, node, leaving)
         .into_iter()
+        .filter(|other| other.work().is_none_or(|work| work.stage > Stage::Asking))
         .find(|other| is_held(&**other) || other.phase() == Phase::InProgress);
     let edit = |node: &mut Node| {
         if let Some(heir) = &heir {
@@ -190,7 +201,12 @@ pub(super) async fn release(
             node.labels_mut().remove(DRAIN_COMPLETED);
         }
     };
-    inventory.nodes.patch(node, edit).await.map(drop)
+    inventory.nodes.patch(node, edit).await?;
+    if heir.is_none() {
+        let note = "the work on the node was given up, so it is uncordoned";
+        inventory.events.normal(node, "Reopened", note);
+    }
+    Ok(())
 }
 
 /// The node's replacements, apart from `leaving`.

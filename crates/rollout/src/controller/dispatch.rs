@@ -24,6 +24,7 @@ use super::{
     roster::{Roster, refusal, resolved, scheduling_fields},
     schedule::{Decision, decide},
     slots::{Slot, Slots},
+    taints,
     time::until,
 };
 use crate::{
@@ -65,7 +66,9 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>, slots_nam
     });
     let waker = queue.clone();
     inventory.nodes.on_change(move |before, after| {
-        if before.map(scheduling_fields) != after.map(scheduling_fields) {
+        if before.map(scheduling_fields) != after.map(scheduling_fields)
+            || before.map(taints::is_on) != after.map(taints::is_on)
+        {
             waker.push(ALL);
         }
     });
@@ -117,6 +120,7 @@ impl Dispatcher {
                 },
             };
         *self.recorded.lock() = Some(recorded);
+        let tainted = taints::keep(&self.inventory, &decision.awaiting).await;
         let awaits_room = decision
             .waits
             .iter()
@@ -132,6 +136,7 @@ impl Dispatcher {
             (replacement, status)
         }))
         .await?;
+        tainted?;
         let put_off = (awaits_room && cost > SLOW_PASS).then(|| {
             self.capacity.stop_waking();
             cost * 10
@@ -188,9 +193,15 @@ impl Dispatcher {
             .iter()
             .map(|(name, node)| (*name, node.as_deref()))
             .collect();
-        decide(&rosters, busy, borrowed(&nodes), |replacement, must_fit| {
-            round.reserve(replacement, must_fit)
-        })
+        let load = |node: &str| self.capacity.movable_pods_on(node);
+        decide(
+            &rosters,
+            busy,
+            borrowed(&nodes),
+            load,
+            |replacement, must_fit| round.reserve(replacement, must_fit),
+            now,
+        )
     }
 
     /// Decides again on fresh facts, records the slots, and starts the nodes that got one.
@@ -227,20 +238,14 @@ impl Dispatcher {
         taken.sort_by(|a, b| a.uid.cmp(&b.uid));
         slots.swap(&self.leases, &taken).await?;
 
+        // Before the first eviction. The taint is only a hint, so a failure is left to the next try.
+        if !decision.starts.is_empty() {
+            let _ = taints::keep(inventory, &decision.awaiting).await;
+        }
+
         for (replacement, fit) in std::mem::take(&mut decision.starts) {
             let now = Timestamp::now();
-            let mut status = status_saying(
-                &replacement,
-                &Summary::waiting("Draining", "cordoning the node"),
-                now,
-            );
-            status.phase = Phase::InProgress;
-            status.work = Some(
-                Work::builder()
-                    .stage(Stage::Draining)
-                    .since(on_the_wire(now))
-                    .build(),
-            );
+            let mut status = opening(&replacement, now);
             note_fit(&mut status, fit.as_ref(), now);
             report(inventory, &replacement, status).await?;
             if let Some(fit @ Verdict::NoFit { .. }) = fit {
@@ -248,11 +253,10 @@ impl Dispatcher {
                     .events
                     .warning(&*replacement, "NoFit", &fit.to_string());
             }
-            inventory.events.normal(
-                &*replacement,
-                "Started",
-                &format!("draining node {}", replacement.spec.node_name),
-            );
+            if replacement.work().is_none() {
+                let note = format!("starting on node {}", replacement.spec.node_name);
+                inventory.events.normal(&*replacement, "Started", &note);
+            }
         }
         Ok(taken.into_iter().map(|slot| slot.uid).collect())
     }
@@ -328,6 +332,30 @@ impl Dispatcher {
         let outcomes: Vec<_> = stream::iter(writes).buffer_unordered(8).collect().await;
         outcomes.into_iter().collect()
     }
+}
+
+/// The status of a replacement that starts. The record of an earlier `beforeDrain` Job stays until
+/// that Job is deleted.
+fn opening(replacement: &NodeReplacement, now: Timestamp) -> NodeReplacementStatus {
+    let (stage, summary) = match replacement.spec.procedure.before_drain {
+        Some(_) => (
+            Stage::Asking,
+            Summary::waiting("Asking", "starting the beforeDrain Job"),
+        ),
+        None => (
+            Stage::Draining,
+            Summary::waiting("Draining", "cordoning the node"),
+        ),
+    };
+    let earlier = replacement.work().filter(|_| stage == Stage::Asking);
+    let work = Work::builder()
+        .stage(stage)
+        .since(on_the_wire(now))
+        .maybe_before_drain(earlier.and_then(|work| work.before_drain.clone()))
+        .maybe_ask_again_at(earlier.and_then(|work| work.ask_again_at.clone()));
+    let mut status = status_saying(replacement, &summary, now);
+    (status.phase, status.work) = (Phase::InProgress, Some(work.build()));
+    status
 }
 
 fn note_fit(status: &mut NodeReplacementStatus, fit: Option<&Verdict>, now: Timestamp) {

@@ -1,12 +1,15 @@
 //! The caches that the reconcilers share, and the ways to be sure of them.
 
 use std::{
+    any::TypeId,
     collections::{BTreeSet, HashSet},
     sync::Arc,
     time::Duration,
 };
 
+use k8s_openapi::ClusterResourceScope;
 use k8s_openapi::api::{
+    apps::v1::DaemonSet,
     batch::v1::Job,
     core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
     policy::v1::PodDisruptionBudget,
@@ -23,8 +26,24 @@ use windlass_runtime::{
     Cache, Cacheable, Connection, Events, Index, Key, Manager, Namespaces, View,
 };
 
-use super::{versions, workloads::Workloads};
-use crate::{drain, marks::FINALIZER};
+use super::versions;
+use crate::{
+    drain::{self, caches::Source},
+    marks::FINALIZER,
+    workloads::Workloads,
+};
+
+/// A node has pods of any namespace, whatever the connection is confined to.
+impl Source for Manager {
+    fn cache<K: Cacheable<DynamicType = ()>>(&mut self, view: View<K>) -> Cache<K> {
+        let is_cluster_scoped = TypeId::of::<K::Scope>() == TypeId::of::<ClusterResourceScope>();
+        self.cache_of(if is_cluster_scoped {
+            view
+        } else {
+            view.within(Namespaces::all())
+        })
+    }
+}
 
 pub(super) struct Inventory {
     pub(super) connection: Connection,
@@ -36,6 +55,7 @@ pub(super) struct Inventory {
     pub(super) pods: Cache<Pod>,
     pub(super) budgets: Cache<PodDisruptionBudget>,
     pub(super) jobs: Cache<Job>,
+    pub(super) daemon_sets: Cache<DaemonSet>,
     pub(super) claims: Cache<PersistentVolumeClaim>,
     pub(super) volumes: Cache<PersistentVolume>,
     pub(super) attachments: Cache<VolumeAttachment>,
@@ -45,11 +65,10 @@ pub(super) struct Inventory {
     /// By the UID of their rollout.
     pub(super) replacements_by_owner: Index<NodeReplacement>,
     pub(super) pods_by_node: Index<Pod>,
-    pub(super) budgets_by_namespace: Index<PodDisruptionBudget>,
     /// Those in progress, under the empty term.
     pub(super) running: Index<NodeReplacement>,
     /// Those that wait for a workload, by its namespace.
-    pub(super) recovering: Index<NodeReplacement>,
+    pub(super) awaiting_workloads: Index<NodeReplacement>,
 }
 
 impl Inventory {
@@ -66,6 +85,7 @@ impl Inventory {
             nodes: manager.cache_of(View::nodes()),
             jobs: manager.cache_of(View::jobs()),
             claims: manager.cache_of(View::whole().within(Namespaces::all())),
+            daemon_sets: manager.cache_of(View::whole().within(Namespaces::all())),
             volumes: manager.cache(),
             attachments: manager.cache(),
             workloads: Workloads::new(manager),
@@ -79,9 +99,8 @@ impl Inventory {
             }),
             running: replacements
                 .index(|replacement| (replacement.phase() == Phase::InProgress).then(String::new)),
-            recovering: replacements.index(awaited_namespaces),
+            awaiting_workloads: replacements.index(awaited_namespaces),
             pods_by_node: pods.index(|pod| node_name(pod).map(String::from)),
-            budgets_by_namespace: budgets.index(ResourceExt::namespace),
             restore_grace,
             replacements,
             pods,
@@ -165,7 +184,10 @@ impl Inventory {
 
 fn awaited_namespaces(replacement: &NodeReplacement) -> BTreeSet<String> {
     let work = replacement.work().filter(|work| match replacement.phase() {
-        Phase::InProgress => matches!(work.stage, Stage::Verifying | Stage::Recovering),
+        Phase::InProgress => matches!(
+            work.stage,
+            Stage::Draining | Stage::Verifying | Stage::Recovering
+        ),
         Phase::Failed => work.node_deleted,
         _ => false,
     });

@@ -1,6 +1,6 @@
-//! The `afterDrain` Job: what it looks like, and when our finalizer comes off it.
+//! The Jobs on a node: what they look like, and when our finalizer comes off them.
 //!
-//! It has no owner reference until the node has come through it. With one, the garbage collector would
+//! One has no owner reference until the node has come through it. With one, the garbage collector would
 //! kill it halfway when its rollout is deleted, or take the log of a failure along.
 
 use std::sync::Arc;
@@ -8,7 +8,10 @@ use std::sync::Arc;
 use k8s_openapi::api::batch::v1::Job;
 use kube::{Resource, ResourceExt};
 use serde_json::{Map, Value, json};
-use windlass_api::navarchos::{AfterDrain, JobRecord, NodeReplacement, Phase, Stage};
+use windlass_api::{
+    JobTemplate,
+    navarchos::{JobRecord, NodeReplacement, Phase, Procedure, Stage, Work},
+};
 use windlass_health::meta::{controller, controller_of_kind, has_finalizer, is_terminating, uid};
 use windlass_jobs::{Custodian, Custody, OneOff, mount_janitor};
 use windlass_runtime::{Cache, Key, Manager};
@@ -19,30 +22,142 @@ use crate::marks::{FINALIZER, REPLACEMENT};
 /// Kubernetes would run a restored Job again, on a node that may be in service by then.
 const NO_BACKUP: &str = "velero.io/exclude-from-backup";
 
+/// Why a Job runs on a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    BeforeDrain,
+    AfterDrain,
+    Verify,
+}
+
+impl Role {
+    pub(super) const ALL: [Self; 3] = [Self::BeforeDrain, Self::AfterDrain, Self::Verify];
+
+    /// The Job that runs in that stage.
+    pub(super) fn at(stage: Stage) -> Option<Self> {
+        Self::ALL.into_iter().find(|role| role.stage() == stage)
+    }
+
+    pub(super) fn stage(self) -> Stage {
+        match self {
+            Self::BeforeDrain => Stage::Asking,
+            Self::AfterDrain => Stage::RunningJob,
+            Self::Verify => Stage::Testing,
+        }
+    }
+
+    /// Its field in the spec.
+    pub(super) fn field(self) -> &'static str {
+        match self {
+            Self::BeforeDrain => "beforeDrain",
+            Self::AfterDrain => "afterDrain",
+            Self::Verify => "verify",
+        }
+    }
+
+    pub(super) fn record(self, work: &Work) -> Option<&JobRecord> {
+        match self {
+            Self::BeforeDrain => work.before_drain.as_ref(),
+            Self::AfterDrain => work.job.as_ref(),
+            Self::Verify => work.verify.as_ref(),
+        }
+    }
+
+    pub(super) fn record_mut(self, work: &mut Work) -> &mut Option<JobRecord> {
+        match self {
+            Self::BeforeDrain => &mut work.before_drain,
+            Self::AfterDrain => &mut work.job,
+            Self::Verify => &mut work.verify,
+        }
+    }
+
+    /// Its template, and its time limit in seconds.
+    pub(super) fn spec(self, procedure: &Procedure) -> Option<(&JobTemplate, u32)> {
+        let Procedure {
+            before_drain,
+            after_drain,
+            verify,
+            ..
+        } = procedure;
+        match self {
+            Self::BeforeDrain => before_drain
+                .as_ref()
+                .map(|job| (&job.job_template, job.timeout_seconds)),
+            Self::AfterDrain => after_drain
+                .as_ref()
+                .map(|job| (&job.job_template, job.timeout_seconds)),
+            Self::Verify => verify
+                .as_ref()
+                .map(|job| (&job.job_template, job.timeout_seconds)),
+        }
+    }
+
+    /// The record of a Job that is yet to be created. `run` tells it from earlier ones of the replacement.
+    pub(super) fn new_record(
+        self,
+        replacement: &NodeReplacement,
+        run: Option<&str>,
+    ) -> Option<JobRecord> {
+        let (template, _) = self.spec(&replacement.spec.procedure)?;
+        let stem = match self {
+            Self::BeforeDrain => "before-drain",
+            Self::AfterDrain => "after-drain",
+            Self::Verify => "verify",
+        };
+        let mut identity = vec![uid(replacement)];
+        identity.extend(
+            (self != Self::AfterDrain)
+                .then_some(stem)
+                .into_iter()
+                .chain(run),
+        );
+        let name =
+            windlass_jobs::name(&format!("{stem}-{}", replacement.spec.node_name), &identity);
+        let namespace = template.metadata.namespace.clone().unwrap_or_default();
+        Some(JobRecord::builder().namespace(namespace).name(name).build())
+    }
+}
+
+/// The first Job after the drain. From its start, the node stays closed until it has come through.
+pub(super) fn on_closed_node(work: &Work) -> Option<&JobRecord> {
+    work.job.as_ref().or(work.verify.as_ref())
+}
+
 pub(super) fn mount(manager: &mut Manager, inventory: &Inventory) {
     let custodian = Replacements(inventory.replacements.clone());
     let queue = mount_janitor(manager, "after-drain-job", &inventory.jobs, custodian);
     queue.follow(&inventory.replacements, |replacement| {
-        Some(key(replacement.work()?.job.as_ref()?))
+        Role::ALL
+            .map(|role| Some(key(role.record(replacement.work()?)?)))
+            .into_iter()
+            .flatten()
     });
 }
 
 struct Replacements(Cache<NodeReplacement>);
 
 impl Replacements {
-    /// The replacement that started the Job, if it still exists.
-    fn of(&self, job: &Job) -> Option<Arc<NodeReplacement>> {
+    /// The replacement that started the Job, if it still exists and has a record of it.
+    fn of(&self, job: &Job) -> Option<(Arc<NodeReplacement>, Role)> {
         let found = self.0.get(&Key::cluster(replacement_name(job)?))?;
-        is_ours(job, &found, found.work()?.job.as_ref()?).then_some(found)
+        let work = found.work()?;
+        let is_its = |role: &Role| {
+            role.record(work)
+                .is_some_and(|record| is_ours(job, &found, record))
+        };
+        let role = Role::ALL.into_iter().find(is_its)?;
+        Some((found, role))
     }
 }
 
-/// Whether the node has yet to pass the checks after the Job.
-fn is_needed(job: &Job, replacement: &NodeReplacement) -> bool {
+/// Whether its result is yet to be read, or the node has yet to pass the checks after `afterDrain`.
+fn is_needed(job: &Job, replacement: &NodeReplacement, role: Role) -> bool {
     replacement.phase() == Phase::InProgress
         && replacement.work().is_some_and(|work| {
-            work.stage == Stage::RunningJob
-                || (work.stage < Stage::Reopening && !is_terminating(job))
+            work.stage == role.stage()
+                || (role == Role::AfterDrain
+                    && work.stage < Stage::Reopening
+                    && !is_terminating(job))
         })
 }
 
@@ -57,7 +172,7 @@ impl Custodian for Replacements {
 
     fn custody(&self, job: &Job) -> Custody {
         match self.of(job) {
-            Some(replacement) if is_needed(job, &replacement) => Custody::Hold,
+            Some((replacement, role)) if is_needed(job, &replacement, role) => Custody::Hold,
             _ => Custody::Release,
         }
     }
@@ -69,10 +184,17 @@ impl Custodian for Replacements {
 
     /// Only a Job that succeeded is owned, and so deleted with its replacement. Others stay for their log.
     fn amend(&self, job: &mut Job) {
-        let Some(replacement) = self.of(job) else {
+        let Some((replacement, role)) = self.of(job) else {
             return;
         };
-        if is_needed(job, &replacement) || replacement.phase() == Phase::Failed {
+        // `beforeDrain` has no part in a later failure.
+        let has_passed = role == Role::BeforeDrain
+            && replacement
+                .work()
+                .is_some_and(|work| work.stage > Stage::Asking);
+        if is_needed(job, &replacement, role)
+            || (replacement.phase() == Phase::Failed && !has_passed)
+        {
             if controller_of_kind::<NodeReplacement>(job).is_some() {
                 job.owner_references_mut()
                     .retain(|owner| owner.controller != Some(true));
@@ -116,11 +238,11 @@ pub(super) fn is_ours(job: &Job, replacement: &NodeReplacement, record: &JobReco
 
 pub(super) fn build(
     replacement: &NodeReplacement,
-    after_drain: &AfterDrain,
+    (template, timeout_seconds): (&JobTemplate, u32),
     record: &JobRecord,
 ) -> OneOff {
     let node = &replacement.spec.node_name;
-    let mut job = OneOff::new(key(record), &after_drain.job_template, FINALIZER).do_not_disrupt();
+    let mut job = OneOff::new(key(record), template, FINALIZER).do_not_disrupt();
     let metadata = job.metadata_mut();
     (metadata.annotations.get_or_insert_default())
         .insert(REPLACEMENT.into(), replacement.name_any());
@@ -141,9 +263,7 @@ pub(super) fn build(
         .spec_mut()
         .get("activeDeadlineSeconds")
         .and_then(Value::as_u64);
-    let limit = own_limit
-        .unwrap_or(u64::MAX)
-        .min(after_drain.timeout_seconds.into());
+    let limit = own_limit.unwrap_or(u64::MAX).min(timeout_seconds.into());
     job.spec_mut()
         .insert("activeDeadlineSeconds".into(), limit.into());
 

@@ -3,11 +3,13 @@
 mod after_drain;
 mod agents;
 mod deleted_node;
+mod dependents;
 mod ending;
+mod gates;
+mod job_run;
 mod observe;
 mod plan;
 mod pod_lists;
-mod recovery;
 mod restore;
 mod verify;
 mod volumes;
@@ -15,7 +17,7 @@ mod volumes;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
-use kube::ResourceExt;
+use kube::{ResourceExt, api::PropagationPolicy};
 use parking_lot::Mutex;
 use windlass_api::navarchos::{NodeReplacement, Phase, Stage};
 use windlass_conditions::Summary;
@@ -35,9 +37,11 @@ use super::{
     inventory::{Inventory, is_current, is_held},
     jobs,
     report::{report, retry_request, status_saying},
+    surges,
+    timeline::Entry,
 };
 use crate::{
-    drain::Drain,
+    drain::{self, Drain},
     marks::{DRAIN_COMPLETED, RETRY},
     selection::drain_options,
     status::UpdateError,
@@ -77,22 +81,27 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
     queue.follow(&inventory.attachments, move |attachment| {
         keys(by_node.get(&attachment.spec.node_name))
     });
-    follow_recovery(&queue, inventory, &inventory.pods);
-    follow_recovery(&queue, inventory, &inventory.workloads.replica_sets);
-    follow_recovery(&queue, inventory, &inventory.workloads.stateful_sets);
-    follow_recovery(&queue, inventory, &inventory.workloads.daemon_sets);
-    follow_recovery(
-        &queue,
-        inventory,
-        &inventory.workloads.replication_controllers,
-    );
+    let workloads = &inventory.workloads;
+    follow_workloads(&queue, inventory, &inventory.pods);
+    follow_workloads(&queue, inventory, &inventory.daemon_sets);
+    follow_workloads(&queue, inventory, &workloads.caches.deployments);
+    follow_workloads(&queue, inventory, &workloads.caches.replica_sets);
+    follow_workloads(&queue, inventory, &workloads.caches.stateful_sets);
+    follow_workloads(&queue, inventory, &workloads.replication_controllers);
     let by_owner = inventory.replacements_by_owner.clone();
     queue.follow(&inventory.rollouts, move |rollout| {
-        let mut unreleased = by_owner.get(uid(rollout));
-        unreleased.retain(|replacement| {
-            replacement.phase() == Phase::Completed && is_held(&**replacement)
+        let mut concerned = by_owner.get(uid(rollout));
+        concerned.retain(|replacement| {
+            match replacement.phase() {
+                Phase::Completed => is_held(&**replacement),
+                // It may be held by a pause.
+                Phase::InProgress => replacement
+                    .work()
+                    .is_some_and(|work| work.stage == Stage::Drained),
+                _ => false,
+            }
         });
-        keys(unreleased)
+        keys(concerned)
     });
     let replacements = Arc::new(Replacements {
         inventory: inventory.clone(),
@@ -104,10 +113,10 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
 }
 
 /// Pushes the replacements that wait for a workload in the namespace of a changed object.
-fn follow_recovery<K: Cacheable>(queue: &Queue<Key>, inventory: &Inventory, cache: &Cache<K>) {
-    let recovering = inventory.recovering.clone();
+fn follow_workloads<K: Cacheable>(queue: &Queue<Key>, inventory: &Inventory, cache: &Cache<K>) {
+    let awaiting = inventory.awaiting_workloads.clone();
     queue.follow(cache, move |object| {
-        let concerned = recovering.get(object.meta().namespace.as_deref().unwrap_or_default());
+        let concerned = awaiting.get(object.meta().namespace.as_deref().unwrap_or_default());
         concerned
             .into_iter()
             .map(|replacement| Key::of(&*replacement))
@@ -135,6 +144,11 @@ impl Replacements {
         } else if let Some(checkpoint) = ReplacementCheckpoint::pending(replacement) {
             return Ok(restore::resume(inventory, replacement, checkpoint).await?);
         } else if restore::save(inventory, replacement).await? {
+            return Ok(Next::OnChange);
+        } else if ending::is_to_be_skipped(replacement)
+            && !ending::must_finish(inventory, replacement).await?
+        {
+            ending::skip(inventory, replacement).await?;
             return Ok(Next::OnChange);
         }
 
@@ -207,7 +221,10 @@ impl Replacements {
             _ => Drain::new(
                 &self.inventory.connection,
                 &node,
-                drain_options(&replacement.spec.procedure.drain),
+                drain::Options {
+                    on_behalf_of: Some(replacement.name_any()),
+                    ..drain_options(&replacement.spec.procedure.drain)
+                },
             ),
         };
         if let Some(record) = pod_lists::record(replacement) {
@@ -239,6 +256,9 @@ impl Replacements {
                         .as_ref()
                         .is_some_and(|work| work.stage == Stage::Draining)
                     && observed.progress.is_some();
+                if status.phase == Phase::Failed {
+                    surges::undo_among(&self.inventory, &observed.pods).await;
+                }
                 // First, so that no pod is evicted without a record of it.
                 report(&self.inventory, replacement, *status).await?;
                 if is_draining
@@ -280,13 +300,27 @@ impl Replacements {
         node: &Node,
         action: &Action,
     ) -> kube::Result<()> {
-        let nodes = &self.inventory.nodes;
+        let Inventory { nodes, events, .. } = &*self.inventory;
         match action {
-            Action::Cordon => nodes
-                .patch(node, |node| cordon::close(node, replacement))
-                .await
-                .map(drop),
-            Action::Uncordon => nodes.patch(node, cordon::open).await.map(drop),
+            Action::Cordon => {
+                nodes
+                    .patch(node, |node| cordon::close(node, replacement))
+                    .await?;
+                Entry::cordoned(replacement, pod_lists::has_begun(replacement))
+                    .record(events, node);
+                Ok(())
+            }
+            Action::Uncordon => {
+                nodes.patch(node, cordon::open).await?;
+                Entry::reopened(replacement).record(events, node);
+                Ok(())
+            }
+            Action::DeleteJob(job) => {
+                self.inventory
+                    .jobs
+                    .delete(job, PropagationPolicy::Background)
+                    .await
+            }
             Action::Label(time) => {
                 let label = [(DRAIN_COMPLETED.to_owned(), time.clone())];
                 nodes

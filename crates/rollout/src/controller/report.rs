@@ -3,12 +3,15 @@
 use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt, core::object::HasStatus};
 use serde::Serialize;
-use windlass_api::navarchos::{NodeReplacement, NodeReplacementStatus};
+use windlass_api::navarchos::{NodeReplacement, NodeReplacementStatus, Phase};
 use windlass_conditions::{StandardStatus, Summary};
 use windlass_runtime::{Cache, Cacheable, Events, StatusWriter};
 
-use super::inventory::Inventory;
-use crate::marks::RETRY;
+use super::{inventory::Inventory, timeline};
+use crate::{
+    marks::RETRY,
+    status::{Merge, ReplacementResult, WrittenOnce},
+};
 
 /// The replacement's status, with this summary of its present generation.
 pub(super) fn status_saying(
@@ -22,19 +25,42 @@ pub(super) fn status_saying(
     status
 }
 
-/// Gives exactly this version of the replacement that status.
+/// The status of a replacement that is done.
+pub(super) fn completed(
+    replacement: &NodeReplacement,
+    summary: &Summary,
+    now: Timestamp,
+) -> Result<NodeReplacementStatus, WrittenOnce> {
+    let result = ReplacementResult {
+        phase: Some(Phase::Completed),
+        completion_timestamp: Some(now),
+        failed_pods: Some(Vec::new()),
+        ..ReplacementResult::default()
+    };
+    result.merge(&status_saying(replacement, summary, now), now)
+}
+
+/// Gives exactly this version of the replacement that status, and tells its node what has changed.
 pub(super) async fn report(
     inventory: &Inventory,
     replacement: &NodeReplacement,
     next: NodeReplacementStatus,
 ) -> kube::Result<()> {
+    let entries = timeline::entries(replacement, &next);
     write(
         &inventory.replacements,
         &inventory.events,
         replacement,
         next,
     )
-    .await
+    .await?;
+    let node_uid = replacement.node_uid().unwrap_or_default();
+    if let Some(node) = inventory.node(&replacement.spec.node_name, node_uid) {
+        for entry in entries {
+            entry.record(&inventory.events, &node);
+        }
+    }
+    Ok(())
 }
 
 pub(super) async fn write<K>(

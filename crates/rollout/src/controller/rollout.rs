@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use futures::{StreamExt, stream};
 use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
 use kube::{
-    Api, Resource,
+    Api, Resource, ResourceExt,
     api::{ListParams, PropagationPolicy},
 };
 use windlass_api::navarchos::{
@@ -23,7 +23,9 @@ use super::{
     checkpoint::{Link, Membership, ReplacementCheckpoint, RolloutCheckpoint},
     cordon,
     inventory::{Inventory, is_current, is_held, set_held},
-    roster::{Entry, Roster, refusal, replacement_name, resolved, scheduling_fields},
+    jobs,
+    roster::{Entry, Roster, label, refusal, replacement_name, resolved, scheduling_fields},
+    taints,
     time::until,
 };
 use crate::{marks::RETRY, selection::select, status::UpdateError, text::listing};
@@ -41,13 +43,23 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
         })
     });
     let (rollouts, waker) = (inventory.rollouts.clone(), queue.clone());
+    let wake_unfinished = move || {
+        let mut unfinished = rollouts.all();
+        unfinished.retain(|rollout| rollout.phase() != Phase::Completed);
+        for rollout in unfinished {
+            waker.push(Key::of(&*rollout));
+        }
+    };
+    let wake = wake_unfinished.clone();
     inventory.nodes.on_change(move |before, after| {
         if before.map(scheduling_fields) != after.map(scheduling_fields) {
-            let unfinished = rollouts
-                .all()
-                .into_iter()
-                .filter(|rollout| rollout.phase() != Phase::Completed);
-            unfinished.for_each(|rollout| waker.push(Key::of(&*rollout)));
+            wake();
+        }
+    });
+    inventory.replacements.on_change(move |before, after| {
+        let holds_slot = |one: &NodeReplacement| one.phase() == Phase::InProgress;
+        if before.is_some_and(holds_slot) != after.is_some_and(holds_slot) {
+            wake_unfinished();
         }
     });
     let inventory = inventory.clone();
@@ -187,6 +199,7 @@ impl Step<'_> {
             rollout,
             &self.roster(),
             trouble.as_ref(),
+            &self.slot_holders(),
             now,
         )?)
         .await?;
@@ -197,6 +210,18 @@ impl Step<'_> {
             .min();
         let next = next.map(|at| until(at, Timestamp::now()));
         failure.map_or(Ok(next.into()), |error| Err(error.into()))
+    }
+
+    /// The nodes in progress, each with what it is worked on for.
+    fn slot_holders(&self) -> BTreeSet<String> {
+        let describe = |replacement: &Arc<NodeReplacement>| {
+            let node = &replacement.spec.node_name;
+            match controller_of_kind::<NodeRollout>(&**replacement) {
+                Some(owner) => format!("{node} of rollout {}", owner.name),
+                None => format!("{node} of replacement {}", replacement.name_any()),
+            }
+        };
+        self.inventory.running().iter().map(describe).collect()
     }
 
     async fn provide(&self, roster: &Roster, entry: &Entry) -> kube::Result<Option<Trouble>> {
@@ -236,6 +261,7 @@ impl Step<'_> {
             ..ReplacementCheckpoint::default()
         };
         checkpoint.write(&mut replacement);
+        label(&mut replacement, Some(self.rollout));
         replacements.create(&key, &replacement).await.map(|_| None)
     }
 
@@ -282,8 +308,12 @@ impl Step<'_> {
             // A node that awaited another try has our cordon, and no replacement that would lift it.
             for entry in self.roster().entries {
                 let name = replacement_name(rollout, &entry.selected);
-                if let Some(node) = entry
-                    .node
+                // The dispatcher does this too, but it might be stopped right after the deletion.
+                if let Some(node) = entry.node.clone().filter(|node| taints::is_on(node)) {
+                    taints::set(inventory, node, false).await?;
+                }
+                if let Some(node) = inventory
+                    .node(&entry.selected.name, &entry.selected.uid)
                     .filter(|node| cordon::holder(node) == Some(&name))
                 {
                     cordon::release(inventory, &node, None).await?;
@@ -293,7 +323,9 @@ impl Step<'_> {
         }
         let has_job = |replacement: &&Arc<NodeReplacement>| {
             replacement.phase() == Phase::InProgress
-                && replacement.work().is_some_and(|work| work.job.is_some())
+                && replacement
+                    .work()
+                    .is_some_and(|work| jobs::on_closed_node(work).is_some())
         };
         let finishing: BTreeSet<_> = doomed
             .iter()

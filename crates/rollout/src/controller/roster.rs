@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use serde_json::{Map, Value, json};
 use windlass_api::{
     child_name, fingerprint,
-    navarchos::{NodeReplacement, NodeRollout, Phase, Procedure, SelectedNode},
+    navarchos::{NodeReplacement, NodeRollout, Phase, Procedure, SelectedNode, Stage},
 };
 use windlass_conditions::{Status, get, status_of};
 use windlass_health::{
@@ -21,10 +21,12 @@ use windlass_health::{
 use super::{
     checkpoint::{Link, ReplacementCheckpoint},
     inventory::Inventory,
+    jobs,
     report::retry_request,
 };
 use crate::{
     hold::Hold,
+    marks::{NODE, ROLLOUT, label_value},
     window::{BadWindow, Gate},
 };
 
@@ -47,6 +49,38 @@ pub(super) struct Entry {
     pub(super) replacement: Option<Arc<NodeReplacement>>,
     pub(super) node: Option<Arc<Node>>,
     pub(super) phase: Phase,
+}
+
+impl Entry {
+    /// Whether its cordon is still to come, as far as is known.
+    pub(super) fn awaits_drain(&self) -> bool {
+        let stage = self
+            .replacement
+            .as_ref()
+            .and_then(|one| Some(one.work()?.stage));
+        self.phase == Phase::New
+            || (self.phase == Phase::InProgress && stage == Some(Stage::Asking))
+    }
+
+    /// Whether its turn has come, and it wasn't skipped.
+    pub(super) fn has_begun(&self) -> bool {
+        self.phase != Phase::New && !self.is_skipped()
+    }
+
+    pub(super) fn is_skipped(&self) -> bool {
+        self.replacement
+            .as_ref()
+            .is_some_and(|one| one.is_skipped())
+    }
+
+    /// The `beforeDrain` Job that told it to wait, and until when.
+    pub(super) fn deferral(&self) -> Option<(String, Timestamp)> {
+        let work = self.replacement.as_ref()?.work()?;
+        Some((
+            jobs::key(work.before_drain.as_ref()?).to_string(),
+            work.ask_again_at.as_ref()?.0,
+        ))
+    }
 }
 
 impl Roster {
@@ -276,6 +310,15 @@ pub(super) fn replacement_name(rollout: &NodeRollout, node: &SelectedNode) -> St
     node.replacement.clone().unwrap_or_else(derived)
 }
 
+/// Labels a copy of a replacement with its node and its rollout.
+pub(super) fn label(replacement: &mut NodeReplacement, rollout: Option<&NodeRollout>) {
+    let node = Some((NODE, replacement.spec.node_name.clone()));
+    let labels = node
+        .into_iter()
+        .chain(rollout.map(|rollout| (ROLLOUT, rollout.name_any())));
+    (replacement.labels_mut()).extend(labels.map(|(key, name)| (key.into(), label_value(&name))));
+}
+
 /// A merge patch can't set a null, so a template with one could never be handed down exactly.
 fn without_nulls(procedure: &Procedure) -> Procedure {
     fn strip(fields: &mut Map<String, Value>) {
@@ -286,8 +329,19 @@ fn without_nulls(procedure: &Procedure) -> Procedure {
             .for_each(strip);
     }
     let mut procedure = procedure.clone();
-    if let Some(after_drain) = &mut procedure.after_drain {
-        strip(&mut after_drain.job_template.spec);
+    let templates = [
+        procedure
+            .before_drain
+            .as_mut()
+            .map(|job| &mut job.job_template),
+        procedure
+            .after_drain
+            .as_mut()
+            .map(|job| &mut job.job_template),
+        procedure.verify.as_mut().map(|job| &mut job.job_template),
+    ];
+    for template in templates.into_iter().flatten() {
+        strip(&mut template.spec);
     }
     procedure
 }

@@ -1,6 +1,6 @@
 //! Decides which replacements start. No I/O.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
 use windlass_api::navarchos::{CapacityCheck, NodeReplacement, Phase};
@@ -10,7 +10,7 @@ use windlass_health::meta::is_terminating;
 use super::roster::{Entry, Roster};
 use crate::{
     hold::Hold,
-    order::{Busy, Candidate, Rules},
+    order::{Busy, Candidate, Rules, opening_load},
 };
 
 #[derive(Default)]
@@ -18,18 +18,25 @@ pub(super) struct Decision {
     /// Each with the result of its capacity check.
     pub(super) starts: Vec<(Arc<NodeReplacement>, Option<Verdict>)>,
     pub(super) waits: Vec<(Arc<NodeReplacement>, Hold)>,
-    /// When a window opens or closes.
+    /// The UIDs of the nodes that only wait for their turn, and not for a person or a window.
+    pub(super) awaiting: HashSet<String>,
+    /// When a window opens or closes, or a node is to be asked again.
     pub(super) recheck_at: Option<Timestamp>,
 }
 
 /// `busy` are all nodes in progress, in a roster or not, and `nodes` all nodes of the cluster.
+/// `load` counts the pods that a node's drain would move.
 /// `reserve` sets room aside for a node's pods, unless it is told that they must fit and they don't.
 pub(super) fn decide<'a>(
     rosters: &'a [Roster],
     busy: Busy<'a>,
     nodes: Vec<&'a Node>,
+    load: impl Fn(&str) -> usize,
     mut reserve: impl FnMut(&NodeReplacement, bool) -> Option<Verdict>,
+    now: Timestamp,
 ) -> Decision {
+    let mut decision = Decision::default();
+    let mut changes: Vec<_> = rosters.iter().filter_map(Roster::next_change).collect();
     let (mut rules, mut queue, mut waits) = (Rules::new(nodes), Vec::new(), Vec::new());
     for roster in rosters {
         let (halt, running) = (roster.halt(), || roster.in_phase(Phase::InProgress));
@@ -45,28 +52,39 @@ pub(super) fn decide<'a>(
             );
         }
         let limit = roster.limit.saturating_sub(roster.relapsed().count());
+        let has_begun = roster.entries.iter().any(Entry::has_begun);
+        if halt.is_none() {
+            let awaiting = roster.entries.iter().filter(|entry| entry.awaits_drain());
+            decision
+                .awaiting
+                .extend(awaiting.map(|entry| entry.selected.uid.clone()));
+        }
         for entry in roster.in_phase(Phase::New) {
             let (selected, node) = (&entry.selected, entry.node.as_deref());
-            match &halt {
-                Some(hold) => waits.push(((roster, entry), hold.clone())),
+            let deferral = entry.deferral().filter(|(_, at)| now < *at);
+            changes.extend(deferral.as_ref().map(|(_, at)| *at));
+            match halt
+                .clone()
+                .or(deferral.map(|(job, at)| Hold::Deferred(job, at)))
+            {
+                Some(hold) => waits.push(((roster, entry), hold)),
                 None => queue.push((
                     Candidate {
                         selected,
                         node,
                         limit,
+                        load: opening_load(&roster.procedure, has_begun, || load(&selected.name)),
                     },
                     (roster, entry),
                 )),
             }
         }
     }
-    let mut decision = Decision {
-        recheck_at: rosters.iter().filter_map(Roster::next_change).min(),
-        ..Decision::default()
-    };
-    waits.extend(rules.admit(queue, busy, |(roster, entry)| {
+    decision.recheck_at = changes.into_iter().min();
+    let queued = rules.admit(queue, busy, |(roster, entry)| {
         decision.start(roster, entry, &mut reserve)
-    }));
+    });
+    waits.extend(queued);
     decision.waits = (waits.into_iter())
         .filter_map(|((_, entry), hold)| Some((entry.replacement.clone()?, hold)))
         .collect();
@@ -88,6 +106,7 @@ impl Decision {
         };
         let Some(replacement) = entry.replacement.clone().filter(is_current) else {
             // Its replacement is still being created or updated. It keeps its turn meanwhile.
+            self.awaiting.remove(&entry.selected.uid);
             return Ok(());
         };
         let check = roster.procedure.capacity_check;
@@ -100,6 +119,9 @@ impl Decision {
             }
             (CapacityCheck::Skip, _) => self.starts.push((replacement, None)),
             (_, fit) => self.starts.push((replacement, fit)),
+        }
+        if roster.procedure.before_drain.is_none() {
+            self.awaiting.remove(&entry.selected.uid);
         }
         Ok(())
     }
@@ -118,7 +140,14 @@ mod tests {
             .iter()
             .flat_map(|roster| roster.in_phase(InProgress));
         let busy = running.map(|entry| (&*entry.selected.name, entry.node.as_deref()));
-        decide(rosters, busy.collect(), Vec::new(), |_, _| None)
+        decide(
+            rosters,
+            busy.collect(),
+            Vec::new(),
+            |name| usize::from(name == "a"),
+            |_, _| None,
+            NOW,
+        )
     }
 
     /// The nodes that start, and then the others with their reasons.
@@ -194,6 +223,21 @@ mod tests {
                 expected
             );
         }
+    }
+
+    #[test]
+    fn the_emptiest_node_opens_a_rollout_that_reopens_its_nodes_and_the_rest_go_by_name() {
+        let first = |settings, phase| {
+            let nodes = [("a", New), ("b", phase), ("c", New)];
+            let decision = decision(&[roster(&settings, 0, &nodes)]);
+            let started = decision.starts[0].0.spec.node_name.clone();
+            assert!(decision.awaiting.len() == 1 + usize::from(phase == New));
+            assert!(!decision.awaiting.contains(&started));
+            started
+        };
+        assert_eq!(first(json!({ "uncordon": true }), New), "b");
+        assert_eq!(first(json!({ "uncordon": true }), Completed), "a");
+        assert_eq!(first(json!({}), New), "a");
     }
 
     #[test]

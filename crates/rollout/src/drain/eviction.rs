@@ -16,6 +16,7 @@ use windlass_runtime::{Delays, ErrorExt, Refusals};
 
 use super::{
     budget,
+    filter::Options,
     progress::{PodRef, Wait},
 };
 
@@ -23,26 +24,29 @@ use super::{
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
-pub(super) async fn send(
-    client: Client,
-    pod: &PodRef,
-    grace_period_seconds: Option<u32>,
-) -> kube::Result<()> {
-    let params = EvictParams {
-        delete_options: Some(DeleteParams {
-            grace_period_seconds,
-            preconditions: Some(Preconditions {
-                uid: Some(pod.uid.clone()),
-                resource_version: None,
-            }),
-            ..DeleteParams::default()
+/// The pod versions that were taken out of their set or put back, by UID, with what came of it.
+pub(super) type Relabelings = Refusals<String, Option<String>, Wait>;
+
+pub(super) const RETRIES: Delays = Delays::new(FIRST_RETRY, LONGEST_RETRY);
+
+pub(super) async fn send(client: Client, pod: &PodRef, options: &Options) -> kube::Result<()> {
+    let params = DeleteParams {
+        grace_period_seconds: options.grace_period_seconds,
+        preconditions: Some(Preconditions {
+            uid: Some(pod.uid.clone()),
+            resource_version: None,
         }),
+        ..DeleteParams::default()
+    };
+    let pods = Api::<Pod>::namespaced(client, &pod.namespace);
+    if options.disable_eviction {
+        return pods.delete(&pod.name, &params).await.map(drop);
+    }
+    let params = EvictParams {
+        delete_options: Some(params),
         ..EvictParams::default()
     };
-    Api::<Pod>::namespaced(client, &pod.namespace)
-        .evict(&pod.name, &params)
-        .await
-        .map(drop)
+    pods.evict(&pod.name, &params).await.map(drop)
 }
 
 /// All that the server's answer to an eviction depends on, as far as we can see it.
@@ -132,6 +136,10 @@ impl Attempts {
         // Once the budget shows why, its watch will show when to try again.
         let timer = last.retry_after(now).filter(|_| !present.explain(&wait));
         (wait, timer)
+    }
+
+    pub(super) fn was_accepted(&self, uid: &str) -> bool {
+        (self.0.last(uid)).is_some_and(|last| last.error == Wait::Terminating)
     }
 
     pub(super) fn is_due(&self, uid: &str, present: &Circumstances, now: Timestamp) -> bool {

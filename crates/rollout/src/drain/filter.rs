@@ -15,12 +15,18 @@ use windlass_health::{
 use super::{
     mark::{Mark, asks_to_stay},
     progress::Wait,
+    release::controller_uid,
     treatment::{Exemption, Objection, Treatment},
 };
+use crate::objects::volumes;
 
 /// Which pods a drain evicts, and how. The defaults refuse to lose anything.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "each is one of kubectl's flags or ours"
+)]
 pub struct Options {
     /// How long the pods have to leave. The default is 15 minutes.
     pub timeout: Duration,
@@ -36,6 +42,20 @@ pub struct Options {
     pub ignore: Option<Selector>,
     /// Evict pods in spite of a [`Mark`], or of the label `cluster.x-k8s.io/drain: skip`.
     pub override_marks: bool,
+    /// Replace a Deployment's pod before evicting it, where the eviction would leave no ready pod or
+    /// its budget would never allow it. The default is true.
+    pub surge: bool,
+    /// Drain only these pods, as with kubectl's `--pod-selector`.
+    pub only: Option<Selector>,
+    /// Stop waiting for a pod once its `deletionTimestamp` is this far in the past.
+    pub skip_wait_for_delete: Option<Duration>,
+    /// Delete pods in place of evicting them, which **bypasses their disruption budgets**. It needs
+    /// the right to delete pods.
+    pub disable_eviction: bool,
+    /// Leave the pods of `DaemonSet` objects alone. If false, one is refused. The default is true.
+    pub ignore_daemon_sets: bool,
+    /// The `NodeReplacement` that the drain works for.
+    pub(crate) on_behalf_of: Option<String>,
 }
 
 impl Default for Options {
@@ -48,6 +68,12 @@ impl Default for Options {
             wait_for: None,
             ignore: None,
             override_marks: false,
+            surge: true,
+            only: None,
+            skip_wait_for_delete: None,
+            disable_eviction: false,
+            ignore_daemon_sets: true,
+            on_behalf_of: None,
         }
     }
 }
@@ -63,6 +89,12 @@ impl Options {
         self.mark(pod, now).map_or(Wait::Finishing, Wait::Marked)
     }
 
+    /// When the wait for a terminating pod ends, whether or not it is gone.
+    pub(super) fn given_up_at(&self, pod: &Pod) -> Option<Timestamp> {
+        let deletion = pod.metadata.deletion_timestamp.as_ref()?;
+        deletion.0.checked_add(self.skip_wait_for_delete?).ok()
+    }
+
     fn mark(&self, pod: &Pod, now: Timestamp) -> Option<Mark> {
         Mark::of(pod, now).filter(|_| !self.override_marks)
     }
@@ -73,10 +105,6 @@ impl Options {
                 .as_ref()
                 .is_some_and(|selector| selector.matches(pod.labels()))
         };
-        let mut volumes = pod
-            .spec
-            .iter()
-            .flat_map(|spec| spec.volumes.iter().flatten());
         if pod
             .annotations()
             .contains_key("kubernetes.io/config.mirror")
@@ -84,20 +112,30 @@ impl Options {
             Treatment::Ignore(Exemption::Mirror)
         } else if selects(&self.ignore) {
             Treatment::Ignore(Exemption::Selected)
+        } else if self.only.is_some() && !selects(&self.only) {
+            Treatment::Ignore(Exemption::NotSelected)
+        } else if self.given_up_at(pod).is_some_and(|at| at <= now) {
+            Treatment::Ignore(Exemption::LongDeleted)
         } else if asks_to_stay(pod) && !self.override_marks {
             Treatment::Ignore(Exemption::Marked)
         } else if has_finished(pod) {
             Treatment::Evict
         } else if controller(pod).is_some_and(|owner| owner.kind == "DaemonSet") {
-            Treatment::Ignore(Exemption::DaemonSet)
+            if self.ignore_daemon_sets {
+                Treatment::Ignore(Exemption::DaemonSet)
+            } else {
+                Treatment::Refuse(Objection::DaemonSet)
+            }
         } else if is_terminating(pod) {
             // It is going whatever we do, so there is nothing to consent to.
             Treatment::Evict
         } else if selects(&self.wait_for) || self.mark(pod, now).is_some() {
             Treatment::LetFinish
-        } else if controller(pod).is_none() && !self.force {
+        } else if controller_uid(pod).is_none() && !self.force {
             Treatment::Refuse(Objection::NoController)
-        } else if !self.delete_empty_dir_data && volumes.any(|volume| volume.empty_dir.is_some()) {
+        } else if !self.delete_empty_dir_data
+            && volumes(pod).any(|volume| volume.empty_dir.is_some())
+        {
             Treatment::Refuse(Objection::EmptyDir)
         } else {
             Treatment::Evict
@@ -105,22 +143,10 @@ impl Options {
     }
 }
 
-/// Whether the scheduler would put the pod on a cordoned node.
-pub(super) fn tolerates_cordon(pod: &Pod) -> bool {
-    let mut tolerations = pod
-        .spec
-        .iter()
-        .flat_map(|spec| spec.tolerations.iter().flatten());
-    tolerations.any(|toleration| {
-        let [key, operator, value, effect] = [
-            &toleration.key,
-            &toleration.operator,
-            &toleration.value,
-            &toleration.effect,
-        ]
-        .map(|field| field.as_deref().unwrap_or_default());
-        matches!(key, "" | "node.kubernetes.io/unschedulable")
-            && matches!(effect, "" | "NoSchedule")
-            && (operator == "Exists" || value.is_empty())
-    })
+/// Whether the pod is one that others may need until they have stopped, such as DNS.
+pub(super) fn is_critical(pod: &Pod) -> bool {
+    /// That of `system-cluster-critical`. No other class may be as high, but `system-node-critical`.
+    const CRITICAL: i32 = 2_000_000_000;
+    let priority = pod.spec.as_ref().and_then(|spec| spec.priority);
+    priority >= Some(CRITICAL) && !has_finished(pod)
 }

@@ -93,6 +93,16 @@ pub enum Wait {
     KeepsComingBack,
     /// The eviction failed with this message.
     Failed(String),
+    /// It serves until its replacement is ready. If that is in trouble, this says how.
+    Replacing(Option<String>),
+    /// It is replaced next, after another pod of its Deployment.
+    Queued,
+    /// It is its workload's only ready pod. If the others are in trouble, this says how.
+    LastReady(Option<String>),
+    /// It has a critical priority class, and goes after the other pods.
+    Critical,
+    /// Taking it out of its `ReplicaSet`, or putting it back, failed with this message.
+    SurgeFailed(String),
 }
 
 impl Wait {
@@ -100,7 +110,14 @@ impl Wait {
     pub fn is_blocked(&self) -> bool {
         !matches!(
             self,
-            Self::Due | Self::Terminating | Self::Finishing | Self::Marked(_)
+            Self::Due
+                | Self::Terminating
+                | Self::Finishing
+                | Self::Marked(_)
+                | Self::Replacing(None)
+                | Self::Queued
+                | Self::LastReady(None)
+                | Self::Critical
         )
     }
 }
@@ -133,6 +150,15 @@ impl fmt::Display for Wait {
                 f.write_str("its controller keeps putting pods on the cordoned node")
             }
             Self::Failed(message) => write!(f, "the eviction failed: {message}"),
+            Self::Replacing(None) => f.write_str("it serves until its replacement is ready"),
+            Self::Replacing(Some(fault)) => write!(f, "its replacement isn't ready: {fault}"),
+            Self::Queued => f.write_str("another pod of its Deployment is replaced first"),
+            Self::LastReady(None) => f.write_str("it is its workload's only ready pod"),
+            Self::LastReady(Some(fault)) => {
+                write!(f, "it is its workload's only ready pod: {fault}")
+            }
+            Self::Critical => f.write_str("it is critical, and goes last"),
+            Self::SurgeFailed(message) => write!(f, "it can't be replaced first: {message}"),
         }
     }
 }

@@ -5,13 +5,15 @@ use std::time::Duration;
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use serde::{Deserialize, Serialize};
 use windlass_health::{
-    meta::{controller, is_terminating, uid},
+    meta::{is_terminating, uid},
     pod::has_finished,
 };
 
 use super::{
-    filter::{Options, tolerates_cordon},
+    filter::Options,
+    mobility::tolerates_cordon,
     progress::{PodRef, Progress, Wait},
+    release::controller_uid,
     treatment::{Exemption, Treatment},
 };
 
@@ -61,7 +63,7 @@ impl Target {
     fn of(pod: &Pod, late: bool) -> Self {
         Self {
             pod: PodRef::of(pod),
-            controller: controller(pod).map(|owner| owner.uid.clone()),
+            controller: controller_uid(pod),
             tolerates_cordon: tolerates_cordon(pod) && !has_finished(pod),
             late,
         }
@@ -126,10 +128,12 @@ impl Record {
                 Treatment::Evict if is_terminating(pod) => Wait::Terminating,
                 Treatment::Evict => Wait::Due,
             };
-            if let Wait::Marked(mark) = wait {
-                let left = mark.end().map(|end| now.duration_until(end).unsigned_abs());
-                progress.recheck_after = progress.recheck_after.into_iter().chain(left).min();
-            }
+            let end = match wait {
+                Wait::Marked(mark) => mark.end(),
+                _ => options.given_up_at(pod),
+            };
+            let left = end.map(|end| now.duration_until(end).unsigned_abs());
+            progress.recheck_after = progress.recheck_after.into_iter().chain(left).min();
             progress.waiting.push((target.pod.clone(), wait));
             new.extend((!is_known).then_some(target));
         }

@@ -30,6 +30,10 @@ pub enum Exemption {
     Selected,
     /// It has the label `cluster.x-k8s.io/drain: skip`.
     Marked,
+    /// [`Options::only`](super::Options::only) doesn't select it.
+    NotSelected,
+    /// It is past [`Options::skip_wait_for_delete`](super::Options::skip_wait_for_delete).
+    LongDeleted,
 }
 
 /// Why evicting a pod needs consent.
@@ -40,6 +44,8 @@ pub enum Objection {
     NoController,
     /// Its data would be lost. See [`Options::delete_empty_dir_data`](super::Options::delete_empty_dir_data).
     EmptyDir,
+    /// It would stay. See [`Options::ignore_daemon_sets`](super::Options::ignore_daemon_sets).
+    DaemonSet,
 }
 
 impl fmt::Display for Exemption {
@@ -50,6 +56,8 @@ impl fmt::Display for Exemption {
             Self::CameBack => "it tolerates the cordon, and replaces a pod that was evicted",
             Self::Selected => "the ignore selector matches it",
             Self::Marked => "it is marked cluster.x-k8s.io/drain=skip",
+            Self::NotSelected => "the pod selector doesn't match it",
+            Self::LongDeleted => "it has been terminating for too long to wait for",
         })
     }
 }
@@ -59,6 +67,7 @@ impl fmt::Display for Objection {
         f.write_str(match self {
             Self::NoController => "it has no controller to recreate it, and force is off",
             Self::EmptyDir => "it would lose its emptyDir data, and deleteEmptyDirData is off",
+            Self::DaemonSet => "it belongs to a DaemonSet, and ignoring those is off",
         })
     }
 }

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Pod;
 use windlass_cluster::{Fate, ObjectKey, Placement};
 
 use super::waves::{Eviction, Remark};
-use crate::drain::Wait;
+use crate::{drain::Wait, objects::volumes, text::listing};
 
 pub(super) fn eviction(pod: &Pod, fate: Option<&Fate>) -> Eviction {
     let (to, note) = match fate {
@@ -23,6 +23,7 @@ pub(super) fn eviction(pod: &Pod, fate: Option<&Fate>) -> Eviction {
         pod: key(pod),
         to: to.map(ToString::to_string),
         note,
+        surge: false,
     }
 }
 
@@ -43,5 +44,13 @@ pub(super) fn finishing(pod: &Pod, why: &Wait) -> Eviction {
         pod: key(pod),
         to: None,
         note: Some(why.to_string()),
+        surge: false,
     }
+}
+
+/// The `emptyDir` volumes that go with the pod.
+pub(super) fn lost_data(pod: &Pod) -> Option<Remark> {
+    let scratch = volumes(pod).filter(|volume| volume.empty_dir.is_some());
+    let names = listing(scratch.map(|volume| &volume.name));
+    (!names.is_empty()).then(|| remark(pod, &format_args!("emptyDir {names} is deleted")))
 }

@@ -1,6 +1,6 @@
 //! A preview as text.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use super::waves::{NodePreview, Preview};
 use crate::text::listing;
@@ -29,6 +29,20 @@ impl fmt::Display for Preview {
             }
             writeln!(f)?;
         }
+        let nodes = || self.waves.iter().flat_map(|wave| &wave.nodes);
+        let outages: BTreeSet<_> = nodes()
+            .flat_map(|node| &node.outages)
+            .map(|one| &one.pod)
+            .collect();
+        let jobs: BTreeSet<_> = nodes()
+            .flat_map(|node| &node.lost_jobs)
+            .map(|one| &one.pod)
+            .collect();
+        for (what, pods) in [("cause an outage", outages), ("fail a Job", jobs)] {
+            if !pods.is_empty() {
+                writeln!(f, "Evicting these pods would {what}: {}.", listing(pods))?;
+            }
+        }
         let blocked = self
             .waves
             .iter()
@@ -55,7 +69,8 @@ fn write_node(f: &mut fmt::Formatter<'_>, node: &NodePreview) -> fmt::Result {
         writeln!(f, "    BLOCKED  {cause}")?;
     }
     for eviction in &node.evicted {
-        write!(f, "    evict    {}", eviction.pod)?;
+        let verb = if eviction.surge { "surge" } else { "evict" };
+        write!(f, "    {verb}    {}", eviction.pod)?;
         eviction
             .to
             .iter()
@@ -66,7 +81,13 @@ fn write_node(f: &mut fmt::Formatter<'_>, node: &NodePreview) -> fmt::Result {
             .try_for_each(|note| write!(f, " ({note})"))?;
         writeln!(f)?;
     }
-    for (verb, remarks) in [("ignore ", &node.ignored), ("BLOCKED", &node.blockers)] {
+    for (verb, remarks) in [
+        ("ignore ", &node.ignored),
+        ("data   ", &node.lost_data),
+        ("OUTAGE ", &node.outages),
+        ("JOB    ", &node.lost_jobs),
+        ("BLOCKED", &node.blockers),
+    ] {
         remarks
             .iter()
             .try_for_each(|remark| writeln!(f, "    {verb}  {} ({})", remark.pod, remark.reason))?;

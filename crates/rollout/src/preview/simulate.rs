@@ -4,53 +4,57 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::{
     api::{
+        batch::v1::Job,
         core::v1::{Node, Pod},
         policy::v1::PodDisruptionBudget,
     },
     jiff::Timestamp,
 };
 use kube::ResourceExt;
-use windlass_api::navarchos::{CapacityCheck, NodeRolloutSpec, Procedure, SelectedNode};
+use windlass_api::navarchos::{
+    CapacityCheck, NodeName, NodeRolloutSpec, Procedure, ReplacementSpec, SelectedNode,
+};
 use windlass_cluster::{Drain, Fate, ObjectKey, Placement, Simulation, Verdict};
 use windlass_health::{
-    meta::controller,
-    meta::is_terminating,
+    meta::{controller, controller_of_kind, is_terminating},
     node::{self, is_cordoned},
     pod::{self, has_finished, node_name},
 };
 
 use super::{
     error::Error,
-    remarks::{eviction, finishing, remark},
+    foresight::{Departure, Foresight},
+    jobs,
+    remarks::{eviction, finishing, lost_data, remark},
     snapshot::Snapshot,
-    waves::{NodePreview, Preview, Wave},
+    waves::{Eviction, NodePreview, Preview, Remark, Wave},
 };
 use crate::{
-    drain::{self, Treatment, Wait},
+    direct,
+    drain::{self, Treatment, Wait, budget},
     hold::Hold,
-    objects::has_custom_controller,
-    objects::restarts_always,
-    order::Busy,
-    order::Candidate,
-    order::Rules,
-    selection::drain_options,
-    selection::ledger_drain,
-    selection::pod_selectors,
-    selection::select,
+    objects::{borrowed, has_custom_controller, restarts_always},
+    order::{Busy, Candidate, Rules, opening_load},
+    selection::{drain_options, ledger_drain, pod_selectors, select},
     window::Gate,
 };
+
+type Fates<'a> = BTreeMap<&'a ObjectKey, &'a Fate>;
 
 struct Play<'a> {
     snapshot: &'a Snapshot,
     procedure: &'a Procedure,
     options: drain::Options,
+    /// A direct drain has no rule for the control plane, and doesn't wait for a pod that only its own node can take.
+    is_direct: bool,
     nodes: BTreeMap<String, &'a Node>,
-
     now: Timestamp,
     budgets: Vec<&'a PodDisruptionBudget>,
     simulation: Simulation,
     /// The ready pods that were evicted and have no successor, each with its budget.
     down: BTreeMap<ObjectKey, ObjectKey>,
+    /// How many of each Job's pods were evicted.
+    job_evictions: BTreeMap<ObjectKey, i32>,
 }
 
 impl Snapshot {
@@ -59,6 +63,40 @@ impl Snapshot {
     /// # Errors
     /// If the rollout would stall before its first node.
     pub fn preview(&self, spec: &NodeRolloutSpec, now: Timestamp) -> Result<Preview, Error> {
+        self.play(spec, None, now)
+    }
+
+    /// The same for a [`direct`](crate::direct) drain of these nodes, in this order.
+    ///
+    /// # Errors
+    /// If one of them doesn't exist.
+    pub fn preview_drain(
+        &self,
+        nodes: &[String],
+        options: &direct::Options,
+        now: Timestamp,
+    ) -> Result<Preview, Error> {
+        let ranked = nodes.iter().rev().zip(0..).map(|(name, priority)| {
+            let rank = ReplacementSpec::builder().priority(priority).build();
+            NodeName::builder().name(name).replacement(rank).build()
+        });
+        let spec = NodeRolloutSpec::builder()
+            .node_names(ranked.collect::<Vec<_>>())
+            .procedure(
+                Procedure::builder()
+                    .recovery(options.recovery.clone())
+                    .build(),
+            );
+        self.play(&spec.build(), Some(&options.drain), now)
+    }
+
+    /// With `direct`, it is a drain with those options that runs without the operator.
+    fn play(
+        &self,
+        spec: &NodeRolloutSpec,
+        direct: Option<&drain::Options>,
+        now: Timestamp,
+    ) -> Result<Preview, Error> {
         let procedure = &spec.procedure;
         pod_selectors(&procedure.drain).map_err(|field| {
             Error::InvalidSpec(format!("spec.drain.{field} is empty or malformed"))
@@ -67,28 +105,28 @@ impl Snapshot {
             notes: notes(procedure, now)?,
             ..Preview::default()
         };
-        let mut queue = select(spec, &Vec::from_iter(&self.nodes))?;
+        let mut queue = select(spec, &borrowed(&self.around.nodes))?;
         let limit = procedure.max_unavailable.of(queue.len());
         let mut play = Play {
             snapshot: self,
             procedure,
-            options: drain_options(&procedure.drain),
-            nodes: self
-                .nodes
-                .iter()
-                .map(|node| (node.name_any(), node))
+            options: direct.map_or_else(|| drain_options(&procedure.drain), Clone::clone),
+            is_direct: direct.is_some(),
+            nodes: (self.around.nodes.iter())
+                .map(|node| (node.name_any(), &**node))
                 .collect(),
-
             now,
-            budgets: self.budgets.iter().collect(),
+            budgets: borrowed(&self.around.budgets),
             simulation: self.ledger.simulate(),
             down: BTreeMap::new(),
+            job_evictions: BTreeMap::new(),
         };
 
         let mut failed = 0;
         while !queue.is_empty() {
             let number = preview.waves.len() + 1;
-            let (nodes, hold) = play.take_wave(&mut queue, limit);
+            let (nodes, hold) = play.take_wave(&mut queue, limit, number > 1);
+            play.simulation.avoid(queue.iter().map(|node| &node.name));
             let lacks_room = matches!(hold, Some(Hold::NoRoom(_)));
             let mut wave = Wave {
                 number,
@@ -102,6 +140,7 @@ impl Snapshot {
             }
             failed += wave.nodes.iter().filter(|node| node.is_blocked()).count();
             preview.would_block = failed > 0;
+            preview.would_disrupt |= wave.disrupts();
             // A node that can't start never fails, so `maxFailed` doesn't get past it.
             if hold.is_some() || failed > spec.max_failed as usize {
                 preview.stops_at_wave.get_or_insert(number);
@@ -125,7 +164,9 @@ fn notes(procedure: &Procedure, now: Timestamp) -> Result<Vec<String>, Error> {
     let paused = procedure
         .paused
         .then(|| "The rollout is paused: no node starts until spec.paused is unset.".into());
-    Ok(paused.into_iter().chain(window).collect())
+    let gate = (procedure.before_drain.as_ref())
+        .map(|_| "A beforeDrain Job decides on each node. This shows them all going ahead.".into());
+    Ok(paused.into_iter().chain(window).chain(gate).collect())
 }
 
 impl<'a> Play<'a> {
@@ -135,8 +176,9 @@ impl<'a> Play<'a> {
         &self,
         queue: &mut Vec<SelectedNode>,
         limit: usize,
+        has_begun: bool,
     ) -> (Vec<SelectedNode>, Option<Hold>) {
-        let mut rules = Rules::new(&self.snapshot.nodes);
+        let mut rules = Rules::new(self.nodes.values().copied().filter(|_| !self.is_direct));
         let top_priority = queue.iter().map(|node| node.priority).max();
         rules.add(limit, top_priority, self.procedure.topology_key.as_deref());
         let candidates = queue.iter().map(|selected| {
@@ -146,6 +188,9 @@ impl<'a> Play<'a> {
                     selected,
                     node,
                     limit,
+                    load: opening_load(self.procedure, has_begun, || {
+                        self.simulation.ledger().movable_pods_on(&selected.name)
+                    }),
                 },
                 selected,
             )
@@ -190,7 +235,7 @@ impl<'a> Play<'a> {
         self.simulation
             .ledger()
             .pods_on(node)
-            .filter_map(|key| self.snapshot.pods.get(key))
+            .filter_map(|key| self.snapshot.pods.get(key).map(AsRef::as_ref))
             .collect()
     }
 
@@ -200,6 +245,7 @@ impl<'a> Play<'a> {
             .snapshot
             .pods
             .values()
+            .map(AsRef::as_ref)
             .filter(|pod| has_finished(pod) && node_name(pod) == Some(node));
         self.running_on(node).into_iter().chain(finished).collect()
     }
@@ -207,11 +253,24 @@ impl<'a> Play<'a> {
     /// With `may_fail`, the rollout goes on past a blocked node, which then stays cordoned.
     fn run(&mut self, nodes: &[SelectedNode], lacks_room: bool, may_fail: bool) -> Wave {
         let residents: Vec<_> = nodes.iter().map(|node| self.all_on(&node.name)).collect();
-        let Ok(plan) = self.simulation.drain(&self.drain_of(nodes.iter())) else {
+        let by_node: Vec<_> = (nodes.iter().zip(&residents))
+            .map(|(node, pods)| (&*node.name, &**pods))
+            .collect();
+        let foresight = Foresight::of(
+            self.snapshot,
+            &self.simulation,
+            &by_node,
+            &self.options,
+            self.now,
+        );
+        let drain = self
+            .drain_of(nodes.iter())
+            .overlapping(foresight.overlapping());
+        let Ok(plan) = self.simulation.drain(&drain) else {
             // The ledger and the selection are made from the same list of nodes.
             return Wave::default();
         };
-        let fates: BTreeMap<_, _> = plan
+        let fates: Fates = plan
             .moves
             .iter()
             .map(|planned| (&planned.pod, &planned.fate))
@@ -220,7 +279,7 @@ impl<'a> Play<'a> {
         let mut previews: Vec<_> = nodes
             .iter()
             .zip(&residents)
-            .map(|(node, pods)| self.evict(node, pods, fate))
+            .map(|(node, pods)| self.evict(node, pods, &foresight, &fates))
             .collect();
 
         let finished = previews
@@ -234,7 +293,7 @@ impl<'a> Play<'a> {
         }
         let pending: BTreeSet<_> = self.simulation.pending().collect();
         self.down.retain(|pod, _| {
-            pending.contains(pod) || controller(&self.snapshot.pods[pod]).is_none()
+            pending.contains(pod) || controller(&*self.snapshot.pods[pod]).is_none()
         });
 
         for (preview, pods) in previews.iter_mut().zip(&residents) {
@@ -249,6 +308,8 @@ impl<'a> Play<'a> {
                     ));
                 } else if !self.procedure.recovery.disabled
                     && is_gated(pod)
+                    && *foresight.departure(pod) != Departure::Surged
+                    && !(self.is_direct && foresight.is_tied(pod))
                     && pending.contains(&ObjectKey::of(&pod.metadata))
                 {
                     preview.blockers.push(remark(
@@ -275,11 +336,12 @@ impl<'a> Play<'a> {
         }
     }
 
-    fn evict<'f>(
+    fn evict(
         &mut self,
         node: &SelectedNode,
         pods: &[&Pod],
-        fate: impl Fn(&Pod) -> Option<&'f Fate>,
+        foresight: &Foresight,
+        fates: &Fates,
     ) -> NodePreview {
         let mut preview = NodePreview {
             name: node.name.clone(),
@@ -304,14 +366,7 @@ impl<'a> Play<'a> {
                     );
                     finishing(pod, &why)
                 }
-                Treatment::Evict => {
-                    let eviction = eviction(pod, fate(pod));
-                    preview.blockers.extend(
-                        self.charge_budget(pod, eviction.to.is_some())
-                            .map(|why| remark(pod, &why)),
-                    );
-                    eviction
-                }
+                Treatment::Evict => self.depart(pod, foresight.departure(pod), fates, &mut preview),
             };
             if !has_finished(pod) && !node::is_ready(self.nodes[&node.name]) {
                 preview
@@ -321,6 +376,46 @@ impl<'a> Play<'a> {
             preview.evicted.push(eviction);
         }
         preview
+    }
+
+    /// Notes what blocks the pod's eviction, or else what is lost by it.
+    fn depart(
+        &mut self,
+        pod: &Pod,
+        how: &Departure,
+        fates: &Fates,
+        preview: &mut NodePreview,
+    ) -> Eviction {
+        let mut eviction = eviction(pod, fates.get(&ObjectKey::of(&pod.metadata)).copied());
+        eviction.surge = *how == Departure::Surged;
+        let finds_room = |pod: &ObjectKey| matches!(fates.get(pod), Some(Fate::Replaced(placement)) if placement.node().is_some());
+        let blocker = match how {
+            Departure::Surged => (eviction.to.is_none())
+                .then(|| "it serves until it is replaced, and no node has room for that".into()),
+            Departure::After(others) => (!others.iter().any(finds_room))
+                .then(|| format!("{}, and no other would become ready", Wait::LastReady(None))),
+            Departure::Evicted | Departure::Outage(_) => {
+                (self.charge_budget(pod, eviction.to.is_some())).map(|why| why.to_string())
+            }
+        };
+        if let Some(why) = blocker {
+            preview.blockers.push(remark(pod, &why));
+        } else if !has_finished(pod) && !is_terminating(pod) {
+            if let Departure::Outage(why) = how {
+                preview.outages.push(remark(pod, why));
+            }
+            preview.lost_jobs.extend(self.charge_job(pod));
+            preview.lost_data.extend(lost_data(pod));
+        }
+        eviction
+    }
+
+    fn charge_job(&mut self, pod: &Pod) -> Option<Remark> {
+        let key = ObjectKey::new(&pod.namespace()?, &*controller_of_kind::<Job>(pod)?.name);
+        let job = self.snapshot.jobs.get(&key)?;
+        let evictions = self.job_evictions.entry(key).or_default();
+        *evictions += 1;
+        jobs::failure(job, pod, *evictions - 1).map(|why| remark(pod, &why))
     }
 
     /// Why a pod that is left to finish would still be there at the drain's timeout.
@@ -334,9 +429,11 @@ impl<'a> Play<'a> {
     /// What would refuse the eviction for good. A pod that has a successor only borrows from its budget.
     fn charge_budget(&mut self, pod: &Pod, has_successor: bool) -> Option<Wait> {
         let is_running = pod::phase(pod) == Some("Running");
-        let budgets = drain::covering(pod, &self.budgets);
+        let budgets = budget::covering(pod, &self.budgets);
         let budget = match budgets[..] {
-            _ if !is_running || is_terminating(pod) => return None,
+            _ if !is_running || is_terminating(pod) || self.options.disable_eviction => {
+                return None;
+            }
             [] => return None,
             [budget] => budget,
             _ => {
@@ -345,7 +442,7 @@ impl<'a> Play<'a> {
                 ));
             }
         };
-        if !pod::is_ready(pod) && drain::lets_unready_go(budget) {
+        if !pod::is_ready(pod) && budget::lets_unready_go(budget) {
             return None;
         }
         let budget_key = ObjectKey::of(&budget.metadata);
@@ -354,7 +451,7 @@ impl<'a> Play<'a> {
             .values()
             .filter(|other| **other == budget_key)
             .count()
-            >= drain::disruptions_allowed(budget)
+            >= budget::disruptions_allowed(budget)
         {
             return Some(Wait::Budget(Some(budget.name_any())));
         }

@@ -1,12 +1,12 @@
 //! The cluster, read once.
 
-use std::{collections::BTreeMap, fmt::Debug};
+use std::{collections::BTreeMap, fmt::Debug, sync::Arc};
 
 use k8s_openapi::api::{
-    core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
+    batch::v1::Job,
+    core::v1::{Node, Pod},
     discovery::v1::EndpointSlice,
     networking::v1::Ingress,
-    policy::v1::PodDisruptionBudget,
 };
 use kube::{Api, Client, Resource, api::ListParams};
 use serde::de::DeserializeOwned;
@@ -14,47 +14,65 @@ use windlass_cluster::{Ledger, ObjectKey};
 use windlass_runtime::View;
 
 use super::error::Error;
+use crate::drain::{Surroundings, caches};
 
 /// What a preview needs to know of a cluster.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub(super) ledger: Ledger,
-    pub(super) nodes: Vec<Node>,
-    pub(super) pods: BTreeMap<ObjectKey, Pod>,
-    pub(super) budgets: Vec<PodDisruptionBudget>,
+    pub(super) pods: BTreeMap<ObjectKey, Arc<Pod>>,
+    pub(super) jobs: BTreeMap<ObjectKey, Job>,
+    /// All but the pods.
+    pub(super) around: Surroundings,
 }
 
 impl Snapshot {
-    /// Lists nodes, pods, claims, volumes, disruption budgets, endpoint slices and ingresses.
+    /// Lists nodes, pods, Deployments, `ReplicaSet` objects, StatefulSets, Jobs, claims, volumes,
+    /// disruption budgets, Services, endpoint slices and ingresses.
     ///
     /// # Errors
     /// If one of them can't be listed or read.
     pub async fn load(client: &Client) -> Result<Self, Error> {
-        let (nodes, pods) = (
-            list(client, |node| View::nodes().trim(node)).await?,
-            list(client, |pod| View::pods().trim(pod)).await?,
-        );
+        let nodes: Vec<Node> = list(client, View::nodes()).await?;
+        let pods = list(client, View::pods()).await?;
+        let claims = list(client, View::whole()).await?;
+        let volumes = list(client, View::whole()).await?;
         let mut ledger = Ledger::new();
         ledger.relist(&nodes)?;
         ledger.relist(&pods)?;
-        ledger.relist::<PersistentVolumeClaim>(&list(client, |_| {}).await?)?;
-        ledger.relist::<PersistentVolume>(&list(client, |_| {}).await?)?;
-        ledger.relist::<EndpointSlice>(&list(client, |_| {}).await?)?;
-        ledger.relist::<Ingress>(&list(client, |_| {}).await?)?;
-        let pods = pods
-            .into_iter()
-            .map(|pod| (ObjectKey::of(&pod.metadata), pod))
-            .collect();
+        ledger.relist(&claims)?;
+        ledger.relist(&volumes)?;
+        ledger.relist::<EndpointSlice>(&list(client, View::whole()).await?)?;
+        ledger.relist::<Ingress>(&list(client, View::whole()).await?)?;
+        let jobs = list(client, View::jobs()).await?;
         Ok(Self {
             ledger,
-            nodes,
-            pods,
-            budgets: list(client, |_| {}).await?,
+            pods: (pods.into_iter())
+                .map(|pod| (ObjectKey::of(&pod.metadata), Arc::new(pod)))
+                .collect(),
+            jobs: (jobs.into_iter())
+                .map(|job| (ObjectKey::of(&job.metadata), job))
+                .collect(),
+            around: Surroundings {
+                nodes: shared(nodes),
+                pods: Vec::new(),
+                deployments: shared(list(client, caches::deployments()).await?),
+                replica_sets: shared(list(client, caches::replica_sets()).await?),
+                stateful_sets: shared(list(client, caches::stateful_sets()).await?),
+                budgets: shared(list(client, View::whole()).await?),
+                services: shared(list(client, caches::services()).await?),
+                claims: shared(claims),
+                volumes: shared(volumes),
+            },
         })
     }
 }
 
-async fn list<K>(client: &Client, trim: fn(&mut K)) -> Result<Vec<K>, Error>
+fn shared<K>(objects: Vec<K>) -> Vec<Arc<K>> {
+    objects.into_iter().map(Arc::new).collect()
+}
+
+async fn list<K>(client: &Client, view: View<K>) -> Result<Vec<K>, Error>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {
@@ -70,7 +88,7 @@ where
             .map_err(|error| Error::List(K::plural(&()).into(), error.into()))?;
         for mut object in page.items {
             object.meta_mut().managed_fields = None;
-            trim(&mut object);
+            view.trim(&mut object);
             all.push(object);
         }
         match page.metadata.continue_ {

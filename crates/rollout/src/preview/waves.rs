@@ -9,6 +9,8 @@ use serde::Serialize;
 pub struct Preview {
     /// Whether any node has a blocker.
     pub would_block: bool,
+    /// Whether a workload or a Service would be without a ready pod for a while, or a Job would fail.
+    pub would_disrupt: bool,
     /// The number of the wave at which the rollout would stop. Later waves show what would follow
     /// once that is mended.
     pub stops_at_wave: Option<usize>,
@@ -33,6 +35,13 @@ pub struct Wave {
     pub hosts_at_risk: Vec<String>,
 }
 
+impl Wave {
+    pub(super) fn disrupts(&self) -> bool {
+        let has_loss = |node: &NodePreview| !node.outages.is_empty() || !node.lost_jobs.is_empty();
+        !self.services_at_risk.is_empty() || self.nodes.iter().any(has_loss)
+    }
+}
+
 /// The drain of one node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -47,6 +56,14 @@ pub struct NodePreview {
     pub ignored: Vec<Remark>,
     /// The pods that would make the node wait or fail.
     pub blockers: Vec<Remark>,
+    /// The pods whose workloads would have no ready pod for a while.
+    pub outages: Vec<Remark>,
+    /// The pods whose eviction would make their Job fail for good.
+    #[serde(rename = "lostJobs")]
+    pub lost_jobs: Vec<Remark>,
+    /// The pods whose `emptyDir` data would be deleted.
+    #[serde(rename = "lostData")]
+    pub lost_data: Vec<Remark>,
     /// Why the node wouldn't start, if the cause is other nodes.
     #[serde(rename = "heldBack", skip_serializing_if = "Option::is_none")]
     pub held_back: Option<String>,
@@ -68,6 +85,8 @@ pub struct Eviction {
     pub to: Option<String>,
     /// Why there is no such node, or why it is uncertain.
     pub note: Option<String>,
+    /// Whether it serves until its replacement is ready.
+    pub surge: bool,
 }
 
 /// A pod, and what there is to say about it.

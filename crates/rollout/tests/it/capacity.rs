@@ -12,7 +12,7 @@ use crate::{
 };
 
 fn spec(lab: &Lab, nodes: &[&str], check: &str) -> Value {
-    json!({ "nodeSelectors": [lab.selector(nodes, 0)], "maxUnavailable": 2, "capacityCheck": check, "recovery": { "disabled": true } })
+    json!({ "nodeSelectors": [lab.selector(nodes, 0)], "maxUnavailable": 2, "capacityCheck": check, "recovery": { "disabled": true }, "drain": { "surge": "Never" } })
 }
 
 #[tokio::test]

@@ -23,14 +23,14 @@ use crate::{
     workloads::{bare, sim},
 };
 
-async fn lab() -> Result<Lab> {
+pub(crate) async fn lab() -> Result<Lab> {
     let cluster = cluster().await;
     let lab = Lab::of(cluster, &cluster.namespace("drain").await);
     lab.add_nodes(&["a"]).await?;
     Ok(lab)
 }
 
-async fn drain(lab: &Lab, edit: impl FnOnce(&mut Options)) -> Result<Drain> {
+pub(crate) async fn drain(lab: &Lab, edit: impl FnOnce(&mut Options)) -> Result<Drain> {
     let mut options = Options::default();
     options.timeout = Duration::from_mins(1);
     edit(&mut options);
@@ -38,13 +38,13 @@ async fn drain(lab: &Lab, edit: impl FnOnce(&mut Options)) -> Result<Drain> {
     Ok(Drain::new(&connection, &lab.node("a").await?, options))
 }
 
-struct Running(
-    JoinHandle<Result<Progress, Error>>,
+pub(crate) struct Running(
+    pub(crate) JoinHandle<Result<Progress, Error>>,
     watch::Receiver<Progress>,
 );
 
 impl Running {
-    fn start(drain: Drain) -> Self {
+    pub(crate) fn start(drain: Drain) -> Self {
         let (sender, receiver) = watch::channel(Progress::default());
         Self(
             tokio::spawn(drain.run(move |progress| drop(sender.send_replace(progress.clone())))),
@@ -52,7 +52,7 @@ impl Running {
         )
     }
 
-    async fn waits(&mut self, name: &str, why: Wait) -> Result<Progress> {
+    pub(crate) async fn waits(&mut self, name: &str, why: Wait) -> Result<Progress> {
         let shows = |progress: &Progress| {
             progress
                 .waiting
@@ -67,7 +67,7 @@ fn is_eviction(request: &RecordedRequest) -> bool {
     request.subresource.as_deref() == Some("eviction")
 }
 
-fn evictions(lab: &Lab) -> Vec<RecordedRequest> {
+pub(crate) fn evictions(lab: &Lab) -> Vec<RecordedRequest> {
     lab.faults
         .writes()
         .into_iter()
@@ -79,7 +79,7 @@ fn names(pods: &[PodRef]) -> Vec<&str> {
     pods.iter().map(|pod| &*pod.name).collect()
 }
 
-fn unfinished(outcome: Result<Progress, Error>) -> Result<Progress> {
+pub(crate) fn unfinished(outcome: Result<Progress, Error>) -> Result<Progress> {
     match outcome {
         Err(Error::Unfinished(progress)) => Ok(*progress),
         other => bail!("{other:?}"),

@@ -21,6 +21,7 @@ async fn a_failed_node_stops_its_rollout_and_stays_cordoned_through_the_retry() 
     let lab = Lab::new(&["a", "b"]).await?;
     lab.pod("bare", "a", &bare()).await?;
     lab.pod("plain", "a", &json!({})).await?;
+    lab.pod("as-full", "b", &json!({})).await?;
     lab.roll("r", json!({ "uncordon": true })).await?;
 
     let rollout = lab.says("r", "NodesFailed").await?;

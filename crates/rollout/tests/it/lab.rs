@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{Node, Pod},
+    events::v1::Event,
 };
 use kube::{
     Api, Resource, ResourceExt,
@@ -17,7 +18,9 @@ use kube::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
-use windlass_api::navarchos::{NodeReplacement, NodeRollout, RolloutCondition};
+use windlass_api::navarchos::{
+    NodeReplacement, NodeRollout, NodeRolloutSchedule, RolloutCondition,
+};
 use windlass_conditions::{READY, get};
 use windlass_rollout::{Options, drain};
 use windlass_runtime::Manager;
@@ -26,6 +29,7 @@ use windlass_testkit::{
     Cluster, ClusterBuilder, Faults, NodeOptions, SharedCluster, SimulatedNode, TestNamespace,
     Turn,
     lab::{Expect, Operator, await_rights, grant, operator_config},
+    wait_for_list,
 };
 
 pub(crate) const API_VERSION: &str = "navarchos.pusher.com/v1alpha1";
@@ -78,6 +82,7 @@ pub(crate) async fn cluster() -> &'static Cluster {
 /// A cluster for one test at a time, without an operator and without what earlier tests left of our kinds.
 pub(crate) async fn exclusive() -> Result<(&'static Cluster, Turn)> {
     let (cluster, turn) = OPERATOR.exclusive().await;
+    wipe(&Api::<NodeRolloutSchedule>::all(cluster.client())).await?;
     wipe(&Api::<NodeRollout>::all(cluster.client())).await?;
     wipe(&Api::<NodeReplacement>::all(cluster.client())).await?;
     Ok((cluster, turn))
@@ -251,6 +256,22 @@ impl Lab {
             .iter()
             .map(|name| name.replace(&self.n(""), ""))
             .collect()
+    }
+
+    /// The reasons and notes of the node's Events in order, once there is one with the reason `last`.
+    pub(crate) async fn timeline(&self, short: &str, last: &str) -> Result<Vec<(String, String)>> {
+        let is_its = |event: &Event| json!(event.regarding)["name"] == self.n(short);
+        let is_last = |event: &Event| is_its(event) && event.reason.as_deref() == Some(last);
+        let api = Api::namespaced(self.cluster.client(), "default");
+        let mut events = wait_for_list(&api, |all| all.iter().any(is_last)).await?;
+        events.retain(|event| {
+            is_its(event) && event.reporting_controller.as_deref() == Some("windlass.dev/test")
+        });
+        events.sort_by_key(|event| event.event_time.clone());
+        Ok(events
+            .into_iter()
+            .filter_map(|event| event.reason.zip(event.note))
+            .collect())
     }
 
     /// Waits until the operator has nothing more to say.

@@ -67,7 +67,7 @@ async fn nodes_that_stay_cordoned_offer_no_room_later() -> Result<()> {
     );
     let (reopened, text) = preview(&lab, &json!({ "uncordon": true })).await?;
     assert!(
-        !reopened.would_block && text.contains("db-0 -> a"),
+        !reopened.would_block && waves(&lab, &reopened) == "b, a",
         "{text}"
     );
     Ok(())

@@ -78,6 +78,35 @@ impl Lab {
         Ok(pods.into_iter().filter(counts).collect())
     }
 
+    /// A workload whose pods are ready, while later ones stay unready until they are [healed](Self::heal).
+    pub(crate) async fn ailing_workload(
+        &self,
+        kind: &str,
+        name: &str,
+        replicas: usize,
+    ) -> Result<Vec<Pod>> {
+        let unready = sim("never-ready", "true");
+        let healing = async {
+            for _ in 0..replicas {
+                self.heal(name).await?;
+            }
+            anyhow::Ok(())
+        };
+        Ok(tokio::try_join!(self.workload(kind, name, replicas, &unready), healing)?.0)
+    }
+
+    /// Lets the next unready pod of that workload become ready.
+    pub(crate) async fn heal(&self, app: &str) -> Result<Pod> {
+        let ails = |pod: &Pod| {
+            pod.labels().get("app").is_some_and(|own| own == app)
+                && pod.metadata.deletion_timestamp.is_none()
+                && json!(pod.annotations())["windlass.dev/sim.never-ready"] == "true"
+        };
+        let pods = wait_for_list(&self.pods, |pods| pods.iter().any(ails)).await?;
+        let name = pods.into_iter().find(ails).unwrap().name_any();
+        Ok(merge(&self.pods, &name, sim("never-ready", "false")).await?)
+    }
+
     /// A budget over the pods of `app`, once its controller has counted them.
     pub(crate) async fn budget(&self, name: &str, app: &str, min_available: u32) -> Result<()> {
         let spec =
@@ -122,14 +151,24 @@ impl Lab {
 
     /// The pod of an `afterDrain` Job, once one runs.
     pub(crate) async fn job_pod(&self) -> Result<Pod> {
-        let runs = |pod: &Pod| pod.name_any().starts_with("after-drain") && is_ready(pod);
+        self.pod_of("after-drain").await
+    }
+
+    /// A pod whose name starts with that, once one runs.
+    pub(crate) async fn pod_of(&self, job: &str) -> Result<Pod> {
+        let runs = |pod: &Pod| pod.name_any().starts_with(job) && is_ready(pod);
         let pods = wait_for_list(&self.pods, |pods| pods.iter().any(runs)).await?;
         Ok(pods.into_iter().find(runs).unwrap())
     }
 
     /// Lets the running `afterDrain` Job exit with that code.
     pub(crate) async fn end_job(&self, code: &str) -> Result<()> {
-        let name = self.job_pod().await?.name_any();
+        self.end("after-drain", code).await
+    }
+
+    /// Lets a running Job whose name starts with that exit with that code.
+    pub(crate) async fn end(&self, job: &str, code: &str) -> Result<()> {
+        let name = self.pod_of(job).await?.name_any();
         merge(
             &self.pods,
             &name,

@@ -2,9 +2,11 @@ use std::{
     fs,
     io::{BufRead, BufReader},
     process::{Child, Command, Stdio},
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
+use windlass_bench::outage;
 
 use super::{Site, root};
 
@@ -81,6 +83,17 @@ fn the_example_patches_every_node_within_the_budgets() -> Result<()> {
         assert_eq!(watch.lowest()?, 2);
     }
     expect_each_node_patched_once_and_open(&site)
+}
+
+#[test]
+#[ignore = "needs real containers: cargo xtask e2e"]
+fn no_service_loses_its_last_endpoint_and_pods_move_about_once() -> Result<()> {
+    let site = Site::new("outage")?;
+    let measuring = outage::measure(site.kubeconfig.as_ref(), outage::Side::Windlass);
+    let harm = tokio::runtime::Runtime::new()?.block_on(measuring)?;
+    assert!(harm.outages.iter().all(Duration::is_zero), "{harm:?}");
+    assert!((1.0..=1.5).contains(&harm.evictions_per_pod), "{harm:?}");
+    Ok(())
 }
 
 pub(super) fn expect_each_node_patched_once_and_open(site: &Site) -> Result<()> {

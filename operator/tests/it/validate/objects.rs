@@ -18,6 +18,10 @@ pub(crate) fn minimal(kind: &str) -> Value {
         "Task" | "Tasklet" | "Namespace" => ("cluster.paralus.dev/v2", "{}"),
         "NodeRollout" => ("navarchos.pusher.com/v1alpha1", "{nodeNames: [{name: a}]}"),
         "NodeReplacement" => ("navarchos.pusher.com/v1alpha1", "{nodeName: a}"),
+        "NodeRolloutSchedule" => (
+            "windlass.dev/v1alpha1",
+            "{schedule: '@daily', template: {spec: {nodeNames: [{name: a}]}}}",
+        ),
         other => panic!("{other} is none of our kinds"),
     };
     json!({ "apiVersion": version, "kind": kind, "metadata": { "name": "minimal" }, "spec": yaml(spec) })
@@ -63,6 +67,10 @@ pub(super) fn full() -> Vec<Value> {
           nodeSelectors: [{matchLabels: {a: b}, replacement: {priority: 1}}], paused: true, uncordon: true, capacityCheck: Skip,
           window: {days: [Mon], start: '22:00', end: '04:00', timeZone: UTC},
           recovery: {minHealthySeconds: 1, deadlineSeconds: 5, disabled: false}}"),
+        ("NodeRolloutSchedule", "spec: {timeZone: UTC, suspend: true, startingDeadlineSeconds: 60, historyLimit: 1, skippedHistoryLimit: 1,
+          template: {metadata: {labels: {a: b}, annotations: {a: b}}, spec: {drain: {surge: Never},
+            beforeDrain: {skipExitCode: 2, waitExitCode: 3, retrySeconds: 5, timeoutSeconds: 5, jobTemplate: {metadata: {namespace: a}, spec: JOB_SPEC}},
+            verify: {timeoutSeconds: 5, jobTemplate: {metadata: {namespace: a}, spec: JOB_SPEC}}}}}"),
         ("NodeReplacement", "spec: {nodeUID: a, maxUnavailable: 2,
           drain: {timeoutSeconds: 5, gracePeriodSeconds: 5, detachTimeoutSeconds: 5, deleteEmptyDirData: true, force: true,
             waitFor: {matchLabels: {a: b}}, ignore: {matchExpressions: [{key: a, operator: Exists}]}},

@@ -122,6 +122,12 @@ fn for_checkpoint(replacement: &NodeReplacement, mut work: Work) -> Work {
     if let Some(job) = &mut work.job {
         job.uid = None;
     }
+    // These Jobs only ask, so after a restore they run again.
+    (work.before_drain, work.ask_again_at) = (None, None);
+    match (&mut work.verify, replacement.phase()) {
+        (Some(job), Phase::Failed) => job.uid = None,
+        (job, _) => *job = None,
+    }
     match replacement.phase() {
         Phase::Completed => {
             work.evictions.clear();
@@ -132,9 +138,13 @@ fn for_checkpoint(replacement: &NodeReplacement, mut work: Work) -> Work {
         Phase::InProgress if !work.node_deleted => {
             if work.stage >= Stage::Reopening && replacement.spec.procedure.uncordon {
                 (work.stage, work.reopened) = (Stage::Reopening, false);
+            } else if work.stage == Stage::Asking || work.skipped {
+                (work.stage, work.skipped) = (Stage::Asking, false);
             } else if work.job.is_none() {
                 // The node is still cordoned, so a look at it shows how far the drain has come.
                 work.stage = Stage::Draining;
+            } else if work.stage == Stage::Testing {
+                work.stage = Stage::Verifying;
             }
         }
         _ => {}

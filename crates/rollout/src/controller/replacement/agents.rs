@@ -13,14 +13,11 @@ use windlass_api::navarchos::{Work, WorkloadRecord};
 use windlass_cluster::selects_node;
 use windlass_health::{allocation::State, explain_pods, meta::is_terminating, pod};
 
-use super::recovery::describe;
 use crate::{
-    controller::{
-        cordon::UnverifiedJob,
-        inventory::Inventory,
-        workloads::{add_new, controller_record, is_same, named},
-    },
+    controller::{cordon::UnverifiedJob, inventory::Inventory},
     objects::{borrowed, optional},
+    recovery::describe,
+    workloads::{add_new, controller_record, is_same, named},
 };
 
 /// The reason of a node that failed at this gate.
@@ -85,7 +82,7 @@ pub(super) fn observe(
                 && controller_record(pod).is_some_and(|owner| is_same(&owner, record))
         };
         let pods: Vec<_> = pods.iter().filter(is_its).cloned().collect();
-        let set = named(&inventory.workloads.daemon_sets, record);
+        let set = named(&inventory.daemon_sets, record);
         let template = set.as_ref().and_then(|set| {
             optional::<&DaemonSetSpec>(&set.spec)?
                 .template

@@ -6,18 +6,16 @@ use windlass_conditions::Summary;
 use windlass_health::pod::node_name;
 use windlass_runtime::{Key, Next};
 
-use super::{
-    plan::completed,
-    recovery::{self, Shortfall},
-};
+use super::dependents;
 use crate::{
     controller::{
         inventory::Inventory,
-        report::{report, status_saying},
+        report::{completed, report, status_saying},
         time::{seconds_after, until},
     },
     drain::Treatment,
     objects::borrowed,
+    recovery::Shortfall,
     selection::drain_options,
     status::{UpdateError, on_the_wire},
 };
@@ -50,7 +48,14 @@ pub(super) async fn follow(
         } else {
             seconds_after(work.since.0, recovery.deadline_seconds)
         };
-        let shortfall = Shortfall::of(&work, &standings, recovery, deadline, now);
+        let shortfall = Shortfall::of(
+            &work.workloads,
+            &standings,
+            work.restored,
+            recovery,
+            deadline,
+            now,
+        );
         if let Some(summary) = shortfall.summary(has_failed || now >= deadline) {
             let mut status = status_saying(replacement, &summary, now);
             if summary.is_stalled() {
@@ -89,7 +94,7 @@ async fn note_deletion(
         );
         let mut lost = borrowed(&pods);
         lost.retain(|pod| !matches!(options.treatment_at(pod, now), Treatment::Ignore(_)));
-        recovery::note_dependents(inventory, work, &lost).await?;
+        dependents::note(inventory, work, &lost).await?;
     }
     work.node_deleted = true;
     if replacement.phase() == Phase::InProgress {

@@ -1,6 +1,9 @@
 //! What is left to do for a replacement that has ended, or is deleted.
 
+use std::sync::Arc;
+
 use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
+use kube::ResourceExt;
 use windlass_api::navarchos::{NodeReplacement, Phase, Stage};
 use windlass_conditions::Summary;
 use windlass_health::{
@@ -11,15 +14,14 @@ use windlass_health::{
 use windlass_runtime::Key;
 
 use super::agents;
-use crate::{
-    controller::cordon::{self, UnverifiedJob},
-    controller::inventory::Inventory,
-    controller::inventory::is_held,
-    controller::inventory::set_held,
-    controller::jobs,
-    controller::report::report,
-    controller::report::status_saying,
+use crate::controller::{
+    cordon::{self, UnverifiedJob},
+    inventory::{Inventory, is_held, set_held},
+    jobs,
+    report::{completed, report, status_saying},
+    surges,
 };
+use crate::{marks::SKIP, status::UpdateError};
 
 /// Lets go of a completed replacement and of its cordon.
 pub(super) async fn conclude(
@@ -31,7 +33,7 @@ pub(super) async fn conclude(
     }
     let name = &replacement.spec.node_name;
     let node = inventory.node(name, replacement.node_uid().unwrap_or_default());
-    if let Some(node) = node {
+    if let Some(node) = node.filter(|_| !replacement.is_skipped()) {
         let (stays_closed, job) = (
             !replacement.spec.procedure.uncordon,
             job_result(replacement),
@@ -83,7 +85,7 @@ pub(super) async fn restate(
     }
 }
 
-/// How a node has come out of its `afterDrain` Job.
+/// How a node has come out of its Jobs after the drain.
 #[derive(Clone, Copy, PartialEq)]
 enum JobResult {
     Verified,
@@ -94,9 +96,7 @@ enum JobResult {
 /// `None` if no Job is known to have started.
 fn job_result(replacement: &NodeReplacement) -> Option<JobResult> {
     let work = replacement.work()?;
-    work.job
-        .as_ref()
-        .filter(|job| job.uid.is_some() || work.restored)?;
+    jobs::on_closed_node(work).filter(|job| job.uid.is_some() || work.restored)?;
     let is_unverified = match replacement.phase() {
         Phase::Completed => false,
         Phase::Failed if work.stage == Stage::Recovering => Summary::read(replacement.conditions())
@@ -119,14 +119,14 @@ pub(super) fn missing_mark(replacement: &NodeReplacement, node: &Node) -> Option
     (UnverifiedJob::on(node).as_ref() != Some(&mark)).then_some(mark)
 }
 
-/// Whether a deleted replacement must go on, because its Job has started and the node isn't through it.
+/// Whether a deleted or skipped replacement must go on, because its Job has started and the node isn't through it.
 pub(super) async fn must_finish(
     inventory: &Inventory,
     replacement: &NodeReplacement,
 ) -> kube::Result<bool> {
     let Some((work, record)) = replacement
         .work()
-        .and_then(|work| Some((work, work.job.as_ref()?)))
+        .and_then(|work| Some((work, jobs::on_closed_node(work)?)))
     else {
         return Ok(false);
     };
@@ -159,26 +159,63 @@ pub(super) async fn abort(
     if !is_held(replacement) {
         return Ok(());
     }
+    if let Some(node) = stop_work(inventory, replacement).await? {
+        cordon::release(inventory, &node, Some(replacement)).await?;
+    }
+    set_held(&inventory.replacements, replacement, false).await
+}
+
+pub(super) fn is_to_be_skipped(replacement: &NodeReplacement) -> bool {
+    replacement.phase() != Phase::Completed
+        && replacement
+            .annotations()
+            .get(SKIP)
+            .is_some_and(|value| value == "true")
+}
+
+/// Leaves the node as an abort would, and counts it as done.
+pub(super) async fn skip(
+    inventory: &Inventory,
+    replacement: &NodeReplacement,
+) -> Result<(), UpdateError> {
+    let node = stop_work(inventory, replacement).await?;
+    if let Some(node) =
+        node.filter(|node| is_cordoned(node) && cordon::is_held_by(node, replacement))
+    {
+        cordon::let_go(inventory, &node, Some(replacement)).await?;
+    }
+    let summary = Summary::ready(
+        NodeReplacement::SKIPPED,
+        format!("the annotation {SKIP} is set"),
+    );
+    let status = completed(replacement, &summary, Timestamp::now())?;
+    Ok(report(inventory, replacement, status).await?)
+}
+
+/// Undoes the surges, and returns the node once it shows whether a Job may have harmed it.
+async fn stop_work(
+    inventory: &Inventory,
+    replacement: &NodeReplacement,
+) -> kube::Result<Option<Arc<Node>>> {
+    surges::undo_for(inventory, replacement).await?;
     // A cordon whose reply was lost isn't in the cache.
     let node = inventory
         .nodes
         .refresh(&Key::cluster(&replacement.spec.node_name))
         .await?;
-    if let Some(node) = node.filter(|node| replacement.node_uid() == Some(uid(&**node))) {
-        let edit = |node: &mut Node| {
-            if let Some(mark) = missing_mark(replacement, node) {
-                mark.mark(node);
-            } else if job_result(replacement) == Some(JobResult::Verified)
-                && is_cordoned(node)
-                && cordon::is_held_by(node, replacement)
-            {
-                UnverifiedJob::clear(node);
-                cordon::close(node, replacement);
-            }
-        };
-        if let Some(node) = inventory.nodes.patch(&node, edit).await? {
-            cordon::release(inventory, &node, Some(replacement)).await?;
+    let Some(node) = node.filter(|node| replacement.node_uid() == Some(uid(&**node))) else {
+        return Ok(None);
+    };
+    let edit = |node: &mut Node| {
+        if let Some(mark) = missing_mark(replacement, node) {
+            mark.mark(node);
+        } else if job_result(replacement) == Some(JobResult::Verified)
+            && is_cordoned(node)
+            && cordon::is_held_by(node, replacement)
+        {
+            UnverifiedJob::clear(node);
+            cordon::close(node, replacement);
         }
-    }
-    set_held(&inventory.replacements, replacement, false).await
+    };
+    inventory.nodes.patch(&node, edit).await
 }

@@ -16,13 +16,18 @@ use windlass_runtime::Key;
 
 use super::{
     agents::{self, Agent},
-    pod_lists, recovery, volumes,
+    dependents, pod_lists, volumes,
 };
 use crate::{
-    controller::{checkpoint::after_restore, inventory::Inventory, jobs, workloads::Standing},
+    controller::{
+        checkpoint::after_restore,
+        inventory::Inventory,
+        jobs::{self, Role},
+    },
     drain::{Drain, Outcome, Progress, Record},
     objects::borrowed,
     status::on_the_wire,
+    workloads::Standing,
 };
 
 pub(super) struct Observed<'a> {
@@ -34,12 +39,14 @@ pub(super) struct Observed<'a> {
     pub(super) progress: Option<(Progress, Record)>,
     /// The volumes that have yet to detach.
     pub(super) attached: BTreeSet<String>,
-    /// Whatever has the name of the `afterDrain` Job.
+    /// Whatever has the name of this stage's Job.
     pub(super) job: Option<Arc<Job>>,
     /// One for each workload of the record, while they are recovering.
     pub(super) standings: Vec<Standing>,
     /// The `DaemonSet` objects that should have a ready pod on the node, once the work on it is done.
     pub(super) agents: Vec<Agent>,
+    /// Whether it or its rollout is paused, in a stage that a pause holds.
+    pub(super) is_paused: bool,
     /// Until when a missing Job may be on its way from a backup, if the replacement was restored.
     pub(super) grace_end: Timestamp,
     pub(super) now: Timestamp,
@@ -85,16 +92,23 @@ impl<'a> Observed<'a> {
             node = inventory.node(name, uid(&*node)).unwrap_or(node);
         }
 
-        let job = match &work.job {
-            Some(record) if work.stage == Stage::RunningJob => {
-                find_job(inventory, replacement, record).await?
+        let job = match Role::at(work.stage).and_then(|role| role.record(&work)) {
+            Some(record) => find_job(inventory, replacement, record).await?,
+            None => None,
+        };
+        let is_paused = match work.stage {
+            Stage::Asking => is_paused(inventory, replacement).await?,
+            Stage::Drained if procedure.after_drain.is_some() => {
+                is_paused(inventory, replacement).await?
             }
-            _ => None,
+            _ => false,
         };
 
-        // The Job's pods are exempt from the drain: none is looked for once there is a Job.
-        let keeps_empty =
-            work.job.is_none() && (work.stage <= Stage::Drained || !procedure.uncordon);
+        // A Job's pods are exempt from the drain: none is looked for once there is a Job.
+        let keeps_empty = jobs::on_closed_node(&work).is_none()
+            && work.stage != Stage::Asking
+            && !work.skipped
+            && (work.stage <= Stage::Drained || !procedure.uncordon);
         let mut pods = inventory.pods_by_node.get(name);
         let mut progress = None;
         if keeps_empty && is_cordoned(&node) {
@@ -104,13 +118,13 @@ impl<'a> Observed<'a> {
                 Outcome::Drained => work.stage != Stage::Draining,
                 Outcome::Refused | Outcome::TimedOut => false,
             };
-            progress = (!is_first_look)
-                .then(|| survey(inventory, &pods, drain, now))
-                .filter(is_routine);
+            if !is_first_look {
+                progress = Some(survey(inventory, &pods, drain, now).await?).filter(is_routine);
+            }
             if progress.is_none() {
                 inventory.refresh_pods_on(name).await?;
                 pods = inventory.pods_by_node.get(name);
-                progress = Some(survey(inventory, &pods, drain, now));
+                progress = Some(survey(inventory, &pods, drain, now).await?);
             }
         }
         let progress = progress.zip(drain.record().cloned());
@@ -126,7 +140,7 @@ impl<'a> Observed<'a> {
                         .iter()
                         .any(|target| target.pod.uid == uid(*pod))
                 });
-                recovery::note_dependents(inventory, &mut work, &leaving).await?;
+                dependents::note(inventory, &mut work, &leaving).await?;
             }
             (Stage::Drained, _) => {
                 attached =
@@ -153,22 +167,32 @@ impl<'a> Observed<'a> {
             job,
             standings,
             agents,
+            is_paused,
             grace_end: after_restore(replacement, inventory.restore_grace),
             now,
         })
     }
 }
 
-fn survey(inventory: &Inventory, pods: &[Arc<Pod>], drain: &mut Drain, now: Timestamp) -> Progress {
-    let namespaces: BTreeSet<_> = pods
-        .iter()
-        .filter_map(|pod| pod.metadata.namespace.as_deref())
-        .collect();
-    let budgets: Vec<_> = namespaces
-        .into_iter()
-        .flat_map(|namespace| inventory.budgets_by_namespace.get(namespace))
-        .collect();
-    drain.observe(&borrowed(pods), &borrowed(&budgets), now)
+/// The rollout is read from the server: a pause must hold although the cache hasn't seen it.
+async fn is_paused(inventory: &Inventory, replacement: &NodeReplacement) -> kube::Result<bool> {
+    if let Some(rollout) = inventory.rollout_of(replacement) {
+        inventory.rollouts.refresh(&Key::of(&*rollout)).await?;
+    }
+    let rollout = inventory.rollout_of(replacement);
+    Ok(replacement.spec.procedure.paused
+        || rollout.is_some_and(|rollout| rollout.spec.procedure.paused))
+}
+
+async fn survey(
+    inventory: &Inventory,
+    pods: &[Arc<Pod>],
+    drain: &mut Drain,
+    now: Timestamp,
+) -> kube::Result<Progress> {
+    let (caches, pods) = (&inventory.workloads.caches, borrowed(pods));
+    caches.find_owners(&pods).await?;
+    Ok(drain.observe_in(&pods, &caches.around(&pods), now))
 }
 
 async fn find_job(

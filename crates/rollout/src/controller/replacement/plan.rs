@@ -1,32 +1,27 @@
 //! The next step of the work on a node. No I/O, and no clock.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{api::batch::v1::Job, jiff::Timestamp};
 use kube::ResourceExt;
-use windlass_api::navarchos::{
-    NodeReplacement, NodeReplacementStatus, Phase, Procedure, Stage, Work,
-};
+use windlass_api::navarchos::{NodeReplacementStatus, Phase, Procedure, Stage, Work};
 use windlass_conditions::Summary;
 use windlass_health::node::{self, is_cordoned};
 use windlass_jobs::OneOff;
 use windlass_runtime::ErrorExt;
 
-use super::{ending, observe::Observed, pod_lists, recovery::Shortfall};
+use super::{ending, observe::Observed, pod_lists};
 use crate::{
-    controller::cordon::{self, UnverifiedJob},
-    controller::report::status_saying,
-    controller::time::seconds_after,
-    controller::time::until,
-    drain::Outcome,
-    drain::Progress,
-    drain::Record,
+    controller::time::{seconds_after, until},
+    controller::{
+        cordon::{self, UnverifiedJob},
+        jobs::Role,
+        report::{completed, status_saying},
+    },
+    drain::{Outcome, Progress, Record},
     marks::DRAIN_COMPLETED,
-    status::Finding,
-    status::Merge,
-    status::ReplacementResult,
-    status::WrittenOnce,
-    status::on_the_wire,
+    recovery::Shortfall,
+    status::{Finding, Merge, ReplacementResult, WrittenOnce, on_the_wire},
     text::listing,
 };
 
@@ -44,6 +39,7 @@ pub(super) enum Action {
     Cordon,
     Label(String),
     StartJob(Box<OneOff>),
+    DeleteJob(Arc<Job>),
     MarkJob(UnverifiedJob),
     Uncordon,
 }
@@ -52,6 +48,9 @@ pub(super) type Planned = Result<Step, WrittenOnce>;
 
 impl Observed<'_> {
     pub(super) fn plan(&self) -> Planned {
+        if self.work.stage == Stage::Asking {
+            return self.ask();
+        }
         if self.work.stage < Stage::Reopening && !is_cordoned(&self.node) {
             return Ok(Step::Act(Action::Cordon));
         }
@@ -74,9 +73,15 @@ impl Observed<'_> {
             Stage::RunningJob => self.run_job(),
             Stage::Rebooting => self.await_reboot(),
             Stage::Verifying => self.verify(),
+            Stage::Testing => self.test(),
             Stage::Reopening => self.reopen(),
             _ => self.recover(),
         }
+    }
+
+    pub(super) fn begin_drain(&self) -> Planned {
+        let summary = Summary::waiting("Draining", "cordoning the node");
+        self.report(self.at(Stage::Draining), &summary, None)
     }
 
     fn drain(&self, progress: &Progress, record: &Record) -> Planned {
@@ -120,10 +125,7 @@ impl Observed<'_> {
         if self.node.labels().get(DRAIN_COMPLETED) != Some(&time) {
             return Ok(Step::Act(Action::Label(time)));
         }
-        match &self.procedure().after_drain {
-            Some(after_drain) => self.announce_job(after_drain),
-            None => self.after_job(),
-        }
+        self.announce_job()
     }
 
     pub(super) fn after_job(&self) -> Planned {
@@ -135,6 +137,13 @@ impl Observed<'_> {
     }
 
     pub(super) fn after_verification(&self) -> Planned {
+        match Role::Verify.new_record(self.replacement, None) {
+            Some(record) => self.announce(Role::Verify, record),
+            None => self.after_tests(),
+        }
+    }
+
+    pub(super) fn after_tests(&self) -> Planned {
         if self.procedure().uncordon {
             self.report(
                 self.at(Stage::Reopening),
@@ -194,7 +203,14 @@ impl Observed<'_> {
             return wait;
         }
         let (recovery, deadline) = (&self.procedure().recovery, self.deadline());
-        let shortfall = Shortfall::of(&self.work, &self.standings, recovery, deadline, self.now);
+        let shortfall = Shortfall::of(
+            &self.work.workloads,
+            &self.standings,
+            self.work.restored,
+            recovery,
+            deadline,
+            self.now,
+        );
         match shortfall.summary(self.now >= deadline) {
             None => self.complete(),
             Some(summary) if summary.is_stalled() => self.fail(&summary.reason, summary.message),
@@ -208,6 +224,8 @@ impl Observed<'_> {
 
     fn complete(&self) -> Planned {
         let message = match (self.work.reopened, self.procedure().uncordon) {
+            (true, _) if self.work.skipped => "the node needed no more work, and was reopened",
+            (false, _) if self.work.skipped => "the node needed no more work, and stays cordoned",
             (true, _) => "the node was drained and reopened",
             (false, true) => {
                 "the node is drained, and stays closed because someone else cordoned it"
@@ -258,11 +276,12 @@ impl Observed<'_> {
     /// When the present stage has taken too long.
     pub(super) fn deadline(&self) -> Timestamp {
         let procedure = self.procedure();
-        let seconds = match (self.work.stage, &procedure.after_drain) {
-            (
-                Stage::RunningJob | Stage::Rebooting | Stage::Verifying | Stage::Reopening,
-                Some(after_drain),
-            ) => after_drain.timeout_seconds,
+        let role = match self.work.stage {
+            Stage::Rebooting | Stage::Verifying | Stage::Reopening => Some(Role::AfterDrain),
+            stage => Role::at(stage),
+        };
+        let seconds = match (self.work.stage, role.and_then(|role| role.spec(procedure))) {
+            (_, Some((_, timeout_seconds))) => timeout_seconds,
             (Stage::Drained, _) => procedure.drain.detach_timeout_seconds,
             (Stage::Recovering, _) => procedure.recovery.deadline_seconds,
             _ => procedure.drain.timeout_seconds,
@@ -348,30 +367,17 @@ impl Action {
         match self {
             Self::Cordon => ("ErrorCordoningNode", "cordon the node"),
             Self::Label(_) => ("ErrorLabelingNode", "label the node"),
-            Self::StartJob(_) => ("ErrorCreatingJob", "create the afterDrain Job"),
+            Self::StartJob(_) => ("ErrorCreatingJob", "create the Job"),
+            Self::DeleteJob(_) => ("ErrorDeletingJob", "delete the last beforeDrain Job"),
             Self::MarkJob(_) => ("ErrorAnnotatingNode", "annotate the node"),
             Self::Uncordon => ("ErrorUncordoningNode", "uncordon the node"),
         }
     }
 }
 
-pub(super) fn completed(
-    replacement: &NodeReplacement,
-    summary: &Summary,
-    now: Timestamp,
-) -> Result<NodeReplacementStatus, WrittenOnce> {
-    let result = ReplacementResult {
-        phase: Some(Phase::Completed),
-        completion_timestamp: Some(now),
-        failed_pods: Some(Vec::new()),
-        ..ReplacementResult::default()
-    };
-    result.merge(&status_saying(replacement, summary, now), now)
-}
-
 #[cfg(test)]
 mod tests {
-    use std::{collections::BTreeSet, sync::Arc};
+    use std::collections::BTreeSet;
 
     use k8s_openapi::api::core::v1::Node;
     use serde_json::{Value, from_value, json};
@@ -401,6 +407,7 @@ mod tests {
             job: None,
             standings: Vec::new(),
             agents: Vec::new(),
+            is_paused: false,
             grace_end: NOW,
             now: NOW,
         };

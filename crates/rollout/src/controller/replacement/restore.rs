@@ -13,12 +13,13 @@ use crate::{
         cordon,
         inventory::{Inventory, hold},
         report::{report, retry_request, status_saying},
+        roster::label,
         time::until,
     },
     status::on_the_wire,
 };
 
-/// Brings the checkpoint up to date, and puts our finalizer on a replacement that has started.
+/// Brings the checkpoint and the labels up to date, and puts our finalizer on a replacement that has started.
 /// Returns whether it had to: the write then calls for another reconcile.
 pub(super) async fn save(
     inventory: &Inventory,
@@ -38,6 +39,7 @@ pub(super) async fn save(
         );
         let has_cordon = node.is_some_and(|node| cordon::is_held_by(&node, replacement));
         let rollout = inventory.rollout_of(replacement);
+        label(&mut next, rollout.as_deref());
         ReplacementCheckpoint::of(replacement, rollout.as_deref(), has_cordon).write(&mut next);
     }
     let is_outdated = next.metadata != replacement.metadata;

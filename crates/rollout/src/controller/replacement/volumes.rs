@@ -9,7 +9,10 @@ use k8s_openapi::api::{
 use windlass_health::allocation::AllocVolumes;
 use windlass_runtime::Key;
 
-use crate::{controller::inventory::Inventory, objects::borrowed};
+use crate::{
+    controller::inventory::Inventory,
+    objects::{borrowed, inline_disk_id, volumes},
+};
 
 /// The pod's volumes, of any type: an in-tree one gets a `VolumeAttachment` too once CSI serves it.
 pub(super) fn of(inventory: &Inventory, pod: &Pod) -> Vec<String> {
@@ -17,11 +20,7 @@ pub(super) fn of(inventory: &Inventory, pod: &Pod) -> Vec<String> {
         let claim = inventory.claims.get(&Key::beside(pod, name))?;
         claim.spec.as_ref()?.volume_name.clone()
     });
-    let volumes = pod
-        .spec
-        .iter()
-        .flat_map(|spec| spec.volumes.iter().flatten());
-    bound.chain(volumes.filter_map(inline_disk)).collect()
+    bound.chain(volumes(pod).filter_map(inline_disk)).collect()
 }
 
 /// The evicted pods' volumes that the node still has, apart from those of a pod that stays.
@@ -56,21 +55,7 @@ fn attached_volume(attachment: &VolumeAttachment) -> Option<String> {
 
 /// An in-tree disk that the pod names itself, without a claim.
 fn inline_disk(volume: &Volume) -> Option<String> {
-    let ids = [
-        volume
-            .aws_elastic_block_store
-            .as_ref()
-            .map(|disk| &disk.volume_id),
-        volume.azure_disk.as_ref().map(|disk| &disk.disk_uri),
-        volume.cinder.as_ref().map(|disk| &disk.volume_id),
-        volume
-            .gce_persistent_disk
-            .as_ref()
-            .map(|disk| &disk.pd_name),
-        volume.portworx_volume.as_ref().map(|disk| &disk.volume_id),
-        volume.vsphere_volume.as_ref().map(|disk| &disk.volume_path),
-    ];
-    ids.into_iter().flatten().next().map(|id| disk(id))
+    inline_disk_id(volume).map(|id| disk(id))
 }
 
 /// The translation to a CSI handle changes the path before a disk's name, and keeps the name.

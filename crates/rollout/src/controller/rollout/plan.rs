@@ -1,5 +1,7 @@
 //! The status of a rollout, from what was observed. No I/O.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use windlass_api::navarchos::{NodeRollout, NodeRolloutStatus, Phase, SelectedNode};
@@ -119,6 +121,7 @@ pub(super) fn progress(
     rollout: &NodeRollout,
     roster: &Roster,
     trouble: Option<&Trouble>,
+    slot_holders: &BTreeSet<String>,
     now: Timestamp,
 ) -> Merged {
     let mut done: Vec<_> = roster.in_phase(Phase::Completed).collect();
@@ -128,7 +131,16 @@ pub(super) fn progress(
             .as_ref()
             .and_then(|done| done.status.as_ref()?.completion_timestamp.as_ref())
     });
-    let tally = tally(done.len(), roster.entries.len());
+    // A replacement that is deleted can't say so any more.
+    let known = rollout
+        .status
+        .as_ref()
+        .map_or(0, |status| status.replacements_skipped_count);
+    let skipped = known.max(done.iter().filter(|entry| entry.is_skipped()).count());
+    let mut tally = tally(done.len(), roster.entries.len());
+    if skipped > 0 {
+        tally = format!("{tally}, {skipped} of them skipped");
+    }
     let awaited = rollout
         .status
         .as_ref()
@@ -160,7 +172,7 @@ pub(super) fn progress(
         let cause = lead(&failed, "failed");
         Summary::stalled(
             "NodesFailed",
-            format!("{cause}. Delete its NodeReplacement to try again"),
+            format!("{cause}. To go on: windlass rollout retry|skip"),
         )
     } else if let Some(trouble) = trouble {
         trouble.0.clone()
@@ -171,9 +183,10 @@ pub(super) fn progress(
         );
         Summary::waiting("Restoring", message).stalled_if(now >= after_restore(rollout, PATIENCE))
     } else {
-        under_way(roster)
+        under_way(roster, slot_holders)
     };
     let mut status = merge(rollout, &result, &summary, now)?;
+    status.replacements_skipped_count = skipped;
     status.next_window_opening = match roster.window {
         Some(Ok(Gate::ClosedUntil(at))) if roster.in_phase(Phase::New).next().is_some() => {
             Some(on_the_wire(at))
@@ -184,7 +197,7 @@ pub(super) fn progress(
 }
 
 /// Why an unfinished rollout waits. A node that needs a person comes first.
-fn under_way(roster: &Roster) -> Summary {
+fn under_way(roster: &Roster, slot_holders: &BTreeSet<String>) -> Summary {
     let unfinished = roster
         .in_phase(Phase::InProgress)
         .chain(roster.in_phase(Phase::New));
@@ -197,14 +210,25 @@ fn under_way(roster: &Roster) -> Summary {
     let mut summary = if let Some((entry, node)) = summaries.find(|(_, node)| node.is_stalled()) {
         Summary::stalled(node.reason, cause(entry))
     } else if !running.is_empty() {
-        Summary::waiting("Progressing", lead(&running, "in progress"))
+        let is_held =
+            |entry: &&Entry| summary_of(entry).is_some_and(|node| node.reason == "Paused");
+        let reason = match (running.iter().all(is_held), roster.procedure.paused) {
+            (true, _) => "Paused",
+            (false, true) => "Pausing",
+            (false, false) => "Progressing",
+        };
+        Summary::waiting(reason, lead(&running, "in progress"))
     } else if let Some(hold) = roster.halt() {
         let halt = hold.summary();
         let needs_person = halt.is_stalled() || hold == Hold::Relapsed;
         halt.stalled_if(needs_person)
     } else {
         let next = roster.in_phase(Phase::New).next();
-        Summary::waiting("Progressing", next.map(cause).unwrap_or_default())
+        let mut message = next.map(cause).unwrap_or_default();
+        if !slot_holders.is_empty() {
+            message = format!("{message} (slots are held by {})", listing(slot_holders));
+        }
+        Summary::waiting("Progressing", message)
     };
     for (what, entries) in [
         ("failed", roster.in_phase(Phase::Failed).collect::<Vec<_>>()),
@@ -303,7 +327,7 @@ mod tests {
             node.write_status(replacement.status.as_mut().unwrap(), None, NOW);
         }
         let rollout = NodeRollout::new("r", NodeRolloutSpec::default());
-        let status = progress(&rollout, &roster, None, NOW).unwrap();
+        let status = progress(&rollout, &roster, None, &BTreeSet::new(), NOW).unwrap();
         (
             status.phase,
             Summary::read(&status.conditions).unwrap().message,

@@ -1,67 +1,32 @@
-//! The recovery gate: the evicted pods' workloads must be as healthy as they were.
+//! The recovery gate: the evicted pods' workloads must be as healthy as they were. No I/O.
 
 use std::time::Duration;
 
-use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
-use windlass_api::navarchos::{Recovery, Work, WorkloadRecord};
+use windlass_api::navarchos::{Recovery, WorkloadRecord};
 use windlass_conditions::Summary;
 use windlass_health::{
     allocation::{Judge, State, Verdict},
     explain_pods,
-    meta::{is_terminating, uid},
-    pod::has_finished,
 };
 
-use super::volumes;
-use crate::{
-    controller::{
-        inventory::Inventory,
-        workloads::{Standing, add_new},
-    },
-    objects::borrowed,
-    text::listing,
-};
-
-/// Adds the workloads and volumes of those leaving pods that the record doesn't have yet. They are
-/// written with those pods, and so before their eviction.
-pub(super) async fn note_dependents(
-    inventory: &Inventory,
-    work: &mut Work,
-    leaving: &[&Pod],
-) -> kube::Result<()> {
-    for &pod in leaving {
-        if work.evictions.iter().any(|known| known.uid == uid(pod)) {
-            continue;
-        }
-        for volume in volumes::of(inventory, pod) {
-            if !work.volumes.contains(&volume) {
-                work.volumes.push(volume);
-            }
-        }
-        if !has_finished(pod)
-            && !is_terminating(pod)
-            && let Some(workload) = inventory.workloads.of(pod).await?
-        {
-            add_new(&mut work.workloads, workload);
-        }
-    }
-    Ok(())
-}
+use crate::{objects::borrowed, text::listing, workloads::Standing};
 
 /// What a gate still waits for.
-pub(super) struct Shortfall {
+pub(crate) struct Shortfall {
     /// One description for each workload.
-    pub(super) ailing: Vec<String>,
+    pub(crate) ailing: Vec<String>,
     /// When to look again if no pod changes.
-    pub(super) wake: Timestamp,
+    pub(crate) wake: Timestamp,
 }
 
 impl Shortfall {
     /// Compares each workload of the record with its standing.
-    pub(super) fn of(
-        work: &Work,
+    pub(crate) fn of(
+        workloads: &[WorkloadRecord],
         standings: &[Standing],
+        is_restored: bool,
         recovery: &Recovery,
         deadline: Timestamp,
         now: Timestamp,
@@ -71,7 +36,7 @@ impl Shortfall {
             deadline,
         );
         let (mut wake, mut ailing) = (deadline, Vec::new());
-        let workloads = work.workloads.iter().zip(standings);
+        let workloads = workloads.iter().zip(standings);
         for (record, standing) in workloads.filter(|_| !recovery.disabled) {
             let mut healthy = 0;
             for pod in &standing.pods {
@@ -83,7 +48,7 @@ impl Shortfall {
             }
             if healthy < record.ready.min(standing.desired) {
                 ailing.push(ailment(record, standing, healthy));
-            } else if work.restored && !standing.exists && record.ready > 0 && now < deadline {
+            } else if is_restored && !standing.exists && record.ready > 0 && now < deadline {
                 ailing.push(describe(record, "it is yet to be restored"));
             }
         }
@@ -91,7 +56,7 @@ impl Shortfall {
     }
 
     /// Why the node isn't complete. It is stalled if the time is up.
-    pub(super) fn summary(&self, is_overdue: bool) -> Option<Summary> {
+    pub(crate) fn summary(&self, is_overdue: bool) -> Option<Summary> {
         let ailing = listing(&self.ailing);
         (!self.ailing.is_empty()).then(|| {
             if is_overdue {
@@ -103,7 +68,7 @@ impl Shortfall {
     }
 }
 
-pub(super) fn describe(record: &WorkloadRecord, state: &str) -> String {
+pub(crate) fn describe(record: &WorkloadRecord, state: &str) -> String {
     format!(
         "{} {}/{} ({state})",
         record.kind, record.namespace, record.name

@@ -1,0 +1,107 @@
+//! Runs a Job on the node once, whatever it is for.
+
+use k8s_openapi::api::batch::v1::Job;
+use kube::ResourceExt;
+use windlass_api::navarchos::JobRecord;
+use windlass_conditions::Summary;
+use windlass_health::meta::controls;
+use windlass_jobs::JobProgress;
+
+use super::{
+    observe::Observed,
+    plan::{Action, Planned, Step},
+};
+use crate::{
+    controller::jobs::{self, Role},
+    objects::borrowed,
+};
+
+/// The reasons of a node whose Job runs, has failed, and has taken too long.
+pub(super) fn reasons(role: Role) -> [&'static str; 3] {
+    match role {
+        Role::BeforeDrain => ["Asking", "BeforeDrainFailed", "BeforeDrainTimedOut"],
+        Role::AfterDrain => ["RunningJob", "JobFailed", "JobTimedOut"],
+        Role::Verify => ["Testing", "VerifyFailed", "VerifyTimedOut"],
+    }
+}
+
+impl Observed<'_> {
+    /// Records the Job's name, before it is created.
+    pub(super) fn announce(&self, role: Role, record: JobRecord) -> Planned {
+        let message = format!("waiting for Job {}", jobs::key(&record));
+        let mut work = self.at(role.stage());
+        *role.record_mut(&mut work) = Some(record);
+        work.ask_again_at = None;
+        // From here on, the record is of work that this very object does.
+        work.restored &= role != Role::AfterDrain;
+        self.report(work, &Summary::waiting(reasons(role)[0], message), None)
+    }
+
+    /// Starts the Job and waits for it. `ended` gets it at its end, with why it failed if it did.
+    pub(super) fn run(
+        &self,
+        role: Role,
+        record: &JobRecord,
+        ended: impl FnOnce(&Job, Option<String>) -> Planned,
+    ) -> Planned {
+        let (key, [running, failed, overdue]) = (jobs::key(record), reasons(role));
+        let job = match (self.job.as_deref(), role.spec(self.procedure())) {
+            (Some(job), _) if jobs::is_ours(job, self.replacement, record) => job,
+            _ if record.uid.is_some() => {
+                return self.fail(
+                    failed,
+                    format!("Job {key} vanished before its result was seen"),
+                );
+            }
+            (Some(_), _) => {
+                return self.fail(failed, format!("the name {key} is taken by another Job"));
+            }
+            (None, Some(spec)) => {
+                let job = jobs::build(self.replacement, spec, record);
+                return Ok(Step::Act(Action::StartJob(job.into())));
+            }
+            (None, None) => return self.go_past(role),
+        };
+        if record.uid.is_none() {
+            let mut work = self.work.clone();
+            if let Some(record) = role.record_mut(&mut work) {
+                record.uid = job.uid();
+            }
+            let summary = Summary::waiting(running, format!("waiting for Job {key}"));
+            return self.report(work, &summary, None);
+        }
+        match windlass_jobs::progress(job, borrowed(&self.pods)) {
+            JobProgress::Running(trouble) => {
+                let trouble = trouble.map(|trouble| format!(" ({trouble})"));
+                self.wait(
+                    running,
+                    overdue,
+                    &format!("Job {key}{}", trouble.unwrap_or_default()),
+                )
+            }
+            JobProgress::Failed(why) => ended(job, Some(format!("Job {key} failed: {why}"))),
+            JobProgress::Succeeded => ended(job, None),
+        }
+    }
+
+    /// The step after a Job that has succeeded, or that the spec doesn't have.
+    pub(super) fn go_past(&self, role: Role) -> Planned {
+        match role {
+            Role::BeforeDrain => self.begin_drain(),
+            Role::AfterDrain => self.after_job(),
+            Role::Verify => self.after_tests(),
+        }
+    }
+
+    /// The exit codes other than 0 of the Job's containers.
+    pub(super) fn exit_codes(&self, job: &Job) -> Vec<i32> {
+        let pods = self.pods.iter().filter(|pod| controls(job, &***pod));
+        pods.filter_map(|pod| pod.status.as_ref())
+            .flat_map(|status| [&status.init_container_statuses, &status.container_statuses])
+            .flatten()
+            .flatten()
+            .filter_map(|container| Some(container.state.as_ref()?.terminated.as_ref()?.exit_code))
+            .filter(|code| *code != 0)
+            .collect()
+    }
+}

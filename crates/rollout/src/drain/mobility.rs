@@ -1,0 +1,82 @@
+//! Whether a pod could run on another node.
+
+use k8s_openapi::api::core::v1::{Node, Pod, Taint};
+use kube::ResourceExt;
+use windlass_cluster::{can_mount, selects_node};
+
+use super::surroundings::{Surroundings, find};
+use crate::objects::{lasting_claims, selects};
+
+/// Whether no node but `node` could ever take the pod's replacement.
+///
+/// Room doesn't count, and neither do cordons and readiness: those pass, or an autoscaler mends them.
+pub(crate) fn is_tied_to(node: &str, pod: &Pod, around: &Surroundings) -> bool {
+    let (Some(spec), Some(home)) = (&pod.spec, find(&around.nodes, None, node)) else {
+        return true;
+    };
+    let volumes: Vec<_> = lasting_claims(pod)
+        .filter_map(|name| find(&around.claims, pod.metadata.namespace.as_deref(), name))
+        .filter_map(|claim| claim.spec.as_ref()?.volume_name.as_deref())
+        .filter_map(|name| find(&around.volumes, None, name))
+        .collect();
+    !around.nodes.iter().any(|other| {
+        other.metadata.name != home.metadata.name
+            && selects_node(spec, other)
+            && lasting_taints(other).all(|taint| tolerates(pod, taint))
+            && volumes.iter().all(|volume| can_mount(other, volume))
+            && !shuns_itself(pod, home, other)
+    })
+}
+
+fn lasting_taints(node: &Node) -> impl Iterator<Item = &Taint> {
+    let taints = node
+        .spec
+        .iter()
+        .flat_map(|spec| spec.taints.iter().flatten());
+    taints.filter(|taint| {
+        taint.effect != "PreferNoSchedule" && !taint.key.starts_with("node.kubernetes.io/")
+    })
+}
+
+/// Whether the pod on `home` keeps its own replacement off `other`, by anti-affinity.
+fn shuns_itself(pod: &Pod, home: &Node, other: &Node) -> bool {
+    let rules =
+        (pod.spec.as_ref()).and_then(|spec| spec.affinity.as_ref()?.pod_anti_affinity.as_ref());
+    let terms = rules.and_then(|rules| {
+        rules
+            .required_during_scheduling_ignored_during_execution
+            .as_ref()
+    });
+    terms.into_iter().flatten().any(|term| {
+        let domain = home.labels().get(&term.topology_key);
+        selects(term.label_selector.as_ref(), pod)
+            && domain.is_some()
+            && domain == other.labels().get(&term.topology_key)
+    })
+}
+
+/// Whether the scheduler would put the pod on a cordoned node.
+pub(super) fn tolerates_cordon(pod: &Pod) -> bool {
+    let cordon = Taint {
+        key: "node.kubernetes.io/unschedulable".into(),
+        effect: "NoSchedule".into(),
+        ..Taint::default()
+    };
+    tolerates(pod, &cordon)
+}
+
+fn tolerates(pod: &Pod, taint: &Taint) -> bool {
+    let mut tolerations = (pod.spec.iter()).flat_map(|spec| spec.tolerations.iter().flatten());
+    tolerations.any(|toleration| {
+        let [key, operator, value, effect] = [
+            &toleration.key,
+            &toleration.operator,
+            &toleration.value,
+            &toleration.effect,
+        ]
+        .map(|field| field.as_deref().unwrap_or_default());
+        (key.is_empty() || key == taint.key)
+            && (effect.is_empty() || effect == taint.effect)
+            && (operator == "Exists" || value == taint.value.as_deref().unwrap_or_default())
+    })
+}
