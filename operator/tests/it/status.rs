@@ -296,7 +296,7 @@ async fn as_a_tenant(cluster: &Cluster, namespace: &TestNamespace) -> Result<()>
     let expected = [
         "pool/cache  Ready  1 of 1 spares available",
         "checkout/picky  InProgress  claim picky from pool …/absent: …",
-        "Warning: not shown, as you may not list them: namespaces, tasks, tasklets, noderollouts, nodereplacements, persistentvolumeclaims",
+        "Warning: not shown, as you may not list them: namespaces, tasks, tasklets, noderolloutschedules, noderollouts, nodereplacements, persistentvolumeclaims",
     ];
     until_it_shows(&tenant, &format!("-n {here}"), 0, &expected).await?;
     until_it_shows(

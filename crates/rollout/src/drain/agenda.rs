@@ -8,10 +8,11 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::ResourceExt;
-use windlass_health::meta::uid;
+use windlass_health::{meta::uid, pod::is_ready};
 use windlass_runtime::{Connection, ErrorExt};
 
 use super::{
+    budget,
     eviction::{self, Attempts, Circumstances, RETRIES, Relabelings},
     filter::Options,
     guard::{Move, Survivor},
@@ -30,6 +31,8 @@ pub(super) struct Agenda {
     relabelings: Relabelings,
     /// By the pod that they rely on.
     evictions: BTreeMap<Option<Survivor>, Evictions>,
+    /// How many of those each budget has refused before, by its UID.
+    retries: BTreeMap<String, usize>,
     /// A pod that has its release already is put back.
     surges: Vec<(Pod, Release)>,
 }
@@ -37,6 +40,7 @@ pub(super) struct Agenda {
 impl Agenda {
     pub(super) fn clear(&mut self) {
         self.evictions.clear();
+        self.retries.clear();
         self.surges.clear();
     }
 
@@ -74,11 +78,25 @@ impl Agenda {
         };
         let circumstances = Circumstances::of(pod, budgets);
         let (wait, timer) = self.attempts.last(uid(pod), &circumstances, now);
-        if self.attempts.is_due(uid(pod), &circumstances, now) {
+        if self.attempts.is_due(uid(pod), &circumstances, now)
+            && self.has_a_chance(pod, &wait, budgets)
+        {
             let group = self.evictions.entry(survivor).or_default();
             group.push((PodRef::of(pod), circumstances));
         }
         (wait, timer.filter(|left| !left.is_zero()))
+    }
+
+    /// Of the ready pods that a budget has refused, only as many try again as it now lets go.
+    fn has_a_chance(&mut self, pod: &Pod, last: &Wait, budgets: &[&PodDisruptionBudget]) -> bool {
+        match (last, &budget::covering(pod, budgets)[..]) {
+            (Wait::Budget(_), [only]) if is_ready(pod) => {
+                let retries = self.retries.entry(uid(*only).into()).or_default();
+                *retries += 1;
+                *retries <= budget::disruptions_allowed(only)
+            }
+            _ => true,
+        }
     }
 
     /// Sends what is due, and returns whether there are new answers.

@@ -24,7 +24,7 @@ use super::{
     record::Target,
     release::{HASH, Parent, Release},
     surroundings::Surroundings,
-    veto::Veto,
+    veto::{Veto, exclusive_volume},
     workload::{Workload, WorkloadId},
 };
 use crate::objects::borrowed;
@@ -218,7 +218,13 @@ impl<'a> Guard<'a> {
             .count();
         let replicas = workload.replicas.unwrap_or(workload.pods.len().max(had));
         let tied = (workload.pods.iter()).filter(|other| self.is_tied(other, pod, workload));
-        if budgets.is_empty() && veto != Veto::TiedToNode && replicas > 1 + tied.count() {
+        // The pods of a set share its claims, and no other node can attach one that this pod holds.
+        let holds_disk = !workload.sets.is_empty() && exclusive_volume(pod, self.around).is_some();
+        if budgets.is_empty()
+            && veto != Veto::TiedToNode
+            && !holds_disk
+            && replicas > 1 + tied.count()
+        {
             Move::Stay(Wait::LastReady(workload.fault()), None)
         } else {
             Move::Outage(workload.id.clone(), veto)

@@ -56,7 +56,7 @@ impl Veto {
     }
 }
 
-fn exclusive_volume(pod: &Pod, around: &Surroundings) -> Option<String> {
+pub(super) fn exclusive_volume(pod: &Pod, around: &Surroundings) -> Option<String> {
     let is_shared = |claim: &PersistentVolumeClaim| {
         let mut modes = (claim.spec.iter()).flat_map(|spec| spec.access_modes.iter().flatten());
         modes.any(|mode| matches!(&**mode, "ReadWriteMany" | "ReadOnlyMany"))

@@ -223,6 +223,12 @@ fn nothing_is_surged_against_its_owners_word() {
         );
     }
     assert_eq!(mounting("ReadWriteMany").moves(), "surge");
+
+    // Its sibling can't start elsewhere before it has gone.
+    let pair = mounting("ReadWriteOnce").with(|scene| {
+        scene.around.deployments = vec![object("web", &json!({ "spec": { "replicas": 2 } }))];
+    });
+    assert!(pair.moves().starts_with("outage"));
 }
 
 #[test]
