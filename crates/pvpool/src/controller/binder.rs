@@ -19,9 +19,6 @@ use crate::{
 /// The binder looks at every claim this often by itself, so holding back for longer gains nothing.
 const RESYNC: Duration = Duration::from_secs(15);
 
-/// A binder that has shown no progress for this long has an empty queue, however much it was given.
-const IDLE: Duration = Duration::from_secs(1);
-
 /// The binder sets this on a claim when it asks for a new volume.
 const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
 
@@ -30,7 +27,7 @@ pub(super) struct Binder(Arc<Mutex<Load>>);
 
 #[derive(Default)]
 struct Load {
-    /// The UIDs of the claims that were prompted, and aren't bound yet.
+    /// The UIDs of the Checkouts' claims that aren't bound yet.
     backlog: HashSet<String>,
     latest: Option<Progress>,
 }
@@ -63,7 +60,7 @@ impl Binder {
             load.backlog.remove(meta::uid(before));
         }
         let Some(after) = after else { return };
-        if handover::awaited_volume(after).is_some() && handover::last_prompt(after).is_some() {
+        if handover::awaited_volume(after).is_some() {
             load.backlog.insert(meta::uid(after).into());
         }
         let step = |claim: &PersistentVolumeClaim| {
@@ -82,8 +79,8 @@ impl Binder {
 
     /// How long to hold back another prompt, because the binder may not have reached the last.
     ///
-    /// It has if it is idle, or if it has got to a later claim and had time for the whole backlog.
-    /// So a lone claim is prompted again early, and one in a burst hardly ever.
+    /// It gets time for the whole backlog, counted from its last sign of work on an earlier claim. So
+    /// a lone claim is prompted again early, and one in a burst hardly ever.
     pub(super) fn hold_back(
         &self,
         claim: &PersistentVolumeClaim,
@@ -93,18 +90,10 @@ impl Binder {
         let load = self.0.lock();
         let backlog = u32::try_from(load.backlog.len()).unwrap_or(u32::MAX);
         let patience = FIRST_PAUSE.saturating_mul(backlog).min(RESYNC);
-        let last_sign = load
-            .latest
-            .map_or(prompted, |latest| latest.seen.max(prompted));
-        let mut left = time_left(last_sign, patience.min(IDLE), now);
-        if load
-            .latest
-            .is_some_and(|latest| latest.created >= Some(prompted))
-        {
-            left = left.min(time_left(prompted, patience, now));
-        }
+        let earlier = load.latest.filter(|latest| latest.created < Some(prompted));
+        let last_sign = earlier.map_or(prompted, |latest| latest.seen.max(prompted));
         // A time in the future comes from another clock.
-        Some(left).filter(|left| !left.is_zero() && last_sign <= now)
+        Some(time_left(last_sign, patience, now)).filter(|left| !left.is_zero() && last_sign <= now)
     }
 }
 
@@ -168,10 +157,10 @@ mod tests {
     #[test]
     fn a_burst_waits_while_the_binder_works_on_earlier_claims() {
         let (binder, one) = prompted(50);
-        assert_eq!(held(&binder, &one, 5101), 900);
+        assert_eq!(held(&binder, &one, 5101), 4900);
         bind(&binder, 4000, 60_000);
-        assert_eq!(held(&binder, &one, 60_400), 600);
-        assert_eq!(held(&binder, &one, 61_000), 0);
+        assert_eq!(held(&binder, &one, 60_400), 4600);
+        assert_eq!(held(&binder, &one, 65_000), 0);
     }
 
     #[test]
