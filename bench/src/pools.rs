@@ -43,10 +43,10 @@ pub struct Burst {
 
 enum Keeper {
     Windlass(
-        Resources,
+        Box<Resources>,
         #[expect(dead_code, reason = "it runs")] Box<Operator>,
     ),
-    Floor(Floor),
+    Floor(Box<Floor>),
 }
 
 struct Turn {
@@ -95,10 +95,10 @@ impl Turn {
         let namespace = lab.cluster.namespace("pool").await;
         let keeper = match side {
             Side::Windlass(_) => Keeper::Windlass(
-                Resources::new(&lab.client, namespace.name()),
+                Resources::new(&lab.client, namespace.name()).into(),
                 lab.operator(&[]).await?.into(),
             ),
-            Side::Floor(_) => Keeper::Floor(Floor::new(&lab.client, namespace.name())),
+            Side::Floor(_) => Keeper::Floor(Floor::new(&lab.client, namespace.name()).into()),
         };
         let (Side::Windlass(form) | Side::Floor(form)) = side;
         Ok(Self {

@@ -115,7 +115,7 @@ impl Draws {
                 self.events.normal(&*claim, "Drawn", &note);
             }
             Some(DrawAction::Warn { reason, message }) => {
-                self.events.warning(&*claim, reason, message)
+                self.events.warning(&*claim, reason, message);
             }
             Some(DrawAction::Reschedule) => {
                 let note = "the selected node is gone; the scheduler is asked to choose again";

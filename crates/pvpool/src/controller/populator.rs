@@ -24,20 +24,20 @@ pub(super) const GROUP: &str = "populator.storage.k8s.io";
 pub(super) const PLURAL: &str = "volumepopulators";
 const NAME: &str = "windlass-pools";
 
-/// The CRD may be installed later. It is looked for again this long after a claim names a pool.
+/// The CRD may be installed later. It is looked for again this long after a claim draws from a pool.
 const RECHECK: Duration = Duration::from_mins(1);
 
 pub(super) fn mount(manager: &mut Manager, inventory: &Inventory) {
     let queue = Queue::new();
     queue.push(NAME);
     let is_registered = Arc::new(AtomicBool::new(false));
-    let is_done = is_registered.clone();
-    queue
-        .delayed(RECHECK)
-        .follow(&inventory.claims, move |claim| {
-            (source::awaited_pool(claim).is_some() && !is_done.load(Ordering::Relaxed))
-                .then_some(NAME)
-        });
+    let (is_done, later) = (is_registered.clone(), queue.delayed(RECHECK));
+    // By the earlier version, which a resync lacks: a settled operator asks nothing.
+    inventory.claims.on_change(move |before, _| {
+        if before.and_then(source::awaited_pool).is_some() && !is_done.load(Ordering::Relaxed) {
+            later.push(NAME);
+        }
+    });
     let client = inventory.client.clone();
     manager.add_controller("populator", &queue, move |_| {
         let (client, is_registered) = (client.clone(), is_registered.clone());

@@ -15,7 +15,7 @@ impl DrawPlan {
         match self.action() {
             Some(DrawAction::MoveVolume(volume)) => self.take(volume, inventory).await?,
             Some(DrawAction::ReleaseVolume(volume)) => {
-                drop(inventory.volumes.patch(volume, release).await?)
+                inventory.volumes.patch(volume, release).await?;
             }
             Some(DrawAction::Reschedule) => drop(claims.patch(claim, source::reschedule).await?),
             Some(DrawAction::Warn { message, .. }) => {

@@ -240,10 +240,10 @@ async fn reschedule(
     inventory.claims.patch(claim, edit).await?;
     if let Some(events) = &inventory.events {
         let node = source::selected_node(claim).unwrap_or_default();
-        let note = format!(
+        let message = format!(
             "spare {spare} couldn't be filled for node {node}; the scheduler is asked to choose again"
         );
-        events.warning(claim, "Rescheduled", &note);
+        events.warning(claim, "Rescheduled", &message);
     }
     Ok(())
 }

@@ -30,6 +30,7 @@ struct Timetable {
 
 pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
     manager.report_readiness("NodeRolloutSchedule", NodeRolloutSchedule::conditions);
+    manager.report_states("NodeRolloutSchedule", NodeRolloutSchedule::conditions);
     let (queue, schedules) = (Queue::new(), manager.cache::<NodeRolloutSchedule>());
     queue.follow(&schedules, |schedule| Some(Key::of(schedule)));
     let all = schedules.clone();
