@@ -285,7 +285,7 @@ impl Scenario for Story {
             }
             Change::ReadOnlyDraw => {
                 lab.put(&with(draw("d", CSI), "spec.accessModes", ["ReadOnlyMany"]))
-                    .await?
+                    .await?;
             }
             _ => lab.put(&checkout("c")).await?,
         }
