@@ -44,6 +44,9 @@ async fn a_checkout_takes_at_most_ten_writes_and_a_drain_does_not_poll() -> Resu
     let most = (5 + 2) * 20 + allowance(drawn);
     assert!((5 * 20..=most).contains(&writes(drawn)), "{drawn:?}");
 
+    let floor = pools::burst(&lab, Side::Floor(Form::Claim), 5).await?;
+    assert_eq!(writes(floor.refilled), 4 * 5);
+
     let drained = drain::drain(&lab, drain::Side::Windlass, 1).await?;
     assert!((6..=60).contains(&writes(drained)), "{drained:?}");
     Ok(())
