@@ -2,7 +2,6 @@ use std::{io, process::ExitCode, time::Duration};
 
 use anyhow::ensure;
 use clap::{ArgAction, ValueEnum};
-use k8s_openapi::jiff::SignedDuration;
 use kube::core::Selector;
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -11,10 +10,10 @@ use tokio::{
 use windlass_cli::drain::{self, Ending, parse_selector};
 use windlass_rollout::direct::Options;
 
-use crate::{cluster_args::ClusterArgs, plan::WOULD_BLOCK, process::print};
-
-/// What a shell reports after Ctrl-C.
-const INTERRUPTED: u8 = 130;
+use crate::{
+    cluster_args::ClusterArgs,
+    process::{FOUND, INTERRUPTED, duration, print},
+};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum DryRun {
@@ -122,16 +121,6 @@ fn as_in_kubectl(flag: clap::Arg) -> clap::Arg {
         .hide_possible_values(true)
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let signed = if text == "0" {
-        Some(SignedDuration::ZERO)
-    } else {
-        text.parse().ok()
-    };
-    (signed.and_then(|signed| signed.try_into().ok()))
-        .ok_or("expected a duration such as 90s, 5m or 1h30m")
-}
-
 impl Args {
     fn options(&self) -> anyhow::Result<Options> {
         let or_for_ever = |limit: Duration| {
@@ -180,7 +169,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         let preview = drain::preview(&client, &nodes, &options).await?;
         print(&preview.to_string())?;
         return Ok(if preview.would_block {
-            WOULD_BLOCK.into()
+            FOUND.into()
         } else {
             ExitCode::SUCCESS
         });

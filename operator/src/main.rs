@@ -11,10 +11,12 @@ mod install;
 mod logging;
 mod plan;
 mod process;
+mod release;
 mod rollout;
 mod run;
 mod status;
 mod validate;
+mod wait;
 
 use std::process::ExitCode;
 
@@ -37,6 +39,16 @@ enum Command {
     /// Pause, resume or abort a node rollout, or retry or skip one of its nodes.
     #[command(subcommand)]
     Rollout(rollout::Command),
+    /// Install or upgrade rendered manifests as a Tasklet, and wait for it.
+    Apply(release::ApplyArgs),
+    /// Show what apply would create, change, run and prune. Changes nothing.
+    Diff(release::DiffArgs),
+    /// List the last ten revisions of a release, with their outcomes.
+    History(release::HistoryArgs),
+    /// Go back to an earlier revision of a release.
+    Rollback(release::RollbackArgs),
+    /// Wait until one of the operator's resources is ready, or has failed.
+    Wait(wait::Args),
     /// Show what a node rollout would do, and what would block it. Changes nothing.
     Plan(plan::Args),
     /// Show stages and steps, spares and waiting checkouts, or a rollout's nodes, and what blocks each.
@@ -49,6 +61,11 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Command::parse_from(process::arguments()) {
+        Command::Apply(args) => block_on(release::apply(args)),
+        Command::Diff(args) => block_on(release::diff(args)),
+        Command::History(args) => block_on(release::history(args)),
+        Command::Rollback(args) => block_on(release::rollback(args)),
+        Command::Wait(args) => block_on(wait::run(args)),
         Command::Crds => print(&windlass_api::bundle().to_yaml()).map(|()| ExitCode::SUCCESS),
         Command::Drain(args) => block_on(drain::run(args)),
         Command::Rollout(command) => block_on(rollout::run(command)).map(|()| ExitCode::SUCCESS),

@@ -2,10 +2,10 @@ use std::{path::PathBuf, process::ExitCode};
 
 use windlass_cli::{Format, plan};
 
-use crate::{cluster_args::ClusterArgs, process::print};
-
-/// 1 is an error, and 2 is clap's for a wrong flag.
-pub(crate) const WOULD_BLOCK: u8 = 3;
+use crate::{
+    cluster_args::ClusterArgs,
+    process::{FOUND, print},
+};
 
 #[derive(clap::Args)]
 #[command(
@@ -42,7 +42,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     print(&args.output.render(&preview)?)?;
     Ok(
         if preview.would_block || (args.strict && preview.would_disrupt) {
-            WOULD_BLOCK.into()
+            FOUND.into()
         } else {
             ExitCode::SUCCESS
         },

@@ -6,7 +6,7 @@ use windlass_cli::{
     status::{self, Printer, Query},
 };
 
-use crate::cluster_args::ClusterArgs;
+use crate::cluster_args::NamespacedArgs;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -17,10 +17,6 @@ pub(crate) struct Args {
     /// The name, if it isn't given with the kind
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     name: Option<String>,
-
-    /// The namespace [default: that of the kubeconfig's context]
-    #[arg(short, long, value_name = "NAME")]
-    namespace: Option<String>,
 
     /// Look in all namespaces
     #[arg(short = 'A', long)]
@@ -35,14 +31,13 @@ pub(crate) struct Args {
     output: Format,
 
     #[command(flatten)]
-    cluster: ClusterArgs,
+    cluster: NamespacedArgs,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let query = Query::parse(args.target.as_deref(), args.name.as_deref())?;
-    let client = args.cluster.connect().await?.client();
-    let namespace = (args.namespace.filter(|namespace| !namespace.is_empty()))
-        .unwrap_or_else(|| client.default_namespace().into());
+    let (connection, namespace) = args.cluster.connect().await?;
+    let client = connection.client();
     let query = query.within((!args.all_namespaces).then_some(namespace))?;
 
     let is_set = |variable| std::env::var_os(variable).filter(|value| !value.is_empty());

@@ -6,7 +6,7 @@ use crate::{file_args::FileArgs, process::print};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits with 0 if the server would accept the operator's kinds in these files, and with 1 if not."
+    after_help = "Exits with 0 if the server and the operator would accept the operator's kinds in these files, and with 1 if not."
 )]
 pub(crate) struct Args {
     #[command(flatten)]

@@ -11,6 +11,7 @@ use crate::schema;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, bon::Builder)]
 #[serde(rename_all = "camelCase")]
 #[builder(on(String, into))]
+#[schemars(transform = accept_all_metadata)]
 #[non_exhaustive]
 pub struct TemplateMetadata {
     /// The name, where the controller doesn't choose it.
@@ -35,16 +36,45 @@ pub struct TemplateMetadata {
     #[builder(default, into)]
     pub annotations: BTreeMap<String, String>,
 
-    /// Ignored. It is accepted because Go clients send it.
+    // These two are ignored too, but stored fingerprints of templates include them.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[builder(skip)]
     creation_timestamp: Option<Time>,
 
-    /// Ignored. It is accepted because templates are often copied from whole objects.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 253))]
     #[builder(skip)]
     generate_name: Option<String>,
+}
+
+/// Declares the other fields of `ObjectMeta`. They are ignored, but Go clients send them, and
+/// templates are often copied from whole objects.
+fn accept_all_metadata(schema: &mut Schema) {
+    let text = json!({ "type": "string" });
+    let time = json!({ "type": "string", "format": "date-time" });
+    let number = json!({ "type": "integer", "format": "int64" });
+    let list = |items| json!({ "type": "array", "items": items });
+    let any = json!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true });
+    let ignored = [
+        ("clusterName", &text),
+        ("creationTimestamp", &time),
+        ("deletionGracePeriodSeconds", &number),
+        ("deletionTimestamp", &time),
+        ("finalizers", &list(&text)),
+        ("generateName", &text),
+        ("generation", &number),
+        ("managedFields", &list(&any)),
+        ("ownerReferences", &list(&any)),
+        ("resourceVersion", &text),
+        ("selfLink", &text),
+        ("uid", &text),
+    ];
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        for (name, field) in ignored {
+            let mut field = field.clone();
+            (field["description"], field["nullable"]) = ("Ignored.".into(), true.into());
+            properties.insert(name.into(), field);
+        }
+    }
 }
 
 impl TemplateMetadata {

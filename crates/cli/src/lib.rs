@@ -23,8 +23,10 @@ pub mod kubeconfig;
 mod names;
 mod output;
 pub mod plan;
+pub mod release;
 pub mod rollout;
 pub mod status;
 pub mod validate;
+pub mod wait;
 
 pub use output::Format;

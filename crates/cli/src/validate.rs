@@ -1,4 +1,4 @@
-//! `windlass validate`: what the API server would say to these files, without a server.
+//! `windlass validate`: what the API server and the operator would say to these files, without either.
 
 use std::{
     fmt::{self, Write},
@@ -64,7 +64,7 @@ impl Report {
         Ok(report)
     }
 
-    /// Whether the server would accept every object of the operator's kinds.
+    /// Whether the server and the operator would accept every object of the operator's kinds.
     pub fn is_valid(&self) -> bool {
         self.invalid == 0
     }
@@ -83,7 +83,14 @@ impl Report {
         });
         for mut manifest in manifests {
             let object = title(&manifest.object);
-            match admission.review(&mut manifest.object)? {
+            let review = match admission.review(&mut manifest.object)? {
+                Review::Accepted => (check(&manifest.object).err())
+                    .map_or(Review::Accepted, |why| {
+                        Review::Refused(vec![Problem::new("", why)])
+                    }),
+                other => other,
+            };
+            match review {
                 Review::Accepted => self.valid += 1,
                 Review::Foreign => self.skipped += 1,
                 Review::Refused(problems) => {
@@ -99,6 +106,19 @@ impl Report {
             }
         }
         Ok(())
+    }
+}
+
+/// What would be refused although it fits the schema.
+fn check(object: &serde_json::Value) -> Result<(), String> {
+    /// What etcd takes by default.
+    const MAX_BYTES: usize = 1536 * 1024;
+    windlass_steps::check_resource(object)?;
+    match object.to_string().len() {
+        ..=MAX_BYTES => Ok(()),
+        bytes => Err(format!(
+            "it has {bytes} bytes, and etcd's size limit is {MAX_BYTES}"
+        )),
     }
 }
 

@@ -25,10 +25,11 @@
 //! | Will a status ever come? | [`never_gets_status`] |
 //! | Has this pod finished? | [`pod::has_finished`] |
 //! | How did this Job end? | [`JobOutcome::of`] |
-//! | Why does it wait, or why did it fail? | [`explain_job`], [`explain_pods`], [`stuck_pod`] |
+//! | Why does it wait, or why did it fail? | [`explain_job`], [`explain_pods`], [`explain_creation`], [`stuck_pod`] |
 //! | Has this pod been healthy for long enough? | [`allocation::Judge`] |
 
 pub mod allocation;
+mod creation;
 mod explain;
 mod job;
 pub mod meta;
@@ -39,6 +40,7 @@ mod readiness;
 mod stuck_pod;
 mod text;
 
+pub use creation::{FAILED_CREATE, explain_creation};
 pub use explain::{Explanation, explain_job, explain_pods};
 pub use job::{JobFailure, JobFailureCause, JobOutcome};
 pub use problem::{Exit, Problem};

@@ -29,6 +29,16 @@ pub enum ReadError {
     },
 }
 
+impl ReadError {
+    /// The same error, for a text that has this many lines before it.
+    pub(crate) fn below(mut self, lines: usize) -> Self {
+        if let Self::Syntax { line, .. } = &mut self {
+            *line += lines;
+        }
+        self
+    }
+}
+
 /// A CRD uses a keyword, pattern or rule that the validator can't handle. The object isn't at fault.
 #[derive(Debug, thiserror::Error)]
 #[error("can't use the schema: {0}")]

@@ -3,6 +3,7 @@
 use std::{
     fmt, fs,
     io::{self, Read},
+    ops::ControlFlow,
     path::{Path, PathBuf},
 };
 
@@ -91,31 +92,51 @@ pub fn parse(source: impl Read) -> Result<Vec<Manifest>, ReadError> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(ReadError::TooLarge);
     }
-    // Like kubectl, this follows a byte-order mark, and replaces bytes that are no text.
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let mut manifests = Vec::new();
-    for (document, (line, object)) in (1..).zip(syntax::documents(&text)?) {
+    parse_each(&bytes, u64::MAX, |manifest| {
+        manifests.push(manifest);
+        ControlFlow::Continue(())
+    })?;
+    Ok(manifests)
+}
+
+/// Passes the objects to `visit` until it breaks, and holds only one document at a time. Decoded,
+/// a value takes up to 200 bytes, so `max_values` limits how many a document may have.
+///
+/// # Errors
+/// If the text is malformed, or passes a limit. Objects before that place have been passed on.
+pub fn parse_each(
+    bytes: &[u8],
+    max_values: u64,
+    mut visit: impl FnMut(Manifest) -> ControlFlow<()>,
+) -> Result<(), ReadError> {
+    // Like kubectl, this follows a byte-order mark, and replaces bytes that are no text.
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    let mut document = 0;
+    syntax::documents(&text, max_values, &mut |line, object| {
+        document += 1;
         let place = Place {
             document,
             line,
             item: String::new(),
         };
-        unpack(place, object, &mut manifests);
-    }
-    Ok(manifests)
+        unpack(place, object, &mut visit)
+    })
 }
 
 /// To kubectl, whatever has a kind and `items` is a list.
-fn unpack(place: Place, object: Value, manifests: &mut Vec<Manifest>) {
-    let items = match object.get("items") {
-        Some(Value::Array(items)) => Some(&items[..]),
-        Some(Value::Null) => Some(&[][..]),
-        _ => None,
+fn unpack(
+    place: Place,
+    mut object: Value,
+    visit: &mut dyn FnMut(Manifest) -> ControlFlow<()>,
+) -> ControlFlow<()> {
+    let kind = object["kind"].as_str().map(String::from);
+    let (kind, items) = match (kind, object.get_mut("items")) {
+        (Some(kind), Some(Value::Array(items))) => (kind, std::mem::take(items)),
+        (Some(kind), Some(Value::Null)) => (kind, Vec::new()),
+        _ => return visit(Manifest { place, object }),
     };
-    let (Some(items), Some(kind)) = (items, object["kind"].as_str()) else {
-        return manifests.push(Manifest { place, object });
-    };
-    for (index, mut item) in items.iter().cloned().enumerate() {
+    for (index, mut item) in items.into_iter().enumerate() {
         // The items of a typed list, such as a PoolList, needn't repeat their type.
         if item.is_object() && item["kind"].is_null() && item["apiVersion"].is_null() {
             item["kind"] = kind.trim_end_matches("List").into();
@@ -124,8 +145,9 @@ fn unpack(place: Place, object: Value, manifests: &mut Vec<Manifest>) {
         let mut place = place.clone();
         let dot = if place.item.is_empty() { "" } else { "." };
         place.item = format!("{}{dot}items[{index}]", place.item);
-        unpack(place, item, manifests);
+        unpack(place, item, visit)?;
     }
+    ControlFlow::Continue(())
 }
 
 #[cfg(test)]
@@ -145,6 +167,24 @@ mod tests {
         // Together 2,000 documents, with 1.5 million values behind their aliases.
         let chart = aliases(3, "a").repeat(1700) + &HEAD.repeat(300);
         assert_eq!(parse(chart.as_bytes()).unwrap().len(), 2000);
+    }
+
+    #[test]
+    fn the_limit_on_values_holds_for_each_document_and_counts_no_text() {
+        let count = |text: &str| {
+            let mut count = 0;
+            let parsed = parse_each(text.as_bytes(), 10, |_| {
+                count += 1;
+                ControlFlow::Continue(())
+            });
+            parsed.map(|()| count).map_err(|error| error.to_string())
+        };
+        assert_eq!(count(&HEAD.repeat(5)), Ok(5));
+        assert_eq!(count(&r#"{"a": ",,,,,,,,,,,,"}"#.repeat(2)), Ok(2));
+        for text in ["{}\n{\"a\": [1,1,1,1,1,1,1,1]}", "#\na: [1,1,1,1,1,1,1,1]"] {
+            let error = count(text).unwrap_err();
+            assert!(error.starts_with("line 2") && error.ends_with("more than 10 values"));
+        }
     }
 
     #[test]

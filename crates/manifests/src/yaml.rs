@@ -2,7 +2,7 @@
 //!
 //! No message quotes the text, which could put a Secret's value into a CI log.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, ops::ControlFlow};
 
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{
@@ -67,12 +67,19 @@ struct Reader<'a> {
     anchors: HashMap<usize, Node>,
     /// In the present document.
     aliased_values: u64,
+    /// In the present document, with those that aliases stand for.
+    values: u64,
+    max_values: u64,
     /// What anchors and aliases have copied in the whole file.
     copied_bytes: u64,
 }
 
-/// Every document, each with its first line.
-pub(crate) fn documents(text: &str) -> Result<Vec<(u64, Value)>, ReadError> {
+/// Passes on every document, each with its first line.
+pub(crate) fn documents(
+    text: &str,
+    max_values: u64,
+    visit: &mut dyn FnMut(u64, Value) -> ControlFlow<()>,
+) -> Result<(), ReadError> {
     let mut options = Options::default();
     options.emit_comments = false;
     let mut reader = Reader {
@@ -80,18 +87,23 @@ pub(crate) fn documents(text: &str) -> Result<Vec<(u64, Value)>, ReadError> {
         at: Marker::default(),
         anchors: HashMap::new(),
         aliased_values: 0,
+        values: 0,
+        max_values,
         copied_bytes: 0,
     };
-    let mut documents = Vec::new();
     loop {
         match reader.next()? {
-            Event::StreamEnd => return Ok(documents),
+            Event::StreamEnd => return Ok(()),
             Event::StreamStart | Event::DocumentEnd => {}
             Event::DocumentStart(..) => {
                 reader.anchors.clear();
-                reader.aliased_values = 0;
+                (reader.aliased_values, reader.values) = (0, 0);
             }
-            first => documents.push((reader.at.line() as u64, reader.node(first, 0)?.value)),
+            first => {
+                if visit(reader.at.line() as u64, reader.node(first, 0)?.value).is_break() {
+                    return Ok(());
+                }
+            }
         }
     }
 }
@@ -113,6 +125,7 @@ impl<'a> Reader<'a> {
     /// The value that begins with `first`, within `depth` lists and maps.
     fn node(&mut self, first: Event<'a>, depth: usize) -> Result<Node, ReadError> {
         self.check_depth(depth)?;
+        self.count_values(1)?;
         let (anchor, node) = match first {
             Event::Alias(anchor) => return self.alias(anchor, depth),
             Event::Scalar(text, style, anchor, tag) => {
@@ -216,8 +229,18 @@ impl<'a> Reader<'a> {
             )));
         }
         self.check_depth(depth + size.depth)?;
+        self.count_values(size.values)?;
         self.count_copy(size)?;
         Ok(self.anchors[&anchor].clone())
+    }
+
+    fn count_values(&mut self, values: u64) -> Result<(), ReadError> {
+        self.values += values;
+        if self.values > self.max_values {
+            let limit = self.max_values;
+            return Err(self.error(format!("the document has more than {limit} values")));
+        }
+        Ok(())
     }
 
     fn count_copy(&mut self, size: Size) -> Result<(), ReadError> {

@@ -72,6 +72,13 @@ impl Identity {
     pub fn user(name: impl Into<String>) -> Self {
         Self(name.into())
     }
+
+    /// The service account's namespace and name, if it is one.
+    pub fn as_service_account(&self) -> Option<(&str, &str)> {
+        self.0
+            .strip_prefix("system:serviceaccount:")?
+            .split_once(':')
+    }
 }
 
 impl fmt::Display for Identity {

@@ -14,7 +14,7 @@ use crate::Namespaces;
 pub(crate) type Encoder<K> = fn(&K) -> serde_json::Result<String>;
 type Trim<K> = Arc<dyn Fn(&mut K) + Send + Sync>;
 
-/// The scope of a cache, which is its namespaces and label selector, and its trim.
+/// The scope of a cache, which is its namespaces and selectors, and its trim.
 ///
 /// A [`Manager`](crate::Manager) shares a cache only between those who ask for the same view, so
 /// nobody's trim takes fields from another reader.
@@ -38,6 +38,7 @@ pub struct View<K> {
     /// Unless they are set, a manager fills in those of its connection.
     pub(crate) namespaces: Option<Namespaces>,
     pub(crate) selector: Selector,
+    pub(crate) fields: Option<&'static str>,
     pub(crate) encoder: Option<Encoder<K>>,
     /// Each with the type of its function, unless that has state and so can't be compared.
     trims: Vec<(Option<TypeId>, Trim<K>)>,
@@ -49,6 +50,7 @@ impl<K> View<K> {
         Self {
             namespaces: None,
             selector: Selector::default(),
+            fields: None,
             encoder: None,
             trims: Vec::new(),
         }
@@ -64,6 +66,12 @@ impl<K> View<K> {
     /// Only the objects with matching labels.
     pub fn selecting(mut self, selector: Selector) -> Self {
         self.selector = selector;
+        self
+    }
+
+    /// Only the objects that the server finds for this field selector, such as `reason=Evicted`.
+    pub fn selecting_fields(mut self, selector: &'static str) -> Self {
+        self.fields = Some(selector);
         self
     }
 
@@ -98,6 +106,7 @@ impl<K> View<K> {
         let trims =
             |view: &Self| -> Option<Vec<_>> { view.trims.iter().map(|trim| trim.0).collect() };
         (&self.namespaces, &self.selector) == (&other.namespaces, &other.selector)
+            && self.fields == other.fields
             && trims(self).is_some_and(|own| Some(own) == trims(other))
     }
 }

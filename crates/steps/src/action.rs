@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::{core::v1::Pod, storage::v1::StorageClass};
+use k8s_openapi::api::{
+    core::v1::{Event, Pod},
+    storage::v1::StorageClass,
+};
 use kube::{
     Resource, ResourceExt,
     api::{DynamicObject, PropagationPolicy},
@@ -13,8 +16,10 @@ use windlass_runtime::Key;
 
 use crate::{
     failure::Failure,
-    marks::Marks,
+    marks::{Marks, Owner},
+    source::{Size, Source},
     target::{Object, Served, Target},
+    wanted::SourceRef,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +30,17 @@ pub(crate) enum Action {
     Look(Target),
     /// Looks up the pods of the workloads with this key, and wakes the owner when one changes.
     LookAtPods(Key),
+    /// Looks up the Events that say why the workloads with this key can't create pods.
+    LookAtEvents(Key),
     LookAtStorageClass(String),
+    /// Looks up the version of an object that needn't be ours, and wakes the owner when it changes.
+    Peek(Target),
+    /// Reads manifests as the account, up to that size.
+    Load(SourceRef, Size),
+    /// Reads a custom kind's definition and some of its objects.
+    Survey(Arc<Served>),
+    /// Finds another owner that has a step to adopt the object, and the right to.
+    FindHeir(Target),
     /// Reads the owner, to learn whether the run was made from its latest version.
     ConfirmOwner,
     Send(Box<Request>),
@@ -65,6 +80,7 @@ pub(crate) enum Actor {
 pub(crate) enum Verb {
     Get,
     Apply,
+    DryRunApply,
     Create,
     DryRunCreate,
     Patch,
@@ -95,9 +111,20 @@ pub(crate) enum Answer {
     Cached(Target, Result<Option<Object>, Failure>),
     Pods(Key, Result<Vec<Arc<Pod>>, Failure>),
     StorageClass(String, Result<Option<Arc<StorageClass>>, Failure>),
+    Events(Key, Result<Vec<Arc<Event>>, Failure>),
+    Peeked(Target, Result<Option<Version>, Failure>),
+    Loaded(SourceRef, Result<Arc<Source>, Failure>),
+    Survey(Arc<Served>, Result<Arc<Survey>, Failure>),
+    Heir(Target, Result<Option<Owner>, Failure>),
     OwnerIsCurrent(Result<bool, Failure>),
     /// `None` says that the object doesn't exist, or no longer does.
     Reply(Box<Request>, Result<Option<Reply>, Failure>),
+}
+
+pub(crate) struct Survey {
+    /// `None` if it can't be read, or the kind has none.
+    pub(crate) definition: Option<DynamicObject>,
+    pub(crate) objects: Vec<DynamicObject>,
 }
 
 /// An object that the server returned.
@@ -119,12 +146,25 @@ impl Reply {
     }
 }
 
+impl Version {
+    pub(crate) fn of(object: &impl Resource) -> Self {
+        Self {
+            uid: object.uid(),
+            resource_version: object.resource_version(),
+        }
+    }
+}
+
 impl Verb {
+    pub(crate) fn is_dry_run(self) -> bool {
+        matches!(self, Self::DryRunApply | Self::DryRunCreate)
+    }
+
     /// The verb in RBAC's terms.
     pub(crate) fn right(self) -> &'static str {
         match self {
             Self::Get => "get",
-            Self::Apply | Self::Patch => "patch",
+            Self::Apply | Self::DryRunApply | Self::Patch => "patch",
             Self::Create | Self::DryRunCreate => "create",
             Self::Delete(_) => "delete",
         }
@@ -146,10 +186,7 @@ impl Request {
 
     /// Makes it hold only for this version of the object.
     pub(crate) fn on(mut self, object: &impl Resource) -> Self {
-        self.precondition = Some(Version {
-            uid: object.uid(),
-            resource_version: object.resource_version(),
-        });
+        self.precondition = Some(Version::of(object));
         self
     }
 
@@ -179,6 +216,9 @@ impl From<Propagation> for PropagationPolicy {
 impl Action {
     /// Whether it is about no one object, so that several steps may ask for it at once.
     pub(crate) fn is_shared(&self) -> bool {
-        matches!(self, Self::Discover(..) | Self::ConfirmOwner)
+        matches!(
+            self,
+            Self::Discover(..) | Self::Survey(_) | Self::ConfirmOwner
+        )
     }
 }

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use windlass_api::steps::{JobState, ObjectState, Progress, StepState, StepStatus};
 
 use crate::{
-    job_status,
-    reference::same_object,
+    inventory, job_status,
+    reference::{ObjectSet, same_object},
     run::Run,
-    wanted::{WantedStage, WantedStep},
+    wanted::{Subject, WantedSet, WantedStage, WantedStep},
 };
 
 /// Takes the statuses out of `progress.stages`, in the order in which their steps ran.
@@ -31,11 +31,18 @@ pub(crate) fn take_stages<'a>(
         .collect()
 }
 
+/// What [`align`] has found to be new.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct News {
+    /// An object is recorded for the first time. That must be stored before it is applied, or a
+    /// crash followed by an edit would orphan it.
+    pub(crate) has_object: bool,
+    /// The manifests of a set have changed, which they can without a new generation.
+    pub(crate) has_manifests: bool,
+}
+
 /// Gives every step its status, and retires the objects and Jobs that no step has any more.
-///
-/// Returns whether an object is recorded for the first time. That must be stored before it is
-/// applied, or a crash followed by an edit would orphan it.
-pub(crate) fn align(progress: &mut Progress, stages: &[WantedStage<'_>]) -> bool {
+pub(crate) fn align(progress: &mut Progress, stages: &[WantedStage<'_>]) -> News {
     let retired = std::mem::take(&mut progress.record.retired)
         .into_iter()
         .map(|status| (String::new(), status));
@@ -48,35 +55,47 @@ pub(crate) fn align(progress: &mut Progress, stages: &[WantedStage<'_>]) -> bool
         .collect();
     let sources = match_up(&steps, &earlier);
 
-    let mut has_new_object = false;
-    for ((stage, step), (object_from, job_from)) in steps.into_iter().zip(sources) {
+    let mut news = News::default();
+    for (&(stage, step), (object_from, job_from)) in steps.iter().zip(sources) {
         let mut status = StepStatus::default();
         if let Some(from) = object_from.or(job_from).map(|index| &earlier[index].1) {
             (status.state, status.reason, status.waiting_since) =
                 (from.state, from.reason.clone(), from.waiting_since.clone());
         }
-        status.name = step.name.into();
-        match (&step.object, object_from) {
-            (Some(_), Some(index)) => move_object(&mut earlier[index].1, &mut status),
-            (Some(object), None) => {
-                (status.object_ref, has_new_object) = (Some(object.intent()), true);
+        status.name.clone_from(&step.name);
+        let mut from = object_from.map(|index| &mut earlier[index].1);
+        if let Some(from) = &mut from {
+            move_object(from, &mut status);
+        }
+        match (&step.subject, from) {
+            (Subject::Nothing, _) => status.object_state = ObjectState::Complete,
+            (Subject::Object(object), None) => {
+                (status.object_ref, news.has_object) = (Some(object.intent()), true);
             }
-            (None, _) => status.object_state = ObjectState::Complete,
+            (Subject::Object(_), Some(_)) => {}
+            (Subject::Set(set), from) => list_set(set, from, &mut status, &mut news),
+            (Subject::Awaited(awaited), _) => status.object_spec_hash.clone_from(&awaited.hash),
         }
         match (&step.job, job_from) {
             (Some(_), Some(index)) => move_job(&mut earlier[index].1, &mut status),
             (Some(_), None) => {}
             (None, _) => status.job_state = JobState::Complete,
         }
-        status.keep = step
-            .object
-            .as_ref()
-            .is_some_and(|object| object.policy.keep);
+        status.keep = step.object().is_some_and(|object| object.policy.keep);
         progress
             .stages
             .entry(stage.into())
             .or_default()
             .push(status);
+    }
+    earlier.retain(|(_, status)| has_something(status));
+    if !earlier.is_empty() {
+        // An object that moves into a set or out of one is followed only here.
+        let objects = steps.iter().flat_map(|(_, step)| step.objects());
+        let wanted: ObjectSet = objects.map(|object| object.intent()).collect();
+        for (_, status) in &mut earlier {
+            inventory::give_up(status, &wanted);
+        }
     }
     let left = earlier.into_iter().map(|(stage, status)| {
         if stage.is_empty() {
@@ -85,10 +104,35 @@ pub(crate) fn align(progress: &mut Progress, stages: &[WantedStage<'_>]) -> bool
             retire(status)
         }
     });
-    progress.record.retired = left
-        .filter(|status| status.object_ref.is_some() || status.job_ref.is_some())
-        .collect();
-    has_new_object
+    progress.record.retired = left.filter(has_something).collect();
+    news
+}
+
+fn has_something(status: &StepStatus) -> bool {
+    status.object_ref.is_some() || status.job_ref.is_some() || !status.inventory.is_empty()
+}
+
+/// Lists the set's objects in its status. If they aren't those of `from`, that keeps its own list.
+fn list_set(
+    set: &WantedSet,
+    from: Option<&mut StepStatus>,
+    status: &mut StepStatus,
+    news: &mut News,
+) {
+    let mut none = Vec::new();
+    let earlier = from.map_or(&mut none, |from| &mut from.inventory);
+    if set.failure.is_some() {
+        status.inventory = std::mem::take(earlier);
+        return;
+    }
+    status.inventory = inventory::of(&set.members, earlier);
+    if status.inventory == *earlier {
+        earlier.clear();
+    } else {
+        news.has_object = true;
+    }
+    let before = std::mem::replace(&mut status.object_spec_hash, set.hash.clone());
+    news.has_manifests |= !before.is_empty() && before != set.hash;
 }
 
 /// Ends the step's own wait, so that its removal gets a clock of its own.
@@ -100,7 +144,7 @@ pub(crate) fn retire(mut status: StepStatus) -> StepStatus {
 
 /// For each step, the earlier statuses that its object and its Job continue.
 ///
-/// An object is followed wherever its step went. A Job follows the same content first, so that a
+/// An object is followed wherever its step went, and a set or a `waitFor` by the step's name. A Job follows the same content first, so that a
 /// renamed step doesn't run it again, and then the step's name, so that a successor waits for it.
 fn match_up(
     steps: &[(&str, &WantedStep<'_>)],
@@ -117,9 +161,15 @@ fn match_up(
     }
     let mut sources: Vec<_> = steps
         .iter()
-        .map(|(_, step)| {
-            let intent = step.object.as_ref()?.intent();
-            let candidates = by_name.get_mut(&Some(step.object.as_ref()?.name.as_str()))?;
+        .map(|(stage, step)| {
+            let Some(object) = step.object() else {
+                step.subject.hash()?;
+                return earlier.iter().position(|(other, status)| {
+                    other == stage && status.name == step.name && status.object_ref.is_none()
+                });
+            };
+            let intent = object.intent();
+            let candidates = by_name.get_mut(&Some(object.name.as_str()))?;
             let position = candidates
                 .iter()
                 .position(|(_, reference)| same_object(reference, &intent))?;
@@ -176,6 +226,7 @@ fn move_object(from: &mut StepStatus, to: &mut StepStatus) {
     to.object_spec_hash = std::mem::take(&mut from.object_spec_hash);
     to.object_fields_hash = std::mem::take(&mut from.object_fields_hash);
     to.object_secret_hash = std::mem::take(&mut from.object_secret_hash);
+    to.guessed = std::mem::take(&mut from.guessed);
     to.object_run = from.object_run.take();
     to.recreating = from.recreating.take();
     to.awaits_restore = std::mem::take(&mut from.awaits_restore);
@@ -188,11 +239,11 @@ fn move_job(from: &mut StepStatus, to: &mut StepStatus) {
     to.job_spec_hash = std::mem::take(&mut from.job_spec_hash);
 }
 
-/// Starts over if the run has a new generation or retry request.
-pub(crate) fn begin_attempt(progress: &mut Progress, run: &Run<'_>) {
-    if progress.record.attempt != run.attempt() {
+/// Starts over if the run has a new generation, a new retry request or new manifests.
+pub(crate) fn begin_attempt(progress: &mut Progress, run: &Run<'_>, has_new_manifests: bool) {
+    if progress.record.attempt != run.attempt() || has_new_manifests {
         progress.record.attempt = run.attempt();
-        restart(progress);
+        progress.stages.values_mut().flatten().for_each(restart);
         if !progress.record.retired.is_empty() {
             progress.record.pruned.clear();
         }
@@ -207,24 +258,20 @@ pub(crate) fn begin_attempt(progress: &mut Progress, run: &Run<'_>) {
     }
 }
 
-/// Timeouts start again, readiness is checked again, and failed Jobs are due.
-fn restart(progress: &mut Progress) {
-    for status in progress.stages.values_mut().flatten() {
-        (status.state, status.waiting_since) = (StepState::NotExecuted, None);
-        status.reason.clear();
-        if let Some(reference) = &status.object_ref {
-            status.object_state = if reference.uid.is_some() {
-                ObjectState::Created
-            } else {
-                ObjectState::NotCreated
-            };
-            status.object_reason.clear();
-        }
-        if job_status::is_unsuccessful(status) {
-            status.job_spec_hash.clear();
-        }
-        if job_status::of_object(status).is_some_and(|job| job_status::is_unsuccessful(&job)) {
-            status.object_spec_hash.clear();
-        }
+/// Its timeout starts again, its readiness is checked again, and a failed Job is due.
+pub(crate) fn restart(status: &mut StepStatus) {
+    (status.state, status.waiting_since) = (StepState::NotExecuted, None);
+    status.reason.clear();
+    status.object_reason.clear();
+    match &status.object_ref {
+        Some(object) if object.uid.is_some() => status.object_state = ObjectState::Created,
+        None if status.object_spec_hash.is_empty() => {}
+        _ => status.object_state = ObjectState::NotCreated,
+    }
+    if job_status::is_unsuccessful(status) {
+        status.job_spec_hash.clear();
+    }
+    if job_status::of_object(status).is_some_and(|job| job_status::is_unsuccessful(&job)) {
+        status.object_spec_hash.clear();
     }
 }

@@ -9,12 +9,13 @@ mod tasklet;
 
 use std::sync::Arc;
 
-use k8s_openapi::api::rbac::v1::PolicyRule;
+use k8s_openapi::api::{core::v1::Secret, rbac::v1::PolicyRule};
+use serde_json::{Value, json};
 use windlass_api::paralus::{self, Namespace, Task, Tasklet};
-use windlass_runtime::{Manager, Rights, rule};
+use windlass_runtime::{Connection, Manager, Rights, rule};
 
 use self::{kind::Kind, pace::Pace, reconcile::Reconciler};
-use crate::{executor::Executor, marks::Marks, owners::Owners};
+use crate::{change::Change, executor::Executor, marks::Marks, owners::Owners, preview};
 
 /// Settings of the reconcilers.
 #[derive(Clone, Debug)]
@@ -72,6 +73,62 @@ fn mount_kind<K: Kind>(
         pace: Pace::default(),
     });
     manager.add_controller(name, &queue, move |key| reconciler.clone().reconcile(key));
+}
+
+/// Checks a Task, Tasklet or Namespace as its reconciler does, as far as that needs no cluster.
+/// Any other object passes.
+///
+/// # Errors
+/// With what is wrong, such as two steps on one object.
+pub fn check_resource(object: &Value) -> Result<(), String> {
+    fn checked<K: Kind>(object: &Value) -> Result<Option<K>, String> {
+        if object["apiVersion"] != *K::api_version(&()) || object["kind"] != *K::kind(&()) {
+            return Ok(None);
+        }
+        // The cause could quote a Secret.
+        let mut resource = K::deserialize(object).map_err(|_| "it doesn't decode")?;
+        resource
+            .meta_mut()
+            .namespace
+            .get_or_insert_with(|| "default".into());
+        resource
+            .meta_mut()
+            .name
+            .get_or_insert_with(|| "generated".into());
+        preview::check(&resource.run(None), &marks())?;
+        Ok(Some(resource))
+    }
+    checked::<Tasklet>(object)?;
+    checked::<Namespace>(object)?;
+    let own = checked::<Task>(object)?.and_then(|task| tasklet::manifest(&task));
+    checked::<Tasklet>(&json!(own))
+        .map(drop)
+        .map_err(|why| format!("spec.tasklet: {why}"))
+}
+
+/// What the operator would do for this Tasklet, which has the status of the stored one.
+///
+/// The dry runs act as its account if it names one, and otherwise with the connection's rights.
+/// `secrets` stand in for the sources of `manifestsFrom` that have their names.
+///
+/// # Errors
+/// With what is wrong, if the steps are invalid.
+pub async fn preview_tasklet(
+    connection: &Connection,
+    tasklet: &Tasklet,
+    secrets: &[Secret],
+) -> Result<Vec<Change>, String> {
+    let mut run = tasklet.run(None);
+    run.identity
+        .take_if(|identity| connection.impersonating(identity).is_err());
+    Box::pin(preview::preview(
+        connection,
+        &marks(),
+        &run,
+        &tasklet.stored(),
+        secrets,
+    ))
+    .await
 }
 
 /// The rules of a `ClusterRole` with all of the [`rights`].

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{Arc, OnceLock},
+    sync::Arc,
 };
 
 use futures::{StreamExt, stream};
@@ -15,18 +15,16 @@ use windlass_api::steps::Progress;
 use windlass_runtime::{Cache, Connection, Key, Manager, View};
 
 use crate::{
+    cluster::{Cluster, Watches},
     marks::{Marks, Owner},
     memory::Memory,
     observed::Observed,
     outcome::{Outcome, Reason},
-    perform::{Cluster, Performer, Watches},
+    perform::{CONCURRENCY, Performer},
     plan::{Goal, Plan, Planner, Settings},
     resume::Lineage,
     run::{Run, Teardown},
 };
-
-/// The most requests of one owner that are under way at once.
-const CONCURRENCY: usize = 32;
 
 /// Carries out steps for any number of owners of one kind or several. Clones share their watches.
 ///
@@ -34,7 +32,7 @@ const CONCURRENCY: usize = 32;
 /// [`Marks`]. On a confined connection it refuses objects that are elsewhere or cluster-scoped, and
 /// reads no storage classes.
 ///
-/// Its connection needs `list` and `watch` on those kinds and on Jobs, pods and storage classes,
+/// Its connection needs `list` and `watch` on those kinds and on Jobs, pods, Events and storage classes,
 /// `get` and `patch` on Jobs to release them, and `get` on the owners. Everything else is done as
 /// the run's identity. Never run one owner twice at once.
 ///
@@ -58,9 +56,7 @@ pub(crate) struct Remembered {
 impl Executor {
     /// An executor with watches of its own, which start when they are first needed.
     pub fn new(connection: Connection, marks: Marks) -> Self {
-        let view = View::pods().within(connection.namespaces().clone());
-        let pods = Cache::of(connection.client(), (), view);
-        Self::with(connection, marks, pods, None, None)
+        Self::with(connection, marks, None, None, None)
     }
 
     /// An executor that shares the manager's watches of pods and storage classes. Call it only from
@@ -78,17 +74,16 @@ impl Executor {
     fn on(manager: &mut Manager, marks: Marks, witness_namespace: Option<String>) -> Self {
         let (connection, pods) = (manager.connection().clone(), manager.cache_of(View::pods()));
         let classes = connection.namespaces().is_all().then(|| manager.cache());
-        Self::with(connection, marks, pods, classes, witness_namespace)
+        Self::with(connection, marks, Some(pods), classes, witness_namespace)
     }
 
     fn with(
         connection: Connection,
         marks: Marks,
-        pods: Cache<Pod>,
+        pods: Option<Cache<Pod>>,
         classes: Option<Cache<StorageClass>>,
         witness_namespace: Option<String>,
     ) -> Self {
-        let classes = classes.unwrap_or_else(|| Cache::new(connection.client()));
         Self(Arc::new(Shared {
             settings: Settings {
                 marks: marks.clone(),
@@ -126,17 +121,23 @@ impl Executor {
 
     async fn pursue(&self, run: &Run<'_>, stored: &Progress, goal: Goal) -> Outcome {
         let (remembered, cluster) = (self.remembered(&run.owner), &self.0.cluster);
-        cluster.waker.ignore_pods(&run.owner);
-        let performer = Performer {
-            cluster,
-            run,
-            watches: &remembered.watches,
-            account: OnceLock::new(),
-        };
+        cluster.waker.forget(&run.owner);
+        let performer = Performer::new(cluster, run, &remembered.watches);
         let mut planner = Planner::new(&self.0.settings, run, stored, goal, Timestamp::now());
         let mut observed = Observed::default();
         let outcome = loop {
             let plan = planner.next(&observed, &mut remembered.memory.lock());
+            let adopting = remembered.memory.lock().adopting.take();
+            match adopting {
+                Some(objects) if objects.is_empty() => {
+                    drop(cluster.adopters.lock().remove(&run.owner))
+                }
+                Some(objects) => {
+                    let claim = (run.identity.clone(), objects);
+                    cluster.adopters.lock().insert(run.owner.clone(), claim);
+                }
+                None => {}
+            }
             let actions = match plan {
                 Plan::Perform(actions) => actions,
                 Plan::Finish(outcome) => break *outcome,
@@ -149,11 +150,11 @@ impl Executor {
         };
         // Only a call that has reached every step knows which kinds are still in use.
         if outcome.reason == Reason::Ready {
-            let in_use: HashSet<_> = observed.watched_kinds().collect();
+            let in_use: HashSet<_> = observed.watches().collect();
             remembered
                 .watches
                 .lock()
-                .retain(|gvk, _| in_use.contains(gvk));
+                .retain(|key, _| in_use.contains(key));
         }
         outcome
     }
@@ -176,7 +177,7 @@ impl Executor {
     pub fn forget<K: kube::Resource<DynamicType = ()>>(&self, owner: &Key) {
         let key = (K::kind(&()).into(), owner.clone());
         if let Some(gone) = self.0.owners.lock().remove(&key) {
-            self.0.cluster.waker.ignore_pods(&gone.owner);
+            self.0.cluster.forget(&gone.owner);
         }
     }
 
@@ -198,7 +199,7 @@ impl Executor {
             .or_insert_with(fresh);
         if known.owner != *owner {
             let namesake = std::mem::replace(known, fresh());
-            self.0.cluster.waker.ignore_pods(&namesake.owner);
+            self.0.cluster.forget(&namesake.owner);
         }
         known.clone()
     }

@@ -14,6 +14,8 @@ pub(crate) struct Failure {
     pub(crate) class: Class,
     pub(crate) cause: Cause,
     pub(crate) message: String,
+    /// The paths of the fields at fault, if the server has named any.
+    pub(crate) fields: Vec<String>,
 }
 
 /// When the request is made again.
@@ -37,6 +39,12 @@ pub(crate) enum Cause {
     /// The validation of the object's fields refused it. Only then can a new object succeed where
     /// an update failed.
     Fields,
+    /// It doesn't fit the schema of a custom kind, which can change.
+    Schema,
+    /// The object exists, and isn't ours.
+    Foreign,
+    /// The cluster doesn't serve the kind.
+    Unserved,
     /// A right is missing, or a quota or policy forbids it.
     Forbidden,
     /// A fault of the server, or a manifest that doesn't fit its kind's schema. A dry run tells which.
@@ -49,10 +57,18 @@ fn classify(status: &Status) -> (Class, Cause) {
     // A policy's denial has the code of a validation error, but its cause has no type.
     let are_typed = !causes.is_empty() && causes.iter().all(|cause| !cause.reason.is_empty());
     let is_about_uid = causes.iter().any(|cause| cause.field == "metadata.uid");
+    // The server allocates these, and refuses one that is taken as it does one that is malformed.
+    let is_allocated = |field: &str| {
+        field.ends_with("nodePort")
+            || field.ends_with("NodePort")
+            || field.starts_with("spec.clusterIP")
+    };
+    let may_be_freed = causes.iter().all(|cause| is_allocated(&cause.field));
     match (status.code, status.reason.as_str()) {
         (409, "AlreadyExists") => (Class::Transient, Cause::Exists),
         (409, _) => (Class::Transient, Cause::Outdated),
         (422, _) if is_about_uid => (Class::Transient, Cause::Outdated),
+        (422, _) if are_typed && may_be_freed => (Class::Refused, Cause::Fields),
         (422, _) if are_typed => (Class::Invalid, Cause::Fields),
         (400, "BadRequest") | (405 | 413, _) => (Class::Invalid, Cause::Other),
         (403, _) => (Class::Refused, Cause::Forbidden),
@@ -69,7 +85,12 @@ impl Failure {
             class,
             cause: Cause::Other,
             message: message.into(),
+            fields: Vec::new(),
         }
+    }
+
+    pub(crate) fn because(self, cause: Cause) -> Self {
+        Self { cause, ..self }
     }
 
     /// For a request that carried a Secret, since the server's message may quote its values.
@@ -102,6 +123,7 @@ impl Failure {
             class,
             cause,
             message: format!("{what}; the message is withheld, since it may quote a Secret"),
+            fields: fields_of(status),
         }
     }
 
@@ -121,16 +143,22 @@ impl Failure {
 
 impl From<kube::Error> for Failure {
     fn from(error: kube::Error) -> Self {
-        let (class, cause) = match &error {
-            kube::Error::Api(status) => classify(status),
-            _ => (Class::Transient, Cause::Other),
+        let ((class, cause), fields) = match &error {
+            kube::Error::Api(status) => (classify(status), fields_of(status)),
+            _ => ((Class::Transient, Cause::Other), Vec::new()),
         };
         Self {
             class,
             cause,
             message: error.describe(),
+            fields,
         }
     }
+}
+
+fn fields_of(status: &Status) -> Vec<String> {
+    let causes = status.details.iter().flat_map(|details| &details.causes);
+    causes.map(|cause| cause.field.clone()).collect()
 }
 
 #[cfg(test)]
@@ -155,6 +183,12 @@ mod tests {
             (409, "Conflict", json!(null), (Transient, Outdated)),
             (422, "Invalid", field("metadata.uid"), (Transient, Outdated)),
             (422, "Invalid", field("spec.selector"), (Invalid, Fields)),
+            (
+                422,
+                "Invalid",
+                field("spec.ports[0].nodePort"),
+                (Refused, Fields),
+            ),
             (
                 422,
                 "Invalid",

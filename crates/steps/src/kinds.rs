@@ -15,15 +15,15 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{sync::OnceCell, task::JoinSet};
 use windlass_runtime::{
-    Cache, Cacheable, Connection, Delays, ErrorExt, Key, Refusals, View, describe,
+    Cache, Cacheable, Connection, Delays, ErrorExt, Key, Namespaces, Refusals, View, describe,
 };
 
 use crate::{
     cached::note_fields,
     failure::{Class, Failure},
     marks::Marks,
-    target::{Object, Served, Target},
-    waker::Waker,
+    target::{Object, Served, Target, WatchKey},
+    waker::{Interest, Waker},
 };
 
 /// How long all steps share a failed discovery, before one of them asks again.
@@ -41,10 +41,10 @@ pub(crate) struct Kinds {
     /// The group versions whose discovery failed.
     unavailable: Mutex<Refusals<String, (), Failure>>,
     /// Owners hold the watches, so one ends with the last owner that uses its kind.
-    watches: Mutex<HashMap<GroupVersionKind, Weak<OnceCell<Watch>>>>,
+    watches: Mutex<HashMap<WatchKey, Weak<OnceCell<Watch>>>>,
 }
 
-/// The objects of one kind that bear our label.
+/// The objects that a [`WatchKey`] names.
 pub(crate) struct Watch {
     objects: Objects,
     _task: JoinSet<()>,
@@ -190,12 +190,12 @@ impl Kinds {
     }
 
     /// The place of the kind's watch. Keeping it keeps the watch running.
-    pub(crate) fn slot(&self, gvk: &GroupVersionKind) -> Arc<OnceCell<Watch>> {
+    pub(crate) fn slot(&self, key: &WatchKey) -> Arc<OnceCell<Watch>> {
         let mut watches = self.watches.lock();
-        watches.get(gvk).and_then(Weak::upgrade).unwrap_or_else(|| {
+        watches.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
             watches.retain(|_, watch| watch.strong_count() > 0);
             let slot = Arc::default();
-            watches.insert(gvk.clone(), Arc::downgrade(&slot));
+            watches.insert(key.clone(), Arc::downgrade(&slot));
             slot
         })
     }
@@ -216,6 +216,32 @@ impl Kinds {
                 objects: Objects::Metadata(cache),
             })
         }
+    }
+
+    /// Watches the versions of all objects beside the target, whoever they belong to.
+    pub(crate) async fn start_peeking(&self, target: &Target) -> Result<Watch, Failure> {
+        let namespaces = match &target.key.namespace {
+            Some(name) => Namespaces::only([name]),
+            None => Ok(Namespaces::all()),
+        };
+        let namespaces =
+            namespaces.map_err(|error| Failure::new(Class::Invalid, error.to_string()))?;
+        let view = View::whole()
+            .within(namespaces)
+            .trimmed(|own: &mut PartialObjectMeta| {
+                (own.metadata.labels, own.metadata.annotations) = (None, None);
+            });
+        let resource = target.served.resource.clone();
+        let kind = resource.kind.clone();
+        let cache = Cache::of(self.connection.client(), resource, view);
+        let task = self.start(&cache).await?;
+        self.waker.follow(&cache, move |own| {
+            vec![Interest::Object(kind.clone(), Key::of(own))]
+        });
+        Ok(Watch {
+            _task: task,
+            objects: Objects::Metadata(cache),
+        })
     }
 
     /// A cache of the objects with our label, which wakes their owners.

@@ -1,11 +1,11 @@
 //! What an object's managed fields say about who controls its fields. No I/O.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry};
 use kube::api::ObjectMeta;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use windlass_api::fingerprint;
 
-use crate::marks::Marks;
+use crate::{manifest::is_blank, marks::Marks, path::FieldPath};
 
 /// How the field managers of tools that install manifests begin, in lower case. The last is the
 /// server's name for whoever wrote an object that had no managed fields.
@@ -126,9 +126,90 @@ pub(crate) fn foreign_keys(metadata: &ObjectMeta, manifest: &Value, marks: &Mark
     keys
 }
 
+/// Takes the empty fields that a controller has filled out of `manifest`, such as a `caBundle`.
+pub(crate) fn leave_filled(manifest: &mut Value, metadata: &ObjectMeta, marks: &Marks) {
+    for entry in entries(metadata) {
+        if !is_ours(entry, marks) && !is_installer(entry, marks) {
+            remove_claimed_blanks(manifest, fields(entry));
+        }
+    }
+}
+
+fn remove_claimed_blanks(value: &mut Value, claims: &Value) {
+    for (claim, deeper) in claims.as_object().into_iter().flatten() {
+        match (claim.split_once(':'), &mut *value) {
+            (Some(("f", name)), Value::Object(own)) => match own.get_mut(name) {
+                Some(field) if is_blank(field) => drop(own.remove(name)),
+                Some(field) => remove_claimed_blanks(field, deeper),
+                None => {}
+            },
+            (Some(("k", key)), Value::Array(items)) => {
+                let key: Map<_, _> = serde_json::from_str(key).unwrap_or_default();
+                // The server may have defaulted a part of the key, such as a port's protocol.
+                let has_key = |item: &&mut Value| {
+                    (key.iter()).all(|(name, part)| item.get(name).is_none_or(|own| own == part))
+                };
+                if let Some(item) = items.iter_mut().find(has_key) {
+                    remove_claimed_blanks(item, deeper);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The managed fields with these values as ours alone, unless they are so already. An apply that
+/// lacks them then removes them. It would leave a default of the server, which has no manager.
+pub(crate) fn claiming(
+    metadata: &ObjectMeta,
+    api_version: &str,
+    values: &[(Vec<&str>, &Value)],
+    marks: &Marks,
+) -> Option<Vec<ManagedFieldsEntry>> {
+    fn all_of(value: &Value) -> Value {
+        let own = value.as_object().into_iter().flatten();
+        let claims = own.map(|(name, value)| (format!("f:{name}"), all_of(value)));
+        claims
+            .chain(value.is_object().then(|| (".".into(), json!({}))))
+            .collect()
+    }
+    let mut after = entries(metadata).to_vec();
+    if !after.iter().any(|entry| is_ours(entry, marks)) {
+        after.push(ManagedFieldsEntry {
+            manager: Some(marks.field_manager.clone()),
+            operation: Some("Apply".into()),
+            api_version: Some(api_version.into()),
+            fields_type: Some("FieldsV1".into()),
+            ..ManagedFieldsEntry::default()
+        });
+    }
+    for entry in &mut after {
+        let is_ours = is_ours(entry, marks);
+        let claims = entry.fields_v1.get_or_insert_with(|| FieldsV1(json!({})));
+        for (keys, value) in values {
+            let path = FieldPath::of(keys.iter().map(|key| format!("f:{key}")));
+            path.put(claims.0.as_object_mut()?, is_ours.then(|| all_of(value)));
+        }
+    }
+    (!values.is_empty() && after != entries(metadata)).then_some(after)
+}
+
+/// The managed fields with every entry in this version, unless they are so already. An apply
+/// converts the object to each entry's version, and fails if that lacks a field or is gone.
+pub(crate) fn in_version(
+    metadata: &ObjectMeta,
+    api_version: &str,
+) -> Option<Vec<ManagedFieldsEntry>> {
+    let mut after = entries(metadata).to_vec();
+    for entry in &mut after {
+        entry.api_version = Some(api_version.into());
+    }
+    (after != entries(metadata)).then_some(after)
+}
+
 #[cfg(test)]
 mod tests {
-    use serde_json::{from_value, json};
+    use serde_json::from_value;
 
     use super::*;
 
@@ -159,6 +240,21 @@ mod tests {
             let left = json!({ "f:spec": { "f:replicas": {} } });
             assert_eq!(released(manager, "", &theirs), Some(left.clone()));
             assert_eq!(released(manager, "", &left), None);
+        }
+    }
+
+    #[test]
+    fn only_an_empty_field_is_left_and_only_to_a_controller() {
+        let claims = json!({ "f:hooks": { "k:{\"name\":\"a\"}": { "f:ca": {}, "f:url": {} } } });
+        let whole =
+            json!({ "hooks": [{ "name": "b", "ca": "" }, { "name": "a", "ca": "", "url": "u" }] });
+        let left = json!({ "hooks": [{ "name": "b", "ca": "" }, { "name": "a", "url": "u" }] });
+        for (manager, expected) in [("cainjector", &left), ("kubectl-edit", &whole)] {
+            let entry = json!({ "manager": manager, "operation": "Update", "fieldsV1": claims });
+            let metadata = from_value(json!({ "managedFields": [entry] })).unwrap();
+            let mut manifest = whole.clone();
+            leave_filled(&mut manifest, &metadata, &Marks::new("example.com", "us"));
+            assert_eq!(&manifest, expected);
         }
     }
 

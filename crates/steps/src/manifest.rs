@@ -26,6 +26,16 @@ pub(crate) fn normalize(object: &mut StepObject, gvk: &GroupVersionKind, marks: 
         drop_assigned_fields(object, gvk);
     }
     object.reset_server_fields();
+    remove_marks(object, marks);
+    remove(object, &["metadata", "namespace"]);
+    remove(object, &["metadata", "ownerReferences"]);
+    if is_secret(&object.0) {
+        encode_string_data(&mut object.0);
+    }
+}
+
+/// Takes off our marks, and other controllers' notes.
+pub(crate) fn remove_marks(object: &mut StepObject, marks: &Marks) {
     let ours = [
         &marks.owner_annotation,
         &marks.content_annotation,
@@ -37,11 +47,6 @@ pub(crate) fn normalize(object: &mut StepObject, gvk: &GroupVersionKind, marks: 
         remove(object, &["metadata", "annotations", key]);
     }
     remove(object, &["metadata", "labels", &marks.owner_label]);
-    remove(object, &["metadata", "namespace"]);
-    remove(object, &["metadata", "ownerReferences"]);
-    if is_secret(&object.0) {
-        encode_string_data(&mut object.0);
-    }
 }
 
 /// What the cluster gave the exported object, and would refuse or get wrong for another.
@@ -90,7 +95,7 @@ fn remove(object: &mut StepObject, path: &[&str]) {
     FieldPath::of(path.iter().copied()).put(&mut object.0, None);
 }
 
-fn is_secret(fields: &Map<String, Value>) -> bool {
+pub(crate) fn is_secret(fields: &Map<String, Value>) -> bool {
     fields.get("kind").is_some_and(|kind| kind == "Secret")
         && fields
             .get("apiVersion")
@@ -143,6 +148,19 @@ pub(crate) fn redact(value: &mut Value) -> bool {
                 > 0
         }
         Value::Array(items) => items.iter_mut().map(redact).filter(|&found| found).count() > 0,
+        _ => false,
+    }
+}
+
+/// Whether a field holds only its place. `Cg==` is the line break that charts give as a `caBundle`.
+pub(crate) fn is_blank(value: &Value) -> bool {
+    value == "" || value == "Cg==" || value.as_array().is_some_and(Vec::is_empty)
+}
+
+pub(crate) fn has_blanks(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.values().any(|own| is_blank(own) || has_blanks(own)),
+        Value::Array(items) => items.iter().any(has_blanks),
         _ => false,
     }
 }

@@ -16,13 +16,17 @@ pub struct Marks {
     pub(crate) adopted_annotation: String,
     pub(crate) resume_annotation: String,
     pub(crate) teardown_annotation: String,
+    pub(crate) ignore_annotation: String,
+    pub(crate) restart_annotation: String,
+    pub(crate) revision_annotation: String,
     pub(crate) job_finalizer: String,
 }
 
 impl Marks {
     /// Keys under `prefix`, a domain of yours: the label `owner`, the annotations `ownerRef`,
-    /// `content-hash`, `adopted` and `resume`, and the Job finalizer `job-result`. Users can set
-    /// the annotation `teardown` on an owner to `skip-pre-delete` or `orphan`.
+    /// `content-hash`, `adopted`, `resume`, `restart-on` and `revision`, and the Job finalizer
+    /// `job-result`. Users can set the annotation `teardown` on an owner to `skip-pre-delete` or `orphan`,
+    /// and `ignore-fields` on a manifest.
     pub fn new(prefix: &str, field_manager: impl Into<String>) -> Self {
         Self {
             field_manager: field_manager.into(),
@@ -32,6 +36,9 @@ impl Marks {
             adopted_annotation: format!("{prefix}/adopted"),
             resume_annotation: format!("{prefix}/resume"),
             teardown_annotation: format!("{prefix}/teardown"),
+            ignore_annotation: format!("{prefix}/ignore-fields"),
+            restart_annotation: format!("{prefix}/restart-on"),
+            revision_annotation: format!("{prefix}/revision"),
             job_finalizer: format!("{prefix}/job-result"),
         }
     }

@@ -4,15 +4,21 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use k8s_openapi::api::{core::v1::Pod, storage::v1::StorageClass};
+use k8s_openapi::api::{
+    core::v1::{Event, Pod},
+    storage::v1::StorageClass,
+};
 use kube::core::GroupVersionKind;
 use serde_json::Value;
 use windlass_runtime::Key;
 
 use crate::{
-    action::{Action, Actor, Answer, Reply, Request, Verb, Version, Versions},
+    action::{Action, Actor, Answer, Reply, Request, Survey, Verb, Version, Versions},
     failure::{Cause, Class, Failure},
-    target::{Object, Served, Target},
+    marks::Owner,
+    source::{Size, Source},
+    target::{Object, Served, Target, WatchKey},
+    wanted::SourceRef,
 };
 
 /// How often one call sends the same verb for an object that keeps changing.
@@ -60,6 +66,11 @@ pub(crate) struct Observed {
     objects: HashMap<Target, Known>,
     pods: Answers<Key, Vec<Arc<Pod>>>,
     storage_classes: Answers<String, Option<Arc<StorageClass>>>,
+    events: Answers<Key, Vec<Arc<Event>>>,
+    peeked: Answers<Target, Option<Version>>,
+    sources: Answers<SourceRef, Arc<Source>>,
+    surveys: Answers<Arc<Served>, Arc<Survey>>,
+    heirs: Answers<Target, Option<Owner>>,
     owner_is_current: Option<Result<bool, Failure>>,
 }
 
@@ -72,6 +83,8 @@ pub(crate) struct Known {
     pub(crate) at_first: Option<Object>,
     /// As the watch has it after our apply.
     pub(crate) applied: Option<Object>,
+    /// As an apply would leave it, if the performer keeps the replies to dry runs.
+    pub(crate) tried: Option<Object>,
     /// The last reply, and who got it.
     live: Option<(Actor, Option<Object>)>,
     /// Whether a precondition has shown the watch to be behind.
@@ -100,6 +113,11 @@ impl Observed {
             Answer::Kind(gvk, versions, served) => drop(self.kinds.insert((gvk, versions), served)),
             Answer::Pods(key, pods) => drop(self.pods.insert(key, pods)),
             Answer::StorageClass(name, class) => drop(self.storage_classes.insert(name, class)),
+            Answer::Events(key, events) => drop(self.events.insert(key, events)),
+            Answer::Peeked(target, version) => drop(self.peeked.insert(target, version)),
+            Answer::Loaded(name, source) => drop(self.sources.insert(name, source)),
+            Answer::Survey(kind, survey) => drop(self.surveys.insert(kind, survey)),
+            Answer::Heir(target, heir) => drop(self.heirs.insert(target, heir)),
             Answer::OwnerIsCurrent(is_current) => self.owner_is_current = Some(is_current),
             Answer::Cached(target, cached) => {
                 let known = self.objects.entry(target).or_default();
@@ -131,6 +149,31 @@ impl Observed {
     pub(crate) fn storage_class(&self, name: &str) -> Decided<Option<Arc<StorageClass>>> {
         let answer = self.storage_classes.get(name);
         known(answer, || Action::LookAtStorageClass(name.into()))
+    }
+
+    pub(crate) fn events(&self, workload: Key) -> Decided<Vec<Arc<Event>>> {
+        known(self.events.get(&workload), || {
+            Action::LookAtEvents(workload)
+        })
+    }
+
+    /// Only tells when to read the object again: the account may have no right to know of it.
+    pub(crate) fn peek(&self, target: &Target) -> Decided<Option<Version>> {
+        known(self.peeked.get(target), || Action::Peek(target.clone()))
+    }
+
+    pub(crate) fn source(&self, name: &SourceRef, allowed: Size) -> Decided<Arc<Source>> {
+        known(self.sources.get(name), || {
+            Action::Load(name.clone(), allowed)
+        })
+    }
+
+    pub(crate) fn survey(&self, kind: &Arc<Served>) -> Decided<Arc<Survey>> {
+        known(self.surveys.get(kind), || Action::Survey(kind.clone()))
+    }
+
+    pub(crate) fn heir(&self, target: &Target) -> Decided<Option<Owner>> {
+        known(self.heirs.get(target), || Action::FindHeir(target.clone()))
     }
 
     /// Fails unless the server has the owner exactly as the run does. On an old view, a Job that has
@@ -193,6 +236,14 @@ impl Observed {
         }
     }
 
+    /// The result of a dry run of a creation, to which "already exists" is a yes.
+    pub(crate) fn try_creation(&self, request: Request) -> Decided<()> {
+        match catch(self.send(request))? {
+            Err(failure) if failure.cause != Cause::Exists => Err(failure.into()),
+            _ => Ok(()),
+        }
+    }
+
     /// Asks for the request even if it has been sent.
     pub(crate) fn send_again(&self, request: Request) -> Decided<()> {
         if self.count(&request.target, request.verb) >= MAX_SENDS {
@@ -207,13 +258,14 @@ impl Observed {
         sent.map_or(0, |sent| sent.count)
     }
 
-    /// The kinds whose watches were used.
-    pub(crate) fn watched_kinds(&self) -> impl Iterator<Item = GroupVersionKind> {
+    /// The watches that were used.
+    pub(crate) fn watches(&self) -> impl Iterator<Item = WatchKey> {
         let looked_at = self
             .objects
             .iter()
             .filter(|(_, known)| known.cached.is_some());
-        looked_at.map(|(target, _)| target.gvk())
+        let own = looked_at.map(|(target, _)| target.own_watch());
+        own.chain(self.peeked.keys().map(Target::any_watch))
     }
 }
 
@@ -232,6 +284,10 @@ impl Known {
         let (verb, actor) = (request.verb, request.actor);
         let result = match reply {
             reply if verb == Verb::DryRunCreate => reply.map(drop),
+            Ok(reply) if verb == Verb::DryRunApply => {
+                self.tried = reply.map(|reply| reply.whole);
+                Ok(())
+            }
             Ok(reply) => {
                 let (whole, cached) = reply.map(|reply| (reply.whole, reply.cached)).unzip();
                 let cached = cached.flatten();

@@ -5,8 +5,10 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use kube::Resource;
 use serde::Deserialize;
-use windlass_api::steps::{ObjectState, Progress};
+use windlass_api::steps::{ObjectState, Progress, StepState};
 use windlass_conditions::{Condition, Phase, Summary};
+
+use crate::change::Change;
 
 pub(crate) const ALL_COMPLETE: &str = "all steps complete";
 pub(crate) const NOT_STARTED: &str = "waiting to start";
@@ -32,6 +34,8 @@ pub struct Outcome {
     pub recheck_after: Option<Duration>,
     /// What a Task's Tasklet has to say although it is ready.
     pub(crate) remark: Option<String>,
+    /// What a preview has found.
+    pub(crate) changes: Vec<Change>,
 }
 
 /// How a run, a stage or a step stands. The text names the step and the cause.
@@ -90,6 +94,7 @@ impl Outcome {
             warnings: Vec::new(),
             recheck_after: Some(Duration::ZERO),
             remark: None,
+            changes: Vec::new(),
         }
     }
 
@@ -153,6 +158,14 @@ impl Verdict {
             Self::Done => ObjectState::Complete,
             Self::Waiting(_) => ObjectState::Created,
             Self::Failed(_) => ObjectState::Failed,
+        }
+    }
+
+    pub(crate) fn step_state(&self) -> StepState {
+        match self {
+            Self::Done => StepState::Complete,
+            Self::Waiting(_) => StepState::Executed,
+            Self::Failed(_) => StepState::Failed,
         }
     }
 

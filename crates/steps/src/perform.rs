@@ -1,101 +1,63 @@
 //! Performs the planner's actions on a cluster. It makes no decisions.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::{Arc, OnceLock};
 
-use k8s_openapi::api::{
-    apps::v1::ControllerRevision, batch::v1::Job, core::v1::Pod, storage::v1::StorageClass,
-};
+use k8s_openapi::api::{apps::v1::ControllerRevision, batch::v1::Job};
 use kube::{
     Api, Client,
     api::{DynamicObject, ObjectMeta},
-    core::GroupVersionKind,
 };
-use parking_lot::Mutex;
-use tokio::{sync::OnceCell, task::JoinSet};
-use windlass_runtime::{Cache, Cacheable, Connection, ErrorExt, Index, Key};
+use serde_json::Value;
+use tokio::sync::OnceCell;
+use windlass_runtime::ErrorExt;
 
 use crate::{
-    action::{Action, Actor, Answer, Reply, Request, Verb, Versions},
-    failure::{Class, Failure},
-    kinds::{Kinds, Watch, found},
-    marks::Marks,
+    action::{Action, Actor, Answer, Reply, Request, Verb, Version, Versions},
+    cluster::{Cluster, Watches},
+    failure::{Cause, Class, Failure},
+    inquiry,
+    kinds::found,
     run::Run,
+    source::{Size, Source},
     target::{Object, Target},
-    waker::Waker,
+    waker::Interest,
+    wanted::SourceRef,
     wire,
-    workload::workloads_of,
 };
 
-/// The watches that an owner uses. A watch ends when no owner has it any more.
-pub(crate) type Watches = Mutex<HashMap<GroupVersionKind, Arc<OnceCell<Watch>>>>;
-
-/// The connection and the caches that all owners share.
-pub(crate) struct Cluster {
-    connection: Connection,
-    marks: Marks,
-    kinds: Kinds,
-    pub(crate) waker: Waker,
-    pods: OnDemand<Pod>,
-    pods_by_workload: Index<Pod>,
-    classes: OnDemand<StorageClass>,
-    /// The watches of Jobs and witnesses, which the next owner is likely to need again.
-    lasting: Watches,
-}
-
-/// A cache that is started when it is first needed, unless a manager has filled it.
-struct OnDemand<K: Cacheable>(Cache<K>, OnceCell<JoinSet<()>>);
-
-impl<K: Cacheable> OnDemand<K> {
-    async fn filled(&self, kinds: &Kinds) -> Result<&Cache<K>, Failure> {
-        if !self.0.is_synced() {
-            self.1.get_or_try_init(|| kinds.start(&self.0)).await?;
-        }
-        Ok(&self.0)
-    }
-}
-
-impl Cluster {
-    pub(crate) fn new(
-        connection: Connection,
-        marks: Marks,
-        pods: Cache<Pod>,
-        classes: Cache<StorageClass>,
-    ) -> Self {
-        let waker = Waker::default();
-        waker.follow_pods(&pods);
-        Self {
-            kinds: Kinds::new(connection.clone(), marks.clone(), waker.clone()),
-            pods_by_workload: pods.index(|pod| {
-                workloads_of(pod)
-                    .map(|key| key.to_string())
-                    .collect::<Vec<_>>()
-            }),
-            pods: OnDemand(pods, OnceCell::new()),
-            classes: OnDemand(classes, OnceCell::new()),
-            lasting: Mutex::default(),
-            connection,
-            marks,
-            waker,
-        }
-    }
-}
+/// The most requests of one owner that are under way at once.
+pub(crate) const CONCURRENCY: usize = 32;
 
 /// Acts for one run.
 pub(crate) struct Performer<'a> {
-    pub(crate) cluster: &'a Cluster,
-    pub(crate) run: &'a Run<'a>,
-    pub(crate) watches: &'a Watches,
-    pub(crate) account: std::sync::OnceLock<Result<Client, Failure>>,
+    cluster: &'a Cluster,
+    run: &'a Run<'a>,
+    watches: &'a Watches,
+    /// Only a preview needs the objects that dry runs return, which take much memory.
+    pub(crate) keeps_dry_runs: bool,
+    account: OnceLock<Result<Client, Failure>>,
+    missing_account: OnceCell<Option<String>>,
 }
 
-impl Performer<'_> {
+impl<'a> Performer<'a> {
+    pub(crate) fn new(cluster: &'a Cluster, run: &'a Run<'a>, watches: &'a Watches) -> Self {
+        Self {
+            cluster,
+            run,
+            watches,
+            keeps_dry_runs: false,
+            account: OnceLock::new(),
+            missing_account: OnceCell::new(),
+        }
+    }
+
     pub(crate) async fn perform(&self, action: Action) -> Answer {
-        let Cluster { kinds, waker, .. } = self.cluster;
+        let (cluster, owner) = (self.cluster, &self.run.owner);
         match action {
             Action::Discover(gvk, versions) => {
                 let served = match versions {
-                    Versions::Exact => kinds.discover(&gvk).await,
-                    Versions::Any => kinds.discover_any_version(&gvk).await,
+                    Versions::Exact => cluster.kinds.discover(&gvk).await,
+                    Versions::Any => cluster.kinds.discover_any_version(&gvk).await,
                 };
                 Answer::Kind(gvk, versions, served.map(|served| served.map(Arc::new)))
             }
@@ -104,15 +66,34 @@ impl Performer<'_> {
                 Answer::Cached(target, cached)
             }
             Action::LookAtPods(workload) => {
-                waker.watch_pods(&self.run.owner, workload.clone());
-                let filled = self.cluster.pods.filled(kinds).await;
-                let pods = filled.map(|_| self.cluster.pods_by_workload.get(&workload.to_string()));
+                cluster.waker.note(owner, Interest::Pods(workload.clone()));
+                let pods = cluster.pods(&workload).await;
                 Answer::Pods(workload, pods)
             }
+            Action::LookAtEvents(workload) => {
+                cluster.waker.note(owner, Interest::Pods(workload.clone()));
+                let events = cluster.events(&workload).await;
+                Answer::Events(workload, events)
+            }
             Action::LookAtStorageClass(name) => {
-                let classes = self.cluster.classes.filled(kinds).await;
-                let class = classes.map(|classes| classes.get(&Key::cluster(&name)));
+                let class = cluster.class(&name).await;
                 Answer::StorageClass(name, class)
+            }
+            Action::Peek(target) => {
+                let version = self.peek(&target).await;
+                Answer::Peeked(target, version)
+            }
+            Action::Load(name, allowed) => {
+                let source = Box::pin(self.load(&name, allowed)).await;
+                Answer::Loaded(name, source)
+            }
+            Action::Survey(kind) => {
+                let survey = Box::pin(inquiry::survey(&cluster.connection, &kind)).await;
+                Answer::Survey(kind, survey.map(Arc::new))
+            }
+            Action::FindHeir(target) => {
+                let heir = Box::pin(inquiry::heir(cluster, owner, &target)).await;
+                Answer::Heir(target, heir)
             }
             Action::ConfirmOwner => Answer::OwnerIsCurrent(self.is_owner_current().await),
             Action::Send(request) => {
@@ -123,17 +104,59 @@ impl Performer<'_> {
     }
 
     async fn look(&self, target: &Target) -> Result<Option<Object>, Failure> {
-        let (kinds, gvk) = (&self.cluster.kinds, target.gvk());
-        let slot = kinds.slot(&gvk);
-        let watch = slot.get_or_try_init(|| kinds.start_watch(target)).await?;
+        let (kinds, key) = (&self.cluster.kinds, target.own_watch());
+        let slot = kinds.slot(&key);
+        let watch = slot
+            .get_or_try_init(|| Box::pin(kinds.start_watch(target)))
+            .await?;
         if target.is::<Job>() || target.is::<ControllerRevision>() {
             self.cluster
                 .lasting
                 .lock()
-                .insert(gvk.clone(), slot.clone());
+                .insert(key.clone(), slot.clone());
         }
-        self.watches.lock().insert(gvk, slot.clone());
+        self.watches.lock().insert(key, slot.clone());
         Ok(watch.get(&target.key))
+    }
+
+    async fn peek(&self, target: &Target) -> Result<Option<Version>, Failure> {
+        let (kinds, key) = (&self.cluster.kinds, target.any_watch());
+        let interest = Interest::Object(target.served.resource.kind.clone(), target.key.clone());
+        self.cluster.waker.note(&self.run.owner, interest);
+        let slot = kinds.slot(&key);
+        let watch = slot
+            .get_or_try_init(|| Box::pin(kinds.start_peeking(target)))
+            .await?;
+        self.watches.lock().insert(key, slot.clone());
+        Ok(watch.get(&target.key).map(|object| Version::of(&*object)))
+    }
+
+    /// Reads a whole object as the account.
+    pub(crate) async fn get(&self, target: &Target) -> Result<Option<Object>, Failure> {
+        let request = Request::new(target, Actor::Account, Verb::Get, Value::Null);
+        Ok(self.send(&request).await?.map(|reply| reply.whole))
+    }
+
+    async fn load(&self, name: &SourceRef, allowed: Size) -> Result<Arc<Source>, Failure> {
+        let holder = self.get(&name.target()).await?;
+        let holder = holder.ok_or_else(|| Failure::new(Class::Refused, "it doesn't exist"))?;
+        self.parse(holder, name, allowed).await
+    }
+
+    pub(crate) async fn parse(
+        &self,
+        holder: Object,
+        name: &SourceRef,
+        allowed: Size,
+    ) -> Result<Arc<Source>, Failure> {
+        let (namespace, marks) = (name.default_namespace.clone(), self.cluster.marks.clone());
+        let parse = move || Source::parse(&holder, namespace.as_deref(), allowed, &marks);
+        match tokio::task::spawn_blocking(parse).await {
+            Ok(parsed) => parsed
+                .map(Arc::new)
+                .map_err(|why| Failure::new(Class::Invalid, why)),
+            Err(_) => Err(Failure::new(Class::Transient, "reading it was cut short")),
+        }
     }
 
     async fn is_owner_current(&self) -> Result<bool, Failure> {
@@ -165,10 +188,8 @@ impl Performer<'_> {
 
     async fn send(&self, request: &Request) -> Result<Option<Reply>, Failure> {
         let (client, marks) = (self.client(request.actor)?, &self.cluster.marks);
-        let creates = matches!(
-            request.verb,
-            Verb::Apply | Verb::Create | Verb::DryRunCreate
-        );
+        let creates =
+            matches!(request.verb, Verb::Apply | Verb::Create) || request.verb.is_dry_run();
         let object = match wire::send(&client, request, &marks.field_manager).await {
             Ok(object) => object,
             Err(error) if error.is_not_found() && !creates => None,
@@ -176,16 +197,24 @@ impl Performer<'_> {
                 if error.is_not_found() {
                     self.cluster.kinds.rediscover();
                 }
-                return Err(self.failure(request, error));
+                let failure = self.failure(request, error);
+                return Err(Box::pin(self.blame_account(request, failure)).await);
             }
         };
-        if request.verb == Verb::DryRunCreate {
-            return Ok(None);
+        if request.verb.is_dry_run() {
+            let object = object.filter(|_| self.keeps_dry_runs);
+            return Ok(object.and_then(|object| Reply::new(object, None, marks)));
         }
-        if request.target.served.resource.kind == "CustomResourceDefinition" {
+        if request.target.served.resource.kind == "CustomResourceDefinition"
+            && request.verb != Verb::Get
+        {
             self.cluster.kinds.rediscover();
         }
-        let slot = self.watches.lock().get(&request.target.gvk()).cloned();
+        let slot = self
+            .watches
+            .lock()
+            .get(&request.target.own_watch())
+            .cloned();
         let watch = slot.as_ref().and_then(|slot| slot.get());
         let Some(object) = object else {
             if let Some((watch, gone)) = watch.zip(request.precondition.clone()) {
@@ -201,6 +230,19 @@ impl Performer<'_> {
         };
         let cached = watch.map(|watch| watch.record(object.clone()));
         Ok(Reply::new(object, cached, marks))
+    }
+
+    /// The server refuses an account that doesn't exist as it does one without rights.
+    async fn blame_account(&self, request: &Request, failure: Failure) -> Failure {
+        let is_refused = (failure.cause, request.actor) == (Cause::Forbidden, Actor::Account);
+        let Some(identity) = self.run.identity.as_ref().filter(|_| is_refused) else {
+            return failure;
+        };
+        let inquire = || inquiry::missing_account(&self.cluster.connection, identity);
+        match self.missing_account.get_or_init(inquire).await.clone() {
+            Some(message) => Failure { message, ..failure },
+            None => failure,
+        }
     }
 
     fn failure(&self, request: &Request, error: kube::Error) -> Failure {

@@ -5,6 +5,7 @@
 //! gets the outcome. Where an effect depends on progress that isn't stored yet, the outcome comes
 //! first and asks to be called again.
 
+mod accept;
 mod apply;
 mod context;
 mod converge;
@@ -16,16 +17,26 @@ mod locate;
 mod object;
 mod ownership;
 mod pre_delete;
+mod preflight;
+mod preview;
 mod prune;
 mod readiness;
 mod recreate;
+mod remedy;
 mod removal;
+mod restart;
+mod set;
+mod silence;
+mod sources;
 mod stage;
 mod tasklet;
 mod teardown;
 #[cfg(test)]
 mod tests;
+mod trial;
+mod wait_for;
 mod witness;
+mod writes;
 
 use k8s_openapi::jiff::Timestamp;
 use windlass_api::steps::{Progress, StepStatus};
@@ -34,6 +45,7 @@ pub(crate) use self::context::Settings;
 use self::{
     context::{Context, Notes, Planned, Standing, each},
     converge::Converge,
+    preview::Preview,
     teardown::TearDown,
 };
 use crate::{
@@ -52,6 +64,8 @@ use crate::{
 pub(crate) enum Goal {
     Converge,
     TearDown(Teardown),
+    /// Only reads and dry runs, to find what `Converge` would do.
+    Preview,
 }
 
 pub(crate) enum Plan {
@@ -78,6 +92,7 @@ enum Course<'a> {
     /// Only the results of Jobs that were running are recorded.
     Pause,
     TearDown(TearDown<'a>),
+    Preview(Preview<'a>),
     Refuse(String),
 }
 
@@ -111,6 +126,7 @@ impl<'a> Planner<'a> {
                     has_resumed: resumed.is_some(),
                 })
             }
+            (Goal::Preview, _) => Course::Preview(Preview::new(run)),
             (Goal::Converge, _) => Course::Pause,
         };
         let mut progress = resumed.ok().flatten().unwrap_or_else(|| stored.clone());
@@ -119,7 +135,7 @@ impl<'a> Planner<'a> {
         };
         let unsettled = statuses(&mut progress)
             .enumerate()
-            .filter(|(_, status)| has_job(status));
+            .filter(|(_, status)| has_job(status) && goal != Goal::Preview);
         Self {
             unsettled: unsettled.map(|(index, _)| index).collect(),
             notes: Notes {
@@ -152,6 +168,7 @@ impl<'a> Planner<'a> {
             verdict: standing.verdict,
             reason: standing.reason,
             remark: standing.remark,
+            changes: notes.changes,
             stages: notes.stages,
             warnings: notes.warnings,
             recheck_after: notes.recheck_after,
@@ -159,7 +176,7 @@ impl<'a> Planner<'a> {
     }
 
     fn decide(&mut self, observed: &Observed, memory: &mut Memory) -> Planned<Standing> {
-        memory.begin(self.run.attempt());
+        memory.begin(self.run);
         let cx = &mut Context {
             run: self.run,
             marks: &self.settings.marks,
@@ -181,6 +198,7 @@ impl<'a> Planner<'a> {
         match &mut self.course {
             Course::Converge(converge) => converge.next(cx, progress),
             Course::TearDown(teardown) => teardown.next(cx, progress),
+            Course::Preview(preview) => preview.next(cx, progress),
             Course::Refuse(why) => Ok(Standing::new(Reason::Invalid, Verdict::Failed(why.clone()))),
             Course::Pause => {
                 tasklet::suspend(cx, progress)?;

@@ -1,5 +1,7 @@
 //! Reads the object references that a status stores. No I/O.
 
+use std::collections::HashSet;
+
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::core::GroupVersionKind;
 use windlass_runtime::Key;
@@ -37,4 +39,92 @@ pub(crate) fn key_of(reference: &ObjectReference) -> Key {
 pub(crate) fn name_of(reference: &ObjectReference) -> String {
     let kind = reference.kind.as_deref().unwrap_or_default();
     format!("{kind} {}", key_of(reference))
+}
+
+pub(crate) fn to(gvk: &GroupVersionKind, namespace: Option<&str>, name: &str) -> ObjectReference {
+    ObjectReference {
+        api_version: Some(gvk.api_version()),
+        kind: Some(gvk.kind.clone()),
+        namespace: namespace.map(Into::into),
+        name: Some(name.into()),
+        ..ObjectReference::default()
+    }
+}
+
+pub(crate) fn id_of(group: &str, kind: &str, namespace: Option<&str>, name: &str) -> String {
+    format!("{group}/{kind}/{}/{name}", namespace.unwrap_or_default())
+}
+
+/// A set of references, which it compares as [`same_object`] does.
+#[derive(Default)]
+pub(crate) struct ObjectSet {
+    ids: HashSet<String>,
+    /// The same, all without their namespace.
+    bare: HashSet<String>,
+}
+
+fn ids(reference: &ObjectReference) -> [String; 2] {
+    let [kind, name] = [&reference.kind, &reference.name].map(|own| own.as_deref().unwrap_or(""));
+    [reference.namespace.as_deref(), None].map(|own| id_of(group(reference), kind, own, name))
+}
+
+impl ObjectSet {
+    pub(crate) fn contains(&self, reference: &ObjectReference) -> bool {
+        let [id, bare] = ids(reference);
+        self.ids.contains(&id) || self.ids.contains(&bare) || self.bare.contains(&id)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.ids.is_empty()
+    }
+}
+
+impl FromIterator<ObjectReference> for ObjectSet {
+    fn from_iter<I: IntoIterator<Item = ObjectReference>>(references: I) -> Self {
+        let (ids, bare) = references.into_iter().map(|own| ids(&own).into()).unzip();
+        Self { ids, bare }
+    }
+}
+
+/// Whether deleting an object of this kind destroys data.
+pub(crate) fn holds_data(gvk: &GroupVersionKind) -> bool {
+    matches!(
+        (gvk.group.as_str(), gvk.kind.as_str()),
+        (
+            "",
+            "PersistentVolumeClaim" | "PersistentVolume" | "Namespace"
+        ) | ("apiextensions.k8s.io", "CustomResourceDefinition")
+    )
+}
+
+/// Whether a new object would lack something that the one in a backup has. `is_shared` says that
+/// it is kept, or has fields that others set.
+pub(crate) fn has_state(group: &str, kind: &str, is_shared: bool) -> bool {
+    match (group, kind) {
+        ("", "PersistentVolumeClaim" | "PersistentVolume") | ("snapshot.storage.k8s.io", _) => true,
+        // A restore fills these whoever has created them.
+        ("", "Namespace") | ("apiextensions.k8s.io", _) => false,
+        _ => is_shared || (group.contains('.') && !group.ends_with(".k8s.io")),
+    }
+}
+
+/// Whether the API server itself has the group, so that nothing can change its schemas.
+pub(crate) fn is_built_in(group: &str) -> bool {
+    const OWN: [&str; 14] = [
+        "admissionregistration",
+        "apiextensions",
+        "apiregistration",
+        "certificates",
+        "coordination",
+        "discovery",
+        "events",
+        "flowcontrol.apiserver",
+        "networking",
+        "node",
+        "rbac.authorization",
+        "resource",
+        "scheduling",
+        "storage",
+    ];
+    !group.contains('.') || (group.strip_suffix(".k8s.io")).is_some_and(|own| OWN.contains(&own))
 }

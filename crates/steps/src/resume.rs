@@ -12,9 +12,10 @@ use serde_json::json;
 use windlass_api::steps::{JobState, Progress, StepStatus};
 
 use crate::{
+    inventory::{self, PARTLY_APPLIED},
     job_status,
     marks::{Marks, Owner},
-    reference,
+    reference::{self, has_state},
     run::Run,
 };
 
@@ -148,6 +149,7 @@ fn essence(run: &Run<'_>, progress: &Progress) -> Progress {
     let (record, retired) = (&mut essence.record, progress.record.retired.iter());
     record.retired = retired.map(|old| essence_of_step(old, false)).collect();
     record.kept.clone_from(&progress.record.kept);
+    record.revision.clone_from(&progress.record.revision);
     record.job_count = progress.record.job_count;
     essence
 }
@@ -166,20 +168,29 @@ fn essence_of_step(status: &StepStatus, ignores_fields: bool) -> StepStatus {
         essence.object_spec_hash = job.job_spec_hash;
     } else if let Some(object) = &mut essence.object_ref {
         let (group, kind) = (reference::group(object), object.kind.as_deref());
-        let has_state = match (group, kind.unwrap_or_default()) {
-            ("", "PersistentVolumeClaim" | "PersistentVolume") | ("snapshot.storage.k8s.io", _) => {
-                true
-            }
-            // A restore fills these whoever has created them.
-            ("", "Namespace") | ("apiextensions.k8s.io", _) => false,
-            _ => {
-                status.keep
-                    || ignores_fields
-                    || (group.contains('.') && !group.ends_with(".k8s.io"))
-            }
-        };
+        let has_state = has_state(
+            group,
+            kind.unwrap_or_default(),
+            status.keep || ignores_fields,
+        );
         let was_applied = object.uid.take().is_some() && status.recreating.is_none();
         essence.awaits_restore = status.awaits_restore || (was_applied && has_state);
+    }
+    essence.inventory.clone_from(&status.inventory);
+    for group in essence
+        .inventory
+        .iter_mut()
+        .filter(|own| !own.fields_hash.is_empty())
+    {
+        let sample = inventory::reference(group, "");
+        group.fields_hash.clear();
+        if has_state(
+            reference::group(&sample),
+            &group.kind,
+            group.keep || ignores_fields,
+        ) {
+            (group.fields_hash, essence.awaits_restore) = (PARTLY_APPLIED.into(), true);
+        }
     }
     essence
 }
@@ -190,7 +201,7 @@ fn essence_of_job(status: &StepStatus) -> StepStatus {
     let Some(mut job) = status.job_ref.clone() else {
         return essence;
     };
-    if job_status::has_ended(status) {
+    if job_status::has_ended(status) || status.job_state == JobState::Complete {
         essence.job_state = status.job_state;
         essence.job_reason = match status.job_state {
             JobState::Failed => "the Job had failed before the backup was made".into(),

@@ -6,7 +6,7 @@ use std::{
 use kube::{Resource, ResourceExt, api::ApiResource};
 use serde::Serialize;
 use serde_json::json;
-use windlass_api::{fingerprint, steps::Step};
+use windlass_api::steps::{Step, StepRecord};
 use windlass_runtime::Identity;
 
 use crate::{manifest, marks::Owner, size};
@@ -67,6 +67,10 @@ impl<'a> Stage<'a> {
         self.namespace = Some(namespace.into());
         self
     }
+
+    pub(crate) fn namespace_for<'s>(&'s self, owner: &'s Owner) -> Option<&'s str> {
+        self.namespace.as_deref().or(owner.namespace.as_deref())
+    }
 }
 
 /// What to carry out, for whom, and with whose rights.
@@ -88,6 +92,8 @@ pub struct Run<'a> {
     pub(crate) stages: Vec<Stage<'a>>,
     pub(crate) pre_delete: Option<Stage<'a>>,
     pub(crate) is_suspended: bool,
+    pub(crate) revision: Option<String>,
+    pub(crate) already_run: &'a [String],
 }
 
 /// Its `Debug` leaves the values out, since kubectl keeps a copy of the whole spec in one.
@@ -118,6 +124,8 @@ impl<'a> Run<'a> {
             stages: Vec::new(),
             pre_delete: None,
             is_suspended: false,
+            revision: None,
+            already_run: &[],
         }
     }
 
@@ -153,20 +161,37 @@ impl<'a> Run<'a> {
         self
     }
 
+    /// Names this version of the steps. Those with a `hook` run once for each value.
+    pub fn revision(mut self, revision: impl Into<String>) -> Self {
+        self.revision = Some(revision.into());
+        self
+    }
+
+    /// The last revision whose hooks have run, as the record or the run says.
+    pub(crate) fn revision_done<'s>(&'s self, record: &'s StepRecord) -> &'s str {
+        let own = self
+            .revision
+            .as_ref()
+            .filter(|own| self.already_run.contains(own));
+        own.unwrap_or(&record.revision)
+    }
+
+    /// Those of all stages, and of the one that precedes a teardown.
+    pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {
+        let stages = self.stages.iter().chain(&self.pre_delete);
+        stages.flat_map(|stage| stage.steps.iter())
+    }
+
     pub(crate) fn tasklet_stage(&self) -> Option<&Stage<'a>> {
         (self.stages.iter()).find(|stage| stage.purpose == Purpose::Tasklet)
     }
 
     pub(crate) fn attempt(&self) -> String {
-        attempt(self.generation, &self.retry)
+        StepRecord::attempt_for(self.generation, &self.retry)
     }
 
     /// The attempt of an owner that is just created, as a restored one is.
     pub(crate) fn first_attempt(&self) -> String {
-        attempt(Some(1), &self.retry)
+        StepRecord::attempt_for(Some(1), &self.retry)
     }
-}
-
-pub(crate) fn attempt(generation: Option<i64>, retry: &str) -> String {
-    fingerprint(json!([generation, retry]))[..12].into()
 }

@@ -15,7 +15,7 @@ const REASON_BUDGET: usize = 32 * 1024;
 const LONG_REASON: usize = 1024;
 const SHORT_REASON: usize = 24;
 /// A status without its names: field names, states, short reasons, UIDs and fingerprints.
-const STEP: usize = 230;
+const STEP: usize = 245;
 const OBJECT: usize = 330;
 const JOB: usize = 370;
 
@@ -26,18 +26,33 @@ pub(crate) fn without_status(mut owner: Value) -> usize {
     owner.to_string().len()
 }
 
-/// Refuses steps whose statuses may not fit beside the owner and `retired` earlier ones.
+/// What the statuses of sets take beyond those of their steps: inventories, and their Jobs' statuses.
+pub(crate) fn of_sets(progress: &Progress, jobs: usize) -> usize {
+    let groups = progress
+        .stages
+        .values()
+        .flatten()
+        .flat_map(|status| &status.inventory);
+    let listed: usize = groups
+        .map(|group| serde_json::json!(group).to_string().len())
+        .sum();
+    listed + jobs * (STEP + OBJECT + JOB)
+}
+
+/// Refuses steps whose statuses may not fit beside the owner and `extra` bytes of other statuses.
 pub(crate) fn check<'a>(
     owner_bytes: usize,
     steps: impl IntoIterator<Item = &'a Step>,
-    retired: usize,
+    extra: usize,
 ) -> Result<(), String> {
     let status = |step: &Step| {
         let names = step.object.as_ref().map(|object| {
             let texts = [object.api_version(), object.kind(), object.name()];
             OBJECT + texts.into_iter().flatten().map(str::len).sum::<usize>()
         });
-        STEP + step.name.len() + names.unwrap_or(0) + step.job_template.as_ref().map_or(0, |_| JOB)
+        let is_plain_job = step.wait_for.is_none() && step.manifests_from.is_empty();
+        let names = names.unwrap_or(if is_plain_job { 0 } else { OBJECT });
+        STEP + step.name.len() + names + step.job_template.as_ref().map_or(0, |_| JOB)
     };
     let last_applied = if owner_bytes < LAST_APPLIED {
         owner_bytes
@@ -46,14 +61,14 @@ pub(crate) fn check<'a>(
     };
     let total = owner_bytes
         + last_applied
-        + retired
+        + extra
         + REASON_BUDGET
         + steps.into_iter().map(status).sum::<usize>();
     if total <= LIMIT {
         return Ok(());
     }
     Err(format!(
-        "with its status this resource could reach {total} bytes, and etcd's size limit leaves room for {LIMIT}; split it"
+        "with its status this resource could reach {total} bytes, and etcd's size limit leaves room for {LIMIT}; use manifestsFrom, or split it"
     ))
 }
 

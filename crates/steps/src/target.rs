@@ -2,12 +2,15 @@
 
 use std::{fmt, sync::Arc};
 
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{
     Resource,
     api::{ApiResource, DynamicObject},
     core::GroupVersionKind,
 };
 use windlass_runtime::Key;
+
+use crate::reference;
 
 pub(crate) type Object = Arc<DynamicObject>;
 
@@ -27,6 +30,15 @@ pub(crate) struct Target {
     pub(crate) key: Key,
 }
 
+/// Names a watch. It has the plural, since a kind can be defined again under another.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum WatchKey {
+    /// The objects with our label.
+    Ours(ApiResource),
+    /// The versions of all objects in a namespace, or of a cluster-scoped kind.
+    Any(ApiResource, Option<String>),
+}
+
 impl Target {
     /// `None` if the kind needs a namespace and the key has none.
     pub(crate) fn new(served: Arc<Served>, mut key: Key) -> Option<Self> {
@@ -40,7 +52,7 @@ impl Target {
             resource: ApiResource::erase::<K>(&()),
             is_namespaced: true,
             is_watchable: true,
-            has_status: K::kind(&()) != "ControllerRevision",
+            has_status: ["Job", "Pod"].contains(&&*K::kind(&())),
         });
         Self { served, key }
     }
@@ -50,9 +62,20 @@ impl Target {
         resource.group == K::group(&()) && resource.kind == K::kind(&())
     }
 
-    pub(crate) fn gvk(&self) -> GroupVersionKind {
+    pub(crate) fn reference(&self) -> ObjectReference {
         let resource = &self.served.resource;
-        GroupVersionKind::gvk(&resource.group, &resource.version, &resource.kind)
+        let gvk = GroupVersionKind::gvk(&resource.group, &resource.version, &resource.kind);
+        reference::to(&gvk, self.key.namespace.as_deref(), &self.key.name)
+    }
+
+    /// The watch of the objects of its kind that have our label.
+    pub(crate) fn own_watch(&self) -> WatchKey {
+        WatchKey::Ours(self.served.resource.clone())
+    }
+
+    /// The watch that shows it whoever it belongs to.
+    pub(crate) fn any_watch(&self) -> WatchKey {
+        WatchKey::Any(self.served.resource.clone(), self.key.namespace.clone())
     }
 
     /// Whether our watch of the kind has more than the metadata.

@@ -5,22 +5,26 @@ use std::{
     sync::Arc,
 };
 
-use k8s_openapi::api::core::v1::Pod;
 use parking_lot::{Mutex, RwLock};
 use windlass_runtime::{Cache, Cacheable, Key};
 
-use crate::{
-    marks::{Marks, Owner},
-    workload::workloads_of,
-};
+use crate::marks::{Marks, Owner};
 
 type Listener = Box<dyn Fn(&Owner) + Send + Sync>;
+
+/// Something that an owner waits on, and that doesn't name it.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) enum Interest {
+    /// The pods of the workloads with this key, and the Events about them.
+    Pods(Key),
+    /// An object, by its kind and key.
+    Object(String, Key),
+}
 
 #[derive(Clone, Default)]
 pub(crate) struct Waker {
     listeners: Arc<RwLock<Vec<Listener>>>,
-    /// The owners that wait on pods, and the workloads of those pods.
-    pod_watchers: Arc<Mutex<HashMap<Owner, HashSet<Key>>>>,
+    interests: Arc<Mutex<HashMap<Owner, HashSet<Interest>>>>,
 }
 
 impl Waker {
@@ -50,32 +54,33 @@ impl Waker {
         });
     }
 
-    pub(crate) fn follow_pods(&self, pods: &Cache<Pod>) {
+    /// Wakes the owners that have one of the interests that `touched` gives for a changed object.
+    pub(crate) fn follow<K: Cacheable>(
+        &self,
+        cache: &Cache<K>,
+        touched: impl Fn(&K) -> Vec<Interest> + Send + Sync + 'static,
+    ) {
         let waker = self.clone();
-        pods.on_change(move |before, after| {
-            let changed: Vec<_> = before
-                .into_iter()
-                .chain(after)
-                .flat_map(workloads_of)
-                .collect();
-            let watchers = waker.pod_watchers.lock();
-            let concerned = watchers
+        cache.on_change(move |before, after| {
+            let changed: Vec<_> = before.into_iter().chain(after).flat_map(&touched).collect();
+            let interests = waker.interests.lock();
+            let concerned = interests
                 .iter()
-                .filter(|(_, awaited)| changed.iter().any(|workload| awaited.contains(workload)));
+                .filter(|(_, own)| changed.iter().any(|interest| own.contains(interest)));
             concerned.for_each(|(owner, _)| waker.wake(owner));
         });
     }
 
-    /// Call it before reading the pods, so that no change falls in between.
-    pub(crate) fn watch_pods(&self, owner: &Owner, workload: Key) {
-        self.pod_watchers
+    /// Call it before reading the cache, so that no change falls in between.
+    pub(crate) fn note(&self, owner: &Owner, interest: Interest) {
+        self.interests
             .lock()
             .entry(owner.clone())
             .or_default()
-            .insert(workload);
+            .insert(interest);
     }
 
-    pub(crate) fn ignore_pods(&self, owner: &Owner) {
-        self.pod_watchers.lock().remove(owner);
+    pub(crate) fn forget(&self, owner: &Owner) {
+        self.interests.lock().remove(owner);
     }
 }

@@ -23,12 +23,15 @@ pub(crate) async fn send(
     );
     let built = match request.verb {
         Verb::Get => collection.get(name, &GetParams::default()),
-        Verb::Apply => Ok(apply_request(
-            &collection,
-            name,
-            field_manager,
-            &request.body,
-        )?),
+        Verb::Apply | Verb::DryRunApply => {
+            let mut apply = apply_request(&collection, name, field_manager, &request.body)?;
+            if request.verb.is_dry_run() {
+                let uri = format!("{}&dryRun=All", apply.uri()).parse();
+                *apply.uri_mut() =
+                    uri.map_err(|error| kube::Error::HttpError(http::Error::from(error)))?;
+            }
+            Ok(apply)
+        }
         Verb::Create | Verb::DryRunCreate => {
             let dry_run = if request.verb == Verb::Create {
                 ""

@@ -1,6 +1,9 @@
 //! Which pods are whose, so that a step neither reads nor is woken by a whole namespace's.
 
-use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::LabelSelector};
+use k8s_openapi::{
+    api::core::v1::{Event, Pod},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
 use kube::{ResourceExt, core::Selector};
 use serde::Deserialize;
 use serde_json::Value;
@@ -19,6 +22,12 @@ pub(crate) fn workloads_of(pod: &Pod) -> impl Iterator<Item = Key> {
     let set = member.and_then(|name| Some(name.rsplit_once('-')?.0));
     let names = names.chain(set.filter(|_| pod.owner_references().is_empty()));
     names.map(|name| workload_key(&Key::beside(pod, name)))
+}
+
+/// The key of the workload that an Event is about.
+pub(crate) fn subject_of(event: &Event) -> Key {
+    let name = event.involved_object.name.as_deref().unwrap_or_default();
+    workload_key(&Key::beside(event, name))
 }
 
 /// Names are cut to what is left of any of them in a pod's owner.

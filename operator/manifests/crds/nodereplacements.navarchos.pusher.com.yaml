@@ -71,16 +71,40 @@ spec:
                             description: Annotations to copy.
                             maxProperties: 128
                             type: object
+                          clusterName:
+                            description: Ignored.
+                            nullable: true
+                            type: string
                           creationTimestamp:
-                            description: Ignored. It is accepted because Go clients send it.
+                            description: Ignored.
                             format: date-time
                             nullable: true
                             type: string
-                          generateName:
-                            description: Ignored. It is accepted because templates are often copied from whole objects.
-                            maxLength: 253
+                          deletionGracePeriodSeconds:
+                            description: Ignored.
+                            format: int64
+                            nullable: true
+                            type: integer
+                          deletionTimestamp:
+                            description: Ignored.
+                            format: date-time
                             nullable: true
                             type: string
+                          finalizers:
+                            description: Ignored.
+                            items:
+                              type: string
+                            nullable: true
+                            type: array
+                          generateName:
+                            description: Ignored.
+                            nullable: true
+                            type: string
+                          generation:
+                            description: Ignored.
+                            format: int64
+                            nullable: true
+                            type: integer
                           labels:
                             additionalProperties:
                               maxLength: 63
@@ -88,6 +112,13 @@ spec:
                             description: Labels to copy.
                             maxProperties: 128
                             type: object
+                          managedFields:
+                            description: Ignored.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                            type: array
                           name:
                             description: The name, where the controller doesn't choose it.
                             maxLength: 253
@@ -98,6 +129,25 @@ spec:
                             maxLength: 63
                             nullable: true
                             pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                            type: string
+                          ownerReferences:
+                            description: Ignored.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                            type: array
+                          resourceVersion:
+                            description: Ignored.
+                            nullable: true
+                            type: string
+                          selfLink:
+                            description: Ignored.
+                            nullable: true
+                            type: string
+                          uid:
+                            description: Ignored.
+                            nullable: true
                             type: string
                         type: object
                       spec:
@@ -214,16 +264,40 @@ spec:
                             description: Annotations to copy.
                             maxProperties: 128
                             type: object
+                          clusterName:
+                            description: Ignored.
+                            nullable: true
+                            type: string
                           creationTimestamp:
-                            description: Ignored. It is accepted because Go clients send it.
+                            description: Ignored.
                             format: date-time
                             nullable: true
                             type: string
-                          generateName:
-                            description: Ignored. It is accepted because templates are often copied from whole objects.
-                            maxLength: 253
+                          deletionGracePeriodSeconds:
+                            description: Ignored.
+                            format: int64
+                            nullable: true
+                            type: integer
+                          deletionTimestamp:
+                            description: Ignored.
+                            format: date-time
                             nullable: true
                             type: string
+                          finalizers:
+                            description: Ignored.
+                            items:
+                              type: string
+                            nullable: true
+                            type: array
+                          generateName:
+                            description: Ignored.
+                            nullable: true
+                            type: string
+                          generation:
+                            description: Ignored.
+                            format: int64
+                            nullable: true
+                            type: integer
                           labels:
                             additionalProperties:
                               maxLength: 63
@@ -231,6 +305,13 @@ spec:
                             description: Labels to copy.
                             maxProperties: 128
                             type: object
+                          managedFields:
+                            description: Ignored.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                            type: array
                           name:
                             description: The name, where the controller doesn't choose it.
                             maxLength: 253
@@ -241,6 +322,25 @@ spec:
                             maxLength: 63
                             nullable: true
                             pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                            type: string
+                          ownerReferences:
+                            description: Ignored.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                            type: array
+                          resourceVersion:
+                            description: Ignored.
+                            nullable: true
+                            type: string
+                          selfLink:
+                            description: Ignored.
+                            nullable: true
+                            type: string
+                          uid:
+                            description: Ignored.
+                            nullable: true
                             type: string
                         type: object
                       spec:
@@ -632,16 +732,40 @@ spec:
                             description: Annotations to copy.
                             maxProperties: 128
                             type: object
+                          clusterName:
+                            description: Ignored.
+                            nullable: true
+                            type: string
                           creationTimestamp:
-                            description: Ignored. It is accepted because Go clients send it.
+                            description: Ignored.
                             format: date-time
                             nullable: true
                             type: string
-                          generateName:
-                            description: Ignored. It is accepted because templates are often copied from whole objects.
-                            maxLength: 253
+                          deletionGracePeriodSeconds:
+                            description: Ignored.
+                            format: int64
+                            nullable: true
+                            type: integer
+                          deletionTimestamp:
+                            description: Ignored.
+                            format: date-time
                             nullable: true
                             type: string
+                          finalizers:
+                            description: Ignored.
+                            items:
+                              type: string
+                            nullable: true
+                            type: array
+                          generateName:
+                            description: Ignored.
+                            nullable: true
+                            type: string
+                          generation:
+                            description: Ignored.
+                            format: int64
+                            nullable: true
+                            type: integer
                           labels:
                             additionalProperties:
                               maxLength: 63
@@ -649,6 +773,13 @@ spec:
                             description: Labels to copy.
                             maxProperties: 128
                             type: object
+                          managedFields:
+                            description: Ignored.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                            type: array
                           name:
                             description: The name, where the controller doesn't choose it.
                             maxLength: 253
@@ -659,6 +790,25 @@ spec:
                             maxLength: 63
                             nullable: true
                             pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                            type: string
+                          ownerReferences:
+                            description: Ignored.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                            type: array
+                          resourceVersion:
+                            description: Ignored.
+                            nullable: true
+                            type: string
+                          selfLink:
+                            description: Ignored.
+                            nullable: true
+                            type: string
+                          uid:
+                            description: Ignored.
+                            nullable: true
                             type: string
                         type: object
                       spec:

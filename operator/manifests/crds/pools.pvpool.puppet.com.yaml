@@ -72,16 +72,40 @@ spec:
                             description: Annotations to copy.
                             maxProperties: 128
                             type: object
+                          clusterName:
+                            description: Ignored.
+                            nullable: true
+                            type: string
                           creationTimestamp:
-                            description: Ignored. It is accepted because Go clients send it.
+                            description: Ignored.
                             format: date-time
                             nullable: true
                             type: string
-                          generateName:
-                            description: Ignored. It is accepted because templates are often copied from whole objects.
-                            maxLength: 253
+                          deletionGracePeriodSeconds:
+                            description: Ignored.
+                            format: int64
+                            nullable: true
+                            type: integer
+                          deletionTimestamp:
+                            description: Ignored.
+                            format: date-time
                             nullable: true
                             type: string
+                          finalizers:
+                            description: Ignored.
+                            items:
+                              type: string
+                            nullable: true
+                            type: array
+                          generateName:
+                            description: Ignored.
+                            nullable: true
+                            type: string
+                          generation:
+                            description: Ignored.
+                            format: int64
+                            nullable: true
+                            type: integer
                           labels:
                             additionalProperties:
                               maxLength: 63
@@ -89,6 +113,13 @@ spec:
                             description: Labels to copy.
                             maxProperties: 128
                             type: object
+                          managedFields:
+                            description: Ignored.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                            type: array
                           name:
                             description: The name, where the controller doesn't choose it.
                             maxLength: 253
@@ -99,6 +130,25 @@ spec:
                             maxLength: 63
                             nullable: true
                             pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                            type: string
+                          ownerReferences:
+                            description: Ignored.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                            type: array
+                          resourceVersion:
+                            description: Ignored.
+                            nullable: true
+                            type: string
+                          selfLink:
+                            description: Ignored.
+                            nullable: true
+                            type: string
+                          uid:
+                            description: Ignored.
+                            nullable: true
                             type: string
                         type: object
                       spec:
@@ -292,16 +342,40 @@ spec:
                         description: Annotations to copy.
                         maxProperties: 128
                         type: object
+                      clusterName:
+                        description: Ignored.
+                        nullable: true
+                        type: string
                       creationTimestamp:
-                        description: Ignored. It is accepted because Go clients send it.
+                        description: Ignored.
                         format: date-time
                         nullable: true
                         type: string
-                      generateName:
-                        description: Ignored. It is accepted because templates are often copied from whole objects.
-                        maxLength: 253
+                      deletionGracePeriodSeconds:
+                        description: Ignored.
+                        format: int64
+                        nullable: true
+                        type: integer
+                      deletionTimestamp:
+                        description: Ignored.
+                        format: date-time
                         nullable: true
                         type: string
+                      finalizers:
+                        description: Ignored.
+                        items:
+                          type: string
+                        nullable: true
+                        type: array
+                      generateName:
+                        description: Ignored.
+                        nullable: true
+                        type: string
+                      generation:
+                        description: Ignored.
+                        format: int64
+                        nullable: true
+                        type: integer
                       labels:
                         additionalProperties:
                           maxLength: 63
@@ -309,6 +383,13 @@ spec:
                         description: Labels to copy.
                         maxProperties: 128
                         type: object
+                      managedFields:
+                        description: Ignored.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        nullable: true
+                        type: array
                       name:
                         description: The name, where the controller doesn't choose it.
                         maxLength: 253
@@ -319,6 +400,25 @@ spec:
                         maxLength: 63
                         nullable: true
                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                        type: string
+                      ownerReferences:
+                        description: Ignored.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        nullable: true
+                        type: array
+                      resourceVersion:
+                        description: Ignored.
+                        nullable: true
+                        type: string
+                      selfLink:
+                        description: Ignored.
+                        nullable: true
+                        type: string
+                      uid:
+                        description: Ignored.
+                        nullable: true
                         type: string
                     type: object
                   spec:

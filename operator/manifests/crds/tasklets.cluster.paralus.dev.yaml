@@ -38,11 +38,21 @@ spec:
             default: {}
             description: The steps, in three stages that run one after another.
             properties:
+              alreadyRun:
+                description: |-
+                  For going back: the `objectSpecHash` of Jobs that aren't to run again, and the revision if
+                  its hooks aren't. While it is set, only Jobs that succeeded are pruned, so that logs stay.
+                items:
+                  maxLength: 64
+                  minLength: 1
+                  type: string
+                maxItems: 2048
+                type: array
               init:
                 description: The first steps.
                 items:
                   description: >-
-                    An object to apply and wait for, a Job to run once, or the first and then the
+                    Objects to apply or to wait for, a Job to run once, or the first and then the
                     second.
                   properties:
                     adopt:
@@ -51,6 +61,37 @@ spec:
                         conflict.
                       nullable: true
                       type: boolean
+                    failedWhen:
+                      description: Fails the step at once, without waiting for its timeout.
+                      nullable: true
+                      properties:
+                        expression:
+                          description: "CEL over the object's fields: `status.phase == 'Error'`. A missing field means \"no\"."
+                          maxLength: 2048
+                          minLength: 1
+                          type: string
+                      required:
+                      - expression
+                      type: object
+                    hook:
+                      description: >-
+                        Makes the step run once for each `spec.revision`, and leaves its objects alone
+                        in between.
+                      nullable: true
+                      properties:
+                        cleanUp:
+                          description: With true, its objects and Jobs are deleted once the revision has succeeded.
+                          nullable: true
+                          type: boolean
+                        onlyOn:
+                          description: >-
+                            Install runs it only until the first revision has succeeded, and Upgrade only
+                            after that.
+                          enum:
+                          - Install
+                          - Upgrade
+                          type: string
+                      type: object
                     ignoreFields:
                       description: >-
                         Fields that are set at creation and then left to others, such as
@@ -63,7 +104,7 @@ spec:
                       type: array
                     jobTemplate:
                       description: |-
-                        A Job to run once for each change of this template or of the step's object.
+                        A Job to run once for each change of this template or of the step's objects.
                         `backoffLimit` defaults to 0.
                       nullable: true
                       properties:
@@ -77,16 +118,40 @@ spec:
                               description: Annotations to copy.
                               maxProperties: 128
                               type: object
+                            clusterName:
+                              description: Ignored.
+                              nullable: true
+                              type: string
                             creationTimestamp:
-                              description: Ignored. It is accepted because Go clients send it.
+                              description: Ignored.
                               format: date-time
                               nullable: true
                               type: string
-                            generateName:
-                              description: Ignored. It is accepted because templates are often copied from whole objects.
-                              maxLength: 253
+                            deletionGracePeriodSeconds:
+                              description: Ignored.
+                              format: int64
+                              nullable: true
+                              type: integer
+                            deletionTimestamp:
+                              description: Ignored.
+                              format: date-time
                               nullable: true
                               type: string
+                            finalizers:
+                              description: Ignored.
+                              items:
+                                type: string
+                              nullable: true
+                              type: array
+                            generateName:
+                              description: Ignored.
+                              nullable: true
+                              type: string
+                            generation:
+                              description: Ignored.
+                              format: int64
+                              nullable: true
+                              type: integer
                             labels:
                               additionalProperties:
                                 maxLength: 63
@@ -94,6 +159,13 @@ spec:
                               description: Labels to copy.
                               maxProperties: 128
                               type: object
+                            managedFields:
+                              description: Ignored.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: array
                             name:
                               description: The name, where the controller doesn't choose it.
                               maxLength: 253
@@ -104,6 +176,25 @@ spec:
                               maxLength: 63
                               nullable: true
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                              type: string
+                            ownerReferences:
+                              description: Ignored.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: array
+                            resourceVersion:
+                              description: Ignored.
+                              nullable: true
+                              type: string
+                            selfLink:
+                              description: Ignored.
+                              nullable: true
+                              type: string
+                            uid:
+                              description: Ignored.
+                              nullable: true
                               type: string
                           type: object
                         spec:
@@ -179,6 +270,46 @@ spec:
                         volumes, Namespaces and CustomResourceDefinitions.
                       nullable: true
                       type: boolean
+                    manifestsFrom:
+                      description: |-
+                        Secrets and ConfigMaps in this namespace, whose keys hold manifests. A key that ends in `.gz`
+                        is gzipped. The step's settings apply to each object.
+                      items:
+                        description: A Secret or a ConfigMap with manifests.
+                        properties:
+                          configMapRef:
+                            description: A ConfigMap.
+                            nullable: true
+                            properties:
+                              name:
+                                description: Its name.
+                                maxLength: 253
+                                minLength: 1
+                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          secretRef:
+                            description: A Secret.
+                            nullable: true
+                            properties:
+                              name:
+                                description: Its name.
+                                maxLength: 253
+                                minLength: 1
+                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give either secretRef or configMapRef
+                          rule: has(self.secretRef) != has(self.configMapRef)
+                      maxItems: 256
+                      minItems: 1
+                      type: array
                     name:
                       description: Names the step in the status. Unique within its stage.
                       maxLength: 253
@@ -209,6 +340,12 @@ spec:
                           minLength: 1
                           nullable: true
                           type: string
+                        expression:
+                          description: "CEL over the object's fields: `status.readyReplicas >= 2`. A missing field means \"not yet\"."
+                          maxLength: 2048
+                          minLength: 1
+                          nullable: true
+                          type: string
                         jsonPath:
                           description: "A field, as for `kubectl wait`: `{.status.phase}`."
                           maxLength: 512
@@ -228,14 +365,24 @@ spec:
                           type: string
                       type: object
                       x-kubernetes-validations:
-                      - message: give either condition and status, or jsonPath and value
-                        rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
+                      - message: give either condition and status, or jsonPath and value, or an expression
+                        rule: "(has(self.condition) ? !has(self.jsonPath) && !has(self.expression) : has(self.jsonPath) != has(self.expression) && !has(self.status)) && (has(self.jsonPath) || !has(self.value))"
                     recreate:
                       description: |-
                         With true, a change that the server refuses as an update, but would accept in a new object,
                         deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                       nullable: true
                       type: boolean
+                    restartOn:
+                      description: >-
+                        Earlier steps. When their objects change, the pods of this step's workloads are
+                        restarted.
+                      items:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      maxItems: 32
+                      type: array
                     timeoutSeconds:
                       description: >-
                         How long the step may take before it counts as failed. Nothing is stopped.
@@ -251,15 +398,52 @@ spec:
                         of the stage.
                       nullable: true
                       type: boolean
+                    waitFor:
+                      description: An object that isn't ours, to wait for. It is never changed or deleted.
+                      nullable: true
+                      properties:
+                        apiVersion:
+                          description: Its group and version.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        kind:
+                          description: Its kind.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: Its namespace. Defaults to the resource's.
+                          maxLength: 63
+                          nullable: true
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
                   required:
                   - name
                   type: object
                   x-kubernetes-map-type: atomic
                   x-kubernetes-validations:
-                  - message: a step needs an object, a jobTemplate, or both
-                    rule: has(self.object) || has(self.jobTemplate)
-                  - message: readyWhen and ignoreFields need an object
-                    rule: has(self.object) || !(has(self.readyWhen) || has(self.ignoreFields))
+                  - message: a step needs an object, manifestsFrom, waitFor or a jobTemplate
+                    rule: >-
+                      has(self.object) || has(self.jobTemplate) || has(self.manifestsFrom) ||
+                      has(self.waitFor)
+                  - message: a step may have only one of object, manifestsFrom and waitFor
+                    rule: "has(self.waitFor) ? !has(self.object) && !has(self.manifestsFrom) : !has(self.object) || !has(self.manifestsFrom)"
+                  - message: readyWhen, failedWhen, ignoreFields and restartOn need an object
+                    rule: >-
+                      has(self.object) || has(self.manifestsFrom) || !(has(self.ignoreFields) ||
+                      has(self.restartOn) || (!has(self.waitFor) && (has(self.readyWhen) ||
+                      has(self.failedWhen))))
                 maxItems: 1000
                 type: array
                 x-kubernetes-list-map-keys:
@@ -269,7 +453,7 @@ spec:
                 description: The main steps.
                 items:
                   description: >-
-                    An object to apply and wait for, a Job to run once, or the first and then the
+                    Objects to apply or to wait for, a Job to run once, or the first and then the
                     second.
                   properties:
                     adopt:
@@ -278,6 +462,37 @@ spec:
                         conflict.
                       nullable: true
                       type: boolean
+                    failedWhen:
+                      description: Fails the step at once, without waiting for its timeout.
+                      nullable: true
+                      properties:
+                        expression:
+                          description: "CEL over the object's fields: `status.phase == 'Error'`. A missing field means \"no\"."
+                          maxLength: 2048
+                          minLength: 1
+                          type: string
+                      required:
+                      - expression
+                      type: object
+                    hook:
+                      description: >-
+                        Makes the step run once for each `spec.revision`, and leaves its objects alone
+                        in between.
+                      nullable: true
+                      properties:
+                        cleanUp:
+                          description: With true, its objects and Jobs are deleted once the revision has succeeded.
+                          nullable: true
+                          type: boolean
+                        onlyOn:
+                          description: >-
+                            Install runs it only until the first revision has succeeded, and Upgrade only
+                            after that.
+                          enum:
+                          - Install
+                          - Upgrade
+                          type: string
+                      type: object
                     ignoreFields:
                       description: >-
                         Fields that are set at creation and then left to others, such as
@@ -290,7 +505,7 @@ spec:
                       type: array
                     jobTemplate:
                       description: |-
-                        A Job to run once for each change of this template or of the step's object.
+                        A Job to run once for each change of this template or of the step's objects.
                         `backoffLimit` defaults to 0.
                       nullable: true
                       properties:
@@ -304,16 +519,40 @@ spec:
                               description: Annotations to copy.
                               maxProperties: 128
                               type: object
+                            clusterName:
+                              description: Ignored.
+                              nullable: true
+                              type: string
                             creationTimestamp:
-                              description: Ignored. It is accepted because Go clients send it.
+                              description: Ignored.
                               format: date-time
                               nullable: true
                               type: string
-                            generateName:
-                              description: Ignored. It is accepted because templates are often copied from whole objects.
-                              maxLength: 253
+                            deletionGracePeriodSeconds:
+                              description: Ignored.
+                              format: int64
+                              nullable: true
+                              type: integer
+                            deletionTimestamp:
+                              description: Ignored.
+                              format: date-time
                               nullable: true
                               type: string
+                            finalizers:
+                              description: Ignored.
+                              items:
+                                type: string
+                              nullable: true
+                              type: array
+                            generateName:
+                              description: Ignored.
+                              nullable: true
+                              type: string
+                            generation:
+                              description: Ignored.
+                              format: int64
+                              nullable: true
+                              type: integer
                             labels:
                               additionalProperties:
                                 maxLength: 63
@@ -321,6 +560,13 @@ spec:
                               description: Labels to copy.
                               maxProperties: 128
                               type: object
+                            managedFields:
+                              description: Ignored.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: array
                             name:
                               description: The name, where the controller doesn't choose it.
                               maxLength: 253
@@ -331,6 +577,25 @@ spec:
                               maxLength: 63
                               nullable: true
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                              type: string
+                            ownerReferences:
+                              description: Ignored.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: array
+                            resourceVersion:
+                              description: Ignored.
+                              nullable: true
+                              type: string
+                            selfLink:
+                              description: Ignored.
+                              nullable: true
+                              type: string
+                            uid:
+                              description: Ignored.
+                              nullable: true
                               type: string
                           type: object
                         spec:
@@ -406,6 +671,46 @@ spec:
                         volumes, Namespaces and CustomResourceDefinitions.
                       nullable: true
                       type: boolean
+                    manifestsFrom:
+                      description: |-
+                        Secrets and ConfigMaps in this namespace, whose keys hold manifests. A key that ends in `.gz`
+                        is gzipped. The step's settings apply to each object.
+                      items:
+                        description: A Secret or a ConfigMap with manifests.
+                        properties:
+                          configMapRef:
+                            description: A ConfigMap.
+                            nullable: true
+                            properties:
+                              name:
+                                description: Its name.
+                                maxLength: 253
+                                minLength: 1
+                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          secretRef:
+                            description: A Secret.
+                            nullable: true
+                            properties:
+                              name:
+                                description: Its name.
+                                maxLength: 253
+                                minLength: 1
+                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give either secretRef or configMapRef
+                          rule: has(self.secretRef) != has(self.configMapRef)
+                      maxItems: 256
+                      minItems: 1
+                      type: array
                     name:
                       description: Names the step in the status. Unique within its stage.
                       maxLength: 253
@@ -436,6 +741,12 @@ spec:
                           minLength: 1
                           nullable: true
                           type: string
+                        expression:
+                          description: "CEL over the object's fields: `status.readyReplicas >= 2`. A missing field means \"not yet\"."
+                          maxLength: 2048
+                          minLength: 1
+                          nullable: true
+                          type: string
                         jsonPath:
                           description: "A field, as for `kubectl wait`: `{.status.phase}`."
                           maxLength: 512
@@ -455,14 +766,24 @@ spec:
                           type: string
                       type: object
                       x-kubernetes-validations:
-                      - message: give either condition and status, or jsonPath and value
-                        rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
+                      - message: give either condition and status, or jsonPath and value, or an expression
+                        rule: "(has(self.condition) ? !has(self.jsonPath) && !has(self.expression) : has(self.jsonPath) != has(self.expression) && !has(self.status)) && (has(self.jsonPath) || !has(self.value))"
                     recreate:
                       description: |-
                         With true, a change that the server refuses as an update, but would accept in a new object,
                         deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                       nullable: true
                       type: boolean
+                    restartOn:
+                      description: >-
+                        Earlier steps. When their objects change, the pods of this step's workloads are
+                        restarted.
+                      items:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      maxItems: 32
+                      type: array
                     timeoutSeconds:
                       description: >-
                         How long the step may take before it counts as failed. Nothing is stopped.
@@ -478,15 +799,52 @@ spec:
                         of the stage.
                       nullable: true
                       type: boolean
+                    waitFor:
+                      description: An object that isn't ours, to wait for. It is never changed or deleted.
+                      nullable: true
+                      properties:
+                        apiVersion:
+                          description: Its group and version.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        kind:
+                          description: Its kind.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: Its namespace. Defaults to the resource's.
+                          maxLength: 63
+                          nullable: true
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
                   required:
                   - name
                   type: object
                   x-kubernetes-map-type: atomic
                   x-kubernetes-validations:
-                  - message: a step needs an object, a jobTemplate, or both
-                    rule: has(self.object) || has(self.jobTemplate)
-                  - message: readyWhen and ignoreFields need an object
-                    rule: has(self.object) || !(has(self.readyWhen) || has(self.ignoreFields))
+                  - message: a step needs an object, manifestsFrom, waitFor or a jobTemplate
+                    rule: >-
+                      has(self.object) || has(self.jobTemplate) || has(self.manifestsFrom) ||
+                      has(self.waitFor)
+                  - message: a step may have only one of object, manifestsFrom and waitFor
+                    rule: "has(self.waitFor) ? !has(self.object) && !has(self.manifestsFrom) : !has(self.object) || !has(self.manifestsFrom)"
+                  - message: readyWhen, failedWhen, ignoreFields and restartOn need an object
+                    rule: >-
+                      has(self.object) || has(self.manifestsFrom) || !(has(self.ignoreFields) ||
+                      has(self.restartOn) || (!has(self.waitFor) && (has(self.readyWhen) ||
+                      has(self.failedWhen))))
                 maxItems: 1000
                 type: array
                 x-kubernetes-list-map-keys:
@@ -496,7 +854,7 @@ spec:
                 description: The last steps.
                 items:
                   description: >-
-                    An object to apply and wait for, a Job to run once, or the first and then the
+                    Objects to apply or to wait for, a Job to run once, or the first and then the
                     second.
                   properties:
                     adopt:
@@ -505,6 +863,37 @@ spec:
                         conflict.
                       nullable: true
                       type: boolean
+                    failedWhen:
+                      description: Fails the step at once, without waiting for its timeout.
+                      nullable: true
+                      properties:
+                        expression:
+                          description: "CEL over the object's fields: `status.phase == 'Error'`. A missing field means \"no\"."
+                          maxLength: 2048
+                          minLength: 1
+                          type: string
+                      required:
+                      - expression
+                      type: object
+                    hook:
+                      description: >-
+                        Makes the step run once for each `spec.revision`, and leaves its objects alone
+                        in between.
+                      nullable: true
+                      properties:
+                        cleanUp:
+                          description: With true, its objects and Jobs are deleted once the revision has succeeded.
+                          nullable: true
+                          type: boolean
+                        onlyOn:
+                          description: >-
+                            Install runs it only until the first revision has succeeded, and Upgrade only
+                            after that.
+                          enum:
+                          - Install
+                          - Upgrade
+                          type: string
+                      type: object
                     ignoreFields:
                       description: >-
                         Fields that are set at creation and then left to others, such as
@@ -517,7 +906,7 @@ spec:
                       type: array
                     jobTemplate:
                       description: |-
-                        A Job to run once for each change of this template or of the step's object.
+                        A Job to run once for each change of this template or of the step's objects.
                         `backoffLimit` defaults to 0.
                       nullable: true
                       properties:
@@ -531,16 +920,40 @@ spec:
                               description: Annotations to copy.
                               maxProperties: 128
                               type: object
+                            clusterName:
+                              description: Ignored.
+                              nullable: true
+                              type: string
                             creationTimestamp:
-                              description: Ignored. It is accepted because Go clients send it.
+                              description: Ignored.
                               format: date-time
                               nullable: true
                               type: string
-                            generateName:
-                              description: Ignored. It is accepted because templates are often copied from whole objects.
-                              maxLength: 253
+                            deletionGracePeriodSeconds:
+                              description: Ignored.
+                              format: int64
+                              nullable: true
+                              type: integer
+                            deletionTimestamp:
+                              description: Ignored.
+                              format: date-time
                               nullable: true
                               type: string
+                            finalizers:
+                              description: Ignored.
+                              items:
+                                type: string
+                              nullable: true
+                              type: array
+                            generateName:
+                              description: Ignored.
+                              nullable: true
+                              type: string
+                            generation:
+                              description: Ignored.
+                              format: int64
+                              nullable: true
+                              type: integer
                             labels:
                               additionalProperties:
                                 maxLength: 63
@@ -548,6 +961,13 @@ spec:
                               description: Labels to copy.
                               maxProperties: 128
                               type: object
+                            managedFields:
+                              description: Ignored.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: array
                             name:
                               description: The name, where the controller doesn't choose it.
                               maxLength: 253
@@ -558,6 +978,25 @@ spec:
                               maxLength: 63
                               nullable: true
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                              type: string
+                            ownerReferences:
+                              description: Ignored.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: array
+                            resourceVersion:
+                              description: Ignored.
+                              nullable: true
+                              type: string
+                            selfLink:
+                              description: Ignored.
+                              nullable: true
+                              type: string
+                            uid:
+                              description: Ignored.
+                              nullable: true
                               type: string
                           type: object
                         spec:
@@ -633,6 +1072,46 @@ spec:
                         volumes, Namespaces and CustomResourceDefinitions.
                       nullable: true
                       type: boolean
+                    manifestsFrom:
+                      description: |-
+                        Secrets and ConfigMaps in this namespace, whose keys hold manifests. A key that ends in `.gz`
+                        is gzipped. The step's settings apply to each object.
+                      items:
+                        description: A Secret or a ConfigMap with manifests.
+                        properties:
+                          configMapRef:
+                            description: A ConfigMap.
+                            nullable: true
+                            properties:
+                              name:
+                                description: Its name.
+                                maxLength: 253
+                                minLength: 1
+                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          secretRef:
+                            description: A Secret.
+                            nullable: true
+                            properties:
+                              name:
+                                description: Its name.
+                                maxLength: 253
+                                minLength: 1
+                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give either secretRef or configMapRef
+                          rule: has(self.secretRef) != has(self.configMapRef)
+                      maxItems: 256
+                      minItems: 1
+                      type: array
                     name:
                       description: Names the step in the status. Unique within its stage.
                       maxLength: 253
@@ -663,6 +1142,12 @@ spec:
                           minLength: 1
                           nullable: true
                           type: string
+                        expression:
+                          description: "CEL over the object's fields: `status.readyReplicas >= 2`. A missing field means \"not yet\"."
+                          maxLength: 2048
+                          minLength: 1
+                          nullable: true
+                          type: string
                         jsonPath:
                           description: "A field, as for `kubectl wait`: `{.status.phase}`."
                           maxLength: 512
@@ -682,14 +1167,24 @@ spec:
                           type: string
                       type: object
                       x-kubernetes-validations:
-                      - message: give either condition and status, or jsonPath and value
-                        rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
+                      - message: give either condition and status, or jsonPath and value, or an expression
+                        rule: "(has(self.condition) ? !has(self.jsonPath) && !has(self.expression) : has(self.jsonPath) != has(self.expression) && !has(self.status)) && (has(self.jsonPath) || !has(self.value))"
                     recreate:
                       description: |-
                         With true, a change that the server refuses as an update, but would accept in a new object,
                         deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                       nullable: true
                       type: boolean
+                    restartOn:
+                      description: >-
+                        Earlier steps. When their objects change, the pods of this step's workloads are
+                        restarted.
+                      items:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      maxItems: 32
+                      type: array
                     timeoutSeconds:
                       description: >-
                         How long the step may take before it counts as failed. Nothing is stopped.
@@ -705,15 +1200,52 @@ spec:
                         of the stage.
                       nullable: true
                       type: boolean
+                    waitFor:
+                      description: An object that isn't ours, to wait for. It is never changed or deleted.
+                      nullable: true
+                      properties:
+                        apiVersion:
+                          description: Its group and version.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        kind:
+                          description: Its kind.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: Its namespace. Defaults to the resource's.
+                          maxLength: 63
+                          nullable: true
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
                   required:
                   - name
                   type: object
                   x-kubernetes-map-type: atomic
                   x-kubernetes-validations:
-                  - message: a step needs an object, a jobTemplate, or both
-                    rule: has(self.object) || has(self.jobTemplate)
-                  - message: readyWhen and ignoreFields need an object
-                    rule: has(self.object) || !(has(self.readyWhen) || has(self.ignoreFields))
+                  - message: a step needs an object, manifestsFrom, waitFor or a jobTemplate
+                    rule: >-
+                      has(self.object) || has(self.jobTemplate) || has(self.manifestsFrom) ||
+                      has(self.waitFor)
+                  - message: a step may have only one of object, manifestsFrom and waitFor
+                    rule: "has(self.waitFor) ? !has(self.object) && !has(self.manifestsFrom) : !has(self.object) || !has(self.manifestsFrom)"
+                  - message: readyWhen, failedWhen, ignoreFields and restartOn need an object
+                    rule: >-
+                      has(self.object) || has(self.manifestsFrom) || !(has(self.ignoreFields) ||
+                      has(self.restartOn) || (!has(self.waitFor) && (has(self.readyWhen) ||
+                      has(self.failedWhen))))
                 maxItems: 1000
                 type: array
                 x-kubernetes-list-map-keys:
@@ -723,7 +1255,7 @@ spec:
                 description: Steps that run on deletion, before anything is removed.
                 items:
                   description: >-
-                    An object to apply and wait for, a Job to run once, or the first and then the
+                    Objects to apply or to wait for, a Job to run once, or the first and then the
                     second.
                   properties:
                     adopt:
@@ -732,6 +1264,37 @@ spec:
                         conflict.
                       nullable: true
                       type: boolean
+                    failedWhen:
+                      description: Fails the step at once, without waiting for its timeout.
+                      nullable: true
+                      properties:
+                        expression:
+                          description: "CEL over the object's fields: `status.phase == 'Error'`. A missing field means \"no\"."
+                          maxLength: 2048
+                          minLength: 1
+                          type: string
+                      required:
+                      - expression
+                      type: object
+                    hook:
+                      description: >-
+                        Makes the step run once for each `spec.revision`, and leaves its objects alone
+                        in between.
+                      nullable: true
+                      properties:
+                        cleanUp:
+                          description: With true, its objects and Jobs are deleted once the revision has succeeded.
+                          nullable: true
+                          type: boolean
+                        onlyOn:
+                          description: >-
+                            Install runs it only until the first revision has succeeded, and Upgrade only
+                            after that.
+                          enum:
+                          - Install
+                          - Upgrade
+                          type: string
+                      type: object
                     ignoreFields:
                       description: >-
                         Fields that are set at creation and then left to others, such as
@@ -744,7 +1307,7 @@ spec:
                       type: array
                     jobTemplate:
                       description: |-
-                        A Job to run once for each change of this template or of the step's object.
+                        A Job to run once for each change of this template or of the step's objects.
                         `backoffLimit` defaults to 0.
                       nullable: true
                       properties:
@@ -758,16 +1321,40 @@ spec:
                               description: Annotations to copy.
                               maxProperties: 128
                               type: object
+                            clusterName:
+                              description: Ignored.
+                              nullable: true
+                              type: string
                             creationTimestamp:
-                              description: Ignored. It is accepted because Go clients send it.
+                              description: Ignored.
                               format: date-time
                               nullable: true
                               type: string
-                            generateName:
-                              description: Ignored. It is accepted because templates are often copied from whole objects.
-                              maxLength: 253
+                            deletionGracePeriodSeconds:
+                              description: Ignored.
+                              format: int64
+                              nullable: true
+                              type: integer
+                            deletionTimestamp:
+                              description: Ignored.
+                              format: date-time
                               nullable: true
                               type: string
+                            finalizers:
+                              description: Ignored.
+                              items:
+                                type: string
+                              nullable: true
+                              type: array
+                            generateName:
+                              description: Ignored.
+                              nullable: true
+                              type: string
+                            generation:
+                              description: Ignored.
+                              format: int64
+                              nullable: true
+                              type: integer
                             labels:
                               additionalProperties:
                                 maxLength: 63
@@ -775,6 +1362,13 @@ spec:
                               description: Labels to copy.
                               maxProperties: 128
                               type: object
+                            managedFields:
+                              description: Ignored.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: array
                             name:
                               description: The name, where the controller doesn't choose it.
                               maxLength: 253
@@ -785,6 +1379,25 @@ spec:
                               maxLength: 63
                               nullable: true
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                              type: string
+                            ownerReferences:
+                              description: Ignored.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: array
+                            resourceVersion:
+                              description: Ignored.
+                              nullable: true
+                              type: string
+                            selfLink:
+                              description: Ignored.
+                              nullable: true
+                              type: string
+                            uid:
+                              description: Ignored.
+                              nullable: true
                               type: string
                           type: object
                         spec:
@@ -860,6 +1473,46 @@ spec:
                         volumes, Namespaces and CustomResourceDefinitions.
                       nullable: true
                       type: boolean
+                    manifestsFrom:
+                      description: |-
+                        Secrets and ConfigMaps in this namespace, whose keys hold manifests. A key that ends in `.gz`
+                        is gzipped. The step's settings apply to each object.
+                      items:
+                        description: A Secret or a ConfigMap with manifests.
+                        properties:
+                          configMapRef:
+                            description: A ConfigMap.
+                            nullable: true
+                            properties:
+                              name:
+                                description: Its name.
+                                maxLength: 253
+                                minLength: 1
+                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          secretRef:
+                            description: A Secret.
+                            nullable: true
+                            properties:
+                              name:
+                                description: Its name.
+                                maxLength: 253
+                                minLength: 1
+                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give either secretRef or configMapRef
+                          rule: has(self.secretRef) != has(self.configMapRef)
+                      maxItems: 256
+                      minItems: 1
+                      type: array
                     name:
                       description: Names the step in the status. Unique within its stage.
                       maxLength: 253
@@ -890,6 +1543,12 @@ spec:
                           minLength: 1
                           nullable: true
                           type: string
+                        expression:
+                          description: "CEL over the object's fields: `status.readyReplicas >= 2`. A missing field means \"not yet\"."
+                          maxLength: 2048
+                          minLength: 1
+                          nullable: true
+                          type: string
                         jsonPath:
                           description: "A field, as for `kubectl wait`: `{.status.phase}`."
                           maxLength: 512
@@ -909,14 +1568,24 @@ spec:
                           type: string
                       type: object
                       x-kubernetes-validations:
-                      - message: give either condition and status, or jsonPath and value
-                        rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
+                      - message: give either condition and status, or jsonPath and value, or an expression
+                        rule: "(has(self.condition) ? !has(self.jsonPath) && !has(self.expression) : has(self.jsonPath) != has(self.expression) && !has(self.status)) && (has(self.jsonPath) || !has(self.value))"
                     recreate:
                       description: |-
                         With true, a change that the server refuses as an update, but would accept in a new object,
                         deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                       nullable: true
                       type: boolean
+                    restartOn:
+                      description: >-
+                        Earlier steps. When their objects change, the pods of this step's workloads are
+                        restarted.
+                      items:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      maxItems: 32
+                      type: array
                     timeoutSeconds:
                       description: >-
                         How long the step may take before it counts as failed. Nothing is stopped.
@@ -932,20 +1601,63 @@ spec:
                         of the stage.
                       nullable: true
                       type: boolean
+                    waitFor:
+                      description: An object that isn't ours, to wait for. It is never changed or deleted.
+                      nullable: true
+                      properties:
+                        apiVersion:
+                          description: Its group and version.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        kind:
+                          description: Its kind.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: Its namespace. Defaults to the resource's.
+                          maxLength: 63
+                          nullable: true
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
                   required:
                   - name
                   type: object
                   x-kubernetes-map-type: atomic
                   x-kubernetes-validations:
-                  - message: a step needs an object, a jobTemplate, or both
-                    rule: has(self.object) || has(self.jobTemplate)
-                  - message: readyWhen and ignoreFields need an object
-                    rule: has(self.object) || !(has(self.readyWhen) || has(self.ignoreFields))
+                  - message: a step needs an object, manifestsFrom, waitFor or a jobTemplate
+                    rule: >-
+                      has(self.object) || has(self.jobTemplate) || has(self.manifestsFrom) ||
+                      has(self.waitFor)
+                  - message: a step may have only one of object, manifestsFrom and waitFor
+                    rule: "has(self.waitFor) ? !has(self.object) && !has(self.manifestsFrom) : !has(self.object) || !has(self.manifestsFrom)"
+                  - message: readyWhen, failedWhen, ignoreFields and restartOn need an object
+                    rule: >-
+                      has(self.object) || has(self.manifestsFrom) || !(has(self.ignoreFields) ||
+                      has(self.restartOn) || (!has(self.waitFor) && (has(self.readyWhen) ||
+                      has(self.failedWhen))))
                 maxItems: 1000
                 type: array
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              revision:
+                description: Names this version of the steps. Steps with a `hook` run once for each value.
+                maxLength: 63
+                minLength: 1
+                nullable: true
+                type: string
               serviceAccountName:
                 description: |-
                   The service account in this namespace that the steps act as. Defaults to the operator's
@@ -1034,6 +1746,46 @@ spec:
                     awaitsRestore:
                       description: Whether the object is expected back from a backup, and so isn't created anew.
                       type: boolean
+                    guessed:
+                      description: >-
+                        Whether an object counted as ready without a rule for its kind, or a
+                        `readyWhen`.
+                      type: boolean
+                    inventory:
+                      description: >-
+                        The objects from `manifestsFrom`, in the order of their kinds. Its Jobs have
+                        statuses of their own.
+                      items:
+                        description: >-
+                          Objects of one kind in one namespace, which a step with `manifestsFrom` may
+                          have applied.
+                        properties:
+                          apiVersion:
+                            default: ""
+                            description: Their group and version.
+                            type: string
+                          fieldsHash:
+                            description: >-
+                              The fingerprint of which fields we manage in them. It is empty until one is
+                              applied.
+                            type: string
+                          keep:
+                            description: Whether they stay when they are pruned or torn down.
+                            type: boolean
+                          kind:
+                            default: ""
+                            description: Their kind.
+                            type: string
+                          names:
+                            default: ""
+                            description: Their names, separated by slashes.
+                            type: string
+                          namespace:
+                            description: Their namespace. It means nothing for a cluster-scoped kind.
+                            nullable: true
+                            type: string
+                        type: object
+                      type: array
                     jobReason:
                       description: Why.
                       type: string
@@ -1163,6 +1915,46 @@ spec:
                     awaitsRestore:
                       description: Whether the object is expected back from a backup, and so isn't created anew.
                       type: boolean
+                    guessed:
+                      description: >-
+                        Whether an object counted as ready without a rule for its kind, or a
+                        `readyWhen`.
+                      type: boolean
+                    inventory:
+                      description: >-
+                        The objects from `manifestsFrom`, in the order of their kinds. Its Jobs have
+                        statuses of their own.
+                      items:
+                        description: >-
+                          Objects of one kind in one namespace, which a step with `manifestsFrom` may
+                          have applied.
+                        properties:
+                          apiVersion:
+                            default: ""
+                            description: Their group and version.
+                            type: string
+                          fieldsHash:
+                            description: >-
+                              The fingerprint of which fields we manage in them. It is empty until one is
+                              applied.
+                            type: string
+                          keep:
+                            description: Whether they stay when they are pruned or torn down.
+                            type: boolean
+                          kind:
+                            default: ""
+                            description: Their kind.
+                            type: string
+                          names:
+                            default: ""
+                            description: Their names, separated by slashes.
+                            type: string
+                          namespace:
+                            description: Their namespace. It means nothing for a cluster-scoped kind.
+                            nullable: true
+                            type: string
+                        type: object
+                      type: array
                     jobReason:
                       description: Why.
                       type: string
@@ -1299,6 +2091,46 @@ spec:
                     awaitsRestore:
                       description: Whether the object is expected back from a backup, and so isn't created anew.
                       type: boolean
+                    guessed:
+                      description: >-
+                        Whether an object counted as ready without a rule for its kind, or a
+                        `readyWhen`.
+                      type: boolean
+                    inventory:
+                      description: >-
+                        The objects from `manifestsFrom`, in the order of their kinds. Its Jobs have
+                        statuses of their own.
+                      items:
+                        description: >-
+                          Objects of one kind in one namespace, which a step with `manifestsFrom` may
+                          have applied.
+                        properties:
+                          apiVersion:
+                            default: ""
+                            description: Their group and version.
+                            type: string
+                          fieldsHash:
+                            description: >-
+                              The fingerprint of which fields we manage in them. It is empty until one is
+                              applied.
+                            type: string
+                          keep:
+                            description: Whether they stay when they are pruned or torn down.
+                            type: boolean
+                          kind:
+                            default: ""
+                            description: Their kind.
+                            type: string
+                          names:
+                            default: ""
+                            description: Their names, separated by slashes.
+                            type: string
+                          namespace:
+                            description: Their namespace. It means nothing for a cluster-scoped kind.
+                            nullable: true
+                            type: string
+                        type: object
+                      type: array
                     jobReason:
                       description: Why.
                       type: string
@@ -1428,6 +2260,46 @@ spec:
                     awaitsRestore:
                       description: Whether the object is expected back from a backup, and so isn't created anew.
                       type: boolean
+                    guessed:
+                      description: >-
+                        Whether an object counted as ready without a rule for its kind, or a
+                        `readyWhen`.
+                      type: boolean
+                    inventory:
+                      description: >-
+                        The objects from `manifestsFrom`, in the order of their kinds. Its Jobs have
+                        statuses of their own.
+                      items:
+                        description: >-
+                          Objects of one kind in one namespace, which a step with `manifestsFrom` may
+                          have applied.
+                        properties:
+                          apiVersion:
+                            default: ""
+                            description: Their group and version.
+                            type: string
+                          fieldsHash:
+                            description: >-
+                              The fingerprint of which fields we manage in them. It is empty until one is
+                              applied.
+                            type: string
+                          keep:
+                            description: Whether they stay when they are pruned or torn down.
+                            type: boolean
+                          kind:
+                            default: ""
+                            description: Their kind.
+                            type: string
+                          names:
+                            default: ""
+                            description: Their names, separated by slashes.
+                            type: string
+                          namespace:
+                            description: Their namespace. It means nothing for a cluster-scoped kind.
+                            nullable: true
+                            type: string
+                        type: object
+                      type: array
                     jobReason:
                       description: Why.
                       type: string
@@ -1595,6 +2467,46 @@ spec:
                         awaitsRestore:
                           description: Whether the object is expected back from a backup, and so isn't created anew.
                           type: boolean
+                        guessed:
+                          description: >-
+                            Whether an object counted as ready without a rule for its kind, or a
+                            `readyWhen`.
+                          type: boolean
+                        inventory:
+                          description: >-
+                            The objects from `manifestsFrom`, in the order of their kinds. Its Jobs have
+                            statuses of their own.
+                          items:
+                            description: >-
+                              Objects of one kind in one namespace, which a step with `manifestsFrom` may
+                              have applied.
+                            properties:
+                              apiVersion:
+                                default: ""
+                                description: Their group and version.
+                                type: string
+                              fieldsHash:
+                                description: >-
+                                  The fingerprint of which fields we manage in them. It is empty until one is
+                                  applied.
+                                type: string
+                              keep:
+                                description: Whether they stay when they are pruned or torn down.
+                                type: boolean
+                              kind:
+                                default: ""
+                                description: Their kind.
+                                type: string
+                              names:
+                                default: ""
+                                description: Their names, separated by slashes.
+                                type: string
+                              namespace:
+                                description: Their namespace. It means nothing for a cluster-scoped kind.
+                                nullable: true
+                                type: string
+                            type: object
+                          type: array
                         jobReason:
                           description: Why.
                           type: string
@@ -1716,6 +2628,9 @@ spec:
                           type: string
                       type: object
                     type: array
+                  revision:
+                    description: The last `spec.revision` whose steps have all succeeded.
+                    type: string
                 type: object
             type: object
         required:

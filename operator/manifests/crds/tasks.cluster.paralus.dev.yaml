@@ -42,7 +42,7 @@ spec:
                 description: Steps that run before the Tasklet is created.
                 items:
                   description: >-
-                    An object to apply and wait for, a Job to run once, or the first and then the
+                    Objects to apply or to wait for, a Job to run once, or the first and then the
                     second.
                   properties:
                     adopt:
@@ -51,6 +51,37 @@ spec:
                         conflict.
                       nullable: true
                       type: boolean
+                    failedWhen:
+                      description: Fails the step at once, without waiting for its timeout.
+                      nullable: true
+                      properties:
+                        expression:
+                          description: "CEL over the object's fields: `status.phase == 'Error'`. A missing field means \"no\"."
+                          maxLength: 2048
+                          minLength: 1
+                          type: string
+                      required:
+                      - expression
+                      type: object
+                    hook:
+                      description: >-
+                        Makes the step run once for each `spec.revision`, and leaves its objects alone
+                        in between.
+                      nullable: true
+                      properties:
+                        cleanUp:
+                          description: With true, its objects and Jobs are deleted once the revision has succeeded.
+                          nullable: true
+                          type: boolean
+                        onlyOn:
+                          description: >-
+                            Install runs it only until the first revision has succeeded, and Upgrade only
+                            after that.
+                          enum:
+                          - Install
+                          - Upgrade
+                          type: string
+                      type: object
                     ignoreFields:
                       description: >-
                         Fields that are set at creation and then left to others, such as
@@ -63,7 +94,7 @@ spec:
                       type: array
                     jobTemplate:
                       description: |-
-                        A Job to run once for each change of this template or of the step's object.
+                        A Job to run once for each change of this template or of the step's objects.
                         `backoffLimit` defaults to 0.
                       nullable: true
                       properties:
@@ -77,16 +108,40 @@ spec:
                               description: Annotations to copy.
                               maxProperties: 128
                               type: object
+                            clusterName:
+                              description: Ignored.
+                              nullable: true
+                              type: string
                             creationTimestamp:
-                              description: Ignored. It is accepted because Go clients send it.
+                              description: Ignored.
                               format: date-time
                               nullable: true
                               type: string
-                            generateName:
-                              description: Ignored. It is accepted because templates are often copied from whole objects.
-                              maxLength: 253
+                            deletionGracePeriodSeconds:
+                              description: Ignored.
+                              format: int64
+                              nullable: true
+                              type: integer
+                            deletionTimestamp:
+                              description: Ignored.
+                              format: date-time
                               nullable: true
                               type: string
+                            finalizers:
+                              description: Ignored.
+                              items:
+                                type: string
+                              nullable: true
+                              type: array
+                            generateName:
+                              description: Ignored.
+                              nullable: true
+                              type: string
+                            generation:
+                              description: Ignored.
+                              format: int64
+                              nullable: true
+                              type: integer
                             labels:
                               additionalProperties:
                                 maxLength: 63
@@ -94,6 +149,13 @@ spec:
                               description: Labels to copy.
                               maxProperties: 128
                               type: object
+                            managedFields:
+                              description: Ignored.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: array
                             name:
                               description: The name, where the controller doesn't choose it.
                               maxLength: 253
@@ -104,6 +166,25 @@ spec:
                               maxLength: 63
                               nullable: true
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                              type: string
+                            ownerReferences:
+                              description: Ignored.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: array
+                            resourceVersion:
+                              description: Ignored.
+                              nullable: true
+                              type: string
+                            selfLink:
+                              description: Ignored.
+                              nullable: true
+                              type: string
+                            uid:
+                              description: Ignored.
+                              nullable: true
                               type: string
                           type: object
                         spec:
@@ -179,6 +260,46 @@ spec:
                         volumes, Namespaces and CustomResourceDefinitions.
                       nullable: true
                       type: boolean
+                    manifestsFrom:
+                      description: |-
+                        Secrets and ConfigMaps in this namespace, whose keys hold manifests. A key that ends in `.gz`
+                        is gzipped. The step's settings apply to each object.
+                      items:
+                        description: A Secret or a ConfigMap with manifests.
+                        properties:
+                          configMapRef:
+                            description: A ConfigMap.
+                            nullable: true
+                            properties:
+                              name:
+                                description: Its name.
+                                maxLength: 253
+                                minLength: 1
+                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          secretRef:
+                            description: A Secret.
+                            nullable: true
+                            properties:
+                              name:
+                                description: Its name.
+                                maxLength: 253
+                                minLength: 1
+                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give either secretRef or configMapRef
+                          rule: has(self.secretRef) != has(self.configMapRef)
+                      maxItems: 256
+                      minItems: 1
+                      type: array
                     name:
                       description: Names the step in the status. Unique within its stage.
                       maxLength: 253
@@ -209,6 +330,12 @@ spec:
                           minLength: 1
                           nullable: true
                           type: string
+                        expression:
+                          description: "CEL over the object's fields: `status.readyReplicas >= 2`. A missing field means \"not yet\"."
+                          maxLength: 2048
+                          minLength: 1
+                          nullable: true
+                          type: string
                         jsonPath:
                           description: "A field, as for `kubectl wait`: `{.status.phase}`."
                           maxLength: 512
@@ -228,14 +355,24 @@ spec:
                           type: string
                       type: object
                       x-kubernetes-validations:
-                      - message: give either condition and status, or jsonPath and value
-                        rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
+                      - message: give either condition and status, or jsonPath and value, or an expression
+                        rule: "(has(self.condition) ? !has(self.jsonPath) && !has(self.expression) : has(self.jsonPath) != has(self.expression) && !has(self.status)) && (has(self.jsonPath) || !has(self.value))"
                     recreate:
                       description: |-
                         With true, a change that the server refuses as an update, but would accept in a new object,
                         deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                       nullable: true
                       type: boolean
+                    restartOn:
+                      description: >-
+                        Earlier steps. When their objects change, the pods of this step's workloads are
+                        restarted.
+                      items:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      maxItems: 32
+                      type: array
                     timeoutSeconds:
                       description: >-
                         How long the step may take before it counts as failed. Nothing is stopped.
@@ -251,15 +388,52 @@ spec:
                         of the stage.
                       nullable: true
                       type: boolean
+                    waitFor:
+                      description: An object that isn't ours, to wait for. It is never changed or deleted.
+                      nullable: true
+                      properties:
+                        apiVersion:
+                          description: Its group and version.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        kind:
+                          description: Its kind.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: Its namespace. Defaults to the resource's.
+                          maxLength: 63
+                          nullable: true
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
                   required:
                   - name
                   type: object
                   x-kubernetes-map-type: atomic
                   x-kubernetes-validations:
-                  - message: a step needs an object, a jobTemplate, or both
-                    rule: has(self.object) || has(self.jobTemplate)
-                  - message: readyWhen and ignoreFields need an object
-                    rule: has(self.object) || !(has(self.readyWhen) || has(self.ignoreFields))
+                  - message: a step needs an object, manifestsFrom, waitFor or a jobTemplate
+                    rule: >-
+                      has(self.object) || has(self.jobTemplate) || has(self.manifestsFrom) ||
+                      has(self.waitFor)
+                  - message: a step may have only one of object, manifestsFrom and waitFor
+                    rule: "has(self.waitFor) ? !has(self.object) && !has(self.manifestsFrom) : !has(self.object) || !has(self.manifestsFrom)"
+                  - message: readyWhen, failedWhen, ignoreFields and restartOn need an object
+                    rule: >-
+                      has(self.object) || has(self.manifestsFrom) || !(has(self.ignoreFields) ||
+                      has(self.restartOn) || (!has(self.waitFor) && (has(self.readyWhen) ||
+                      has(self.failedWhen))))
                 maxItems: 1000
                 type: array
                 x-kubernetes-list-map-keys:
@@ -269,7 +443,7 @@ spec:
                 description: Steps that run on deletion, before anything is removed.
                 items:
                   description: >-
-                    An object to apply and wait for, a Job to run once, or the first and then the
+                    Objects to apply or to wait for, a Job to run once, or the first and then the
                     second.
                   properties:
                     adopt:
@@ -278,6 +452,37 @@ spec:
                         conflict.
                       nullable: true
                       type: boolean
+                    failedWhen:
+                      description: Fails the step at once, without waiting for its timeout.
+                      nullable: true
+                      properties:
+                        expression:
+                          description: "CEL over the object's fields: `status.phase == 'Error'`. A missing field means \"no\"."
+                          maxLength: 2048
+                          minLength: 1
+                          type: string
+                      required:
+                      - expression
+                      type: object
+                    hook:
+                      description: >-
+                        Makes the step run once for each `spec.revision`, and leaves its objects alone
+                        in between.
+                      nullable: true
+                      properties:
+                        cleanUp:
+                          description: With true, its objects and Jobs are deleted once the revision has succeeded.
+                          nullable: true
+                          type: boolean
+                        onlyOn:
+                          description: >-
+                            Install runs it only until the first revision has succeeded, and Upgrade only
+                            after that.
+                          enum:
+                          - Install
+                          - Upgrade
+                          type: string
+                      type: object
                     ignoreFields:
                       description: >-
                         Fields that are set at creation and then left to others, such as
@@ -290,7 +495,7 @@ spec:
                       type: array
                     jobTemplate:
                       description: |-
-                        A Job to run once for each change of this template or of the step's object.
+                        A Job to run once for each change of this template or of the step's objects.
                         `backoffLimit` defaults to 0.
                       nullable: true
                       properties:
@@ -304,16 +509,40 @@ spec:
                               description: Annotations to copy.
                               maxProperties: 128
                               type: object
+                            clusterName:
+                              description: Ignored.
+                              nullable: true
+                              type: string
                             creationTimestamp:
-                              description: Ignored. It is accepted because Go clients send it.
+                              description: Ignored.
                               format: date-time
                               nullable: true
                               type: string
-                            generateName:
-                              description: Ignored. It is accepted because templates are often copied from whole objects.
-                              maxLength: 253
+                            deletionGracePeriodSeconds:
+                              description: Ignored.
+                              format: int64
+                              nullable: true
+                              type: integer
+                            deletionTimestamp:
+                              description: Ignored.
+                              format: date-time
                               nullable: true
                               type: string
+                            finalizers:
+                              description: Ignored.
+                              items:
+                                type: string
+                              nullable: true
+                              type: array
+                            generateName:
+                              description: Ignored.
+                              nullable: true
+                              type: string
+                            generation:
+                              description: Ignored.
+                              format: int64
+                              nullable: true
+                              type: integer
                             labels:
                               additionalProperties:
                                 maxLength: 63
@@ -321,6 +550,13 @@ spec:
                               description: Labels to copy.
                               maxProperties: 128
                               type: object
+                            managedFields:
+                              description: Ignored.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: array
                             name:
                               description: The name, where the controller doesn't choose it.
                               maxLength: 253
@@ -331,6 +567,25 @@ spec:
                               maxLength: 63
                               nullable: true
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                              type: string
+                            ownerReferences:
+                              description: Ignored.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                              type: array
+                            resourceVersion:
+                              description: Ignored.
+                              nullable: true
+                              type: string
+                            selfLink:
+                              description: Ignored.
+                              nullable: true
+                              type: string
+                            uid:
+                              description: Ignored.
+                              nullable: true
                               type: string
                           type: object
                         spec:
@@ -406,6 +661,46 @@ spec:
                         volumes, Namespaces and CustomResourceDefinitions.
                       nullable: true
                       type: boolean
+                    manifestsFrom:
+                      description: |-
+                        Secrets and ConfigMaps in this namespace, whose keys hold manifests. A key that ends in `.gz`
+                        is gzipped. The step's settings apply to each object.
+                      items:
+                        description: A Secret or a ConfigMap with manifests.
+                        properties:
+                          configMapRef:
+                            description: A ConfigMap.
+                            nullable: true
+                            properties:
+                              name:
+                                description: Its name.
+                                maxLength: 253
+                                minLength: 1
+                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          secretRef:
+                            description: A Secret.
+                            nullable: true
+                            properties:
+                              name:
+                                description: Its name.
+                                maxLength: 253
+                                minLength: 1
+                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give either secretRef or configMapRef
+                          rule: has(self.secretRef) != has(self.configMapRef)
+                      maxItems: 256
+                      minItems: 1
+                      type: array
                     name:
                       description: Names the step in the status. Unique within its stage.
                       maxLength: 253
@@ -436,6 +731,12 @@ spec:
                           minLength: 1
                           nullable: true
                           type: string
+                        expression:
+                          description: "CEL over the object's fields: `status.readyReplicas >= 2`. A missing field means \"not yet\"."
+                          maxLength: 2048
+                          minLength: 1
+                          nullable: true
+                          type: string
                         jsonPath:
                           description: "A field, as for `kubectl wait`: `{.status.phase}`."
                           maxLength: 512
@@ -455,14 +756,24 @@ spec:
                           type: string
                       type: object
                       x-kubernetes-validations:
-                      - message: give either condition and status, or jsonPath and value
-                        rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
+                      - message: give either condition and status, or jsonPath and value, or an expression
+                        rule: "(has(self.condition) ? !has(self.jsonPath) && !has(self.expression) : has(self.jsonPath) != has(self.expression) && !has(self.status)) && (has(self.jsonPath) || !has(self.value))"
                     recreate:
                       description: |-
                         With true, a change that the server refuses as an update, but would accept in a new object,
                         deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                       nullable: true
                       type: boolean
+                    restartOn:
+                      description: >-
+                        Earlier steps. When their objects change, the pods of this step's workloads are
+                        restarted.
+                      items:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      maxItems: 32
+                      type: array
                     timeoutSeconds:
                       description: >-
                         How long the step may take before it counts as failed. Nothing is stopped.
@@ -478,15 +789,52 @@ spec:
                         of the stage.
                       nullable: true
                       type: boolean
+                    waitFor:
+                      description: An object that isn't ours, to wait for. It is never changed or deleted.
+                      nullable: true
+                      properties:
+                        apiVersion:
+                          description: Its group and version.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        kind:
+                          description: Its kind.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: Its namespace. Defaults to the resource's.
+                          maxLength: 63
+                          nullable: true
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
                   required:
                   - name
                   type: object
                   x-kubernetes-map-type: atomic
                   x-kubernetes-validations:
-                  - message: a step needs an object, a jobTemplate, or both
-                    rule: has(self.object) || has(self.jobTemplate)
-                  - message: readyWhen and ignoreFields need an object
-                    rule: has(self.object) || !(has(self.readyWhen) || has(self.ignoreFields))
+                  - message: a step needs an object, manifestsFrom, waitFor or a jobTemplate
+                    rule: >-
+                      has(self.object) || has(self.jobTemplate) || has(self.manifestsFrom) ||
+                      has(self.waitFor)
+                  - message: a step may have only one of object, manifestsFrom and waitFor
+                    rule: "has(self.waitFor) ? !has(self.object) && !has(self.manifestsFrom) : !has(self.object) || !has(self.manifestsFrom)"
+                  - message: readyWhen, failedWhen, ignoreFields and restartOn need an object
+                    rule: >-
+                      has(self.object) || has(self.manifestsFrom) || !(has(self.ignoreFields) ||
+                      has(self.restartOn) || (!has(self.waitFor) && (has(self.readyWhen) ||
+                      has(self.failedWhen))))
                 maxItems: 1000
                 type: array
                 x-kubernetes-list-map-keys:
@@ -522,16 +870,40 @@ spec:
                         description: Annotations to copy.
                         maxProperties: 128
                         type: object
+                      clusterName:
+                        description: Ignored.
+                        nullable: true
+                        type: string
                       creationTimestamp:
-                        description: Ignored. It is accepted because Go clients send it.
+                        description: Ignored.
                         format: date-time
                         nullable: true
                         type: string
-                      generateName:
-                        description: Ignored. It is accepted because templates are often copied from whole objects.
-                        maxLength: 253
+                      deletionGracePeriodSeconds:
+                        description: Ignored.
+                        format: int64
+                        nullable: true
+                        type: integer
+                      deletionTimestamp:
+                        description: Ignored.
+                        format: date-time
                         nullable: true
                         type: string
+                      finalizers:
+                        description: Ignored.
+                        items:
+                          type: string
+                        nullable: true
+                        type: array
+                      generateName:
+                        description: Ignored.
+                        nullable: true
+                        type: string
+                      generation:
+                        description: Ignored.
+                        format: int64
+                        nullable: true
+                        type: integer
                       labels:
                         additionalProperties:
                           maxLength: 63
@@ -539,6 +911,13 @@ spec:
                         description: Labels to copy.
                         maxProperties: 128
                         type: object
+                      managedFields:
+                        description: Ignored.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        nullable: true
+                        type: array
                       name:
                         description: The name, where the controller doesn't choose it.
                         maxLength: 253
@@ -550,16 +929,45 @@ spec:
                         nullable: true
                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
                         type: string
+                      ownerReferences:
+                        description: Ignored.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        nullable: true
+                        type: array
+                      resourceVersion:
+                        description: Ignored.
+                        nullable: true
+                        type: string
+                      selfLink:
+                        description: Ignored.
+                        nullable: true
+                        type: string
+                      uid:
+                        description: Ignored.
+                        nullable: true
+                        type: string
                     type: object
                   spec:
                     default: {}
                     description: Its steps.
                     properties:
+                      alreadyRun:
+                        description: |-
+                          For going back: the `objectSpecHash` of Jobs that aren't to run again, and the revision if
+                          its hooks aren't. While it is set, only Jobs that succeeded are pruned, so that logs stay.
+                        items:
+                          maxLength: 64
+                          minLength: 1
+                          type: string
+                        maxItems: 2048
+                        type: array
                       init:
                         description: The first steps.
                         items:
                           description: >-
-                            An object to apply and wait for, a Job to run once, or the first and then the
+                            Objects to apply or to wait for, a Job to run once, or the first and then the
                             second.
                           properties:
                             adopt:
@@ -568,6 +976,37 @@ spec:
                                 conflict.
                               nullable: true
                               type: boolean
+                            failedWhen:
+                              description: Fails the step at once, without waiting for its timeout.
+                              nullable: true
+                              properties:
+                                expression:
+                                  description: "CEL over the object's fields: `status.phase == 'Error'`. A missing field means \"no\"."
+                                  maxLength: 2048
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - expression
+                              type: object
+                            hook:
+                              description: >-
+                                Makes the step run once for each `spec.revision`, and leaves its objects alone
+                                in between.
+                              nullable: true
+                              properties:
+                                cleanUp:
+                                  description: With true, its objects and Jobs are deleted once the revision has succeeded.
+                                  nullable: true
+                                  type: boolean
+                                onlyOn:
+                                  description: >-
+                                    Install runs it only until the first revision has succeeded, and Upgrade only
+                                    after that.
+                                  enum:
+                                  - Install
+                                  - Upgrade
+                                  type: string
+                              type: object
                             ignoreFields:
                               description: >-
                                 Fields that are set at creation and then left to others, such as
@@ -580,7 +1019,7 @@ spec:
                               type: array
                             jobTemplate:
                               description: |-
-                                A Job to run once for each change of this template or of the step's object.
+                                A Job to run once for each change of this template or of the step's objects.
                                 `backoffLimit` defaults to 0.
                               nullable: true
                               properties:
@@ -594,16 +1033,40 @@ spec:
                                       description: Annotations to copy.
                                       maxProperties: 128
                                       type: object
+                                    clusterName:
+                                      description: Ignored.
+                                      nullable: true
+                                      type: string
                                     creationTimestamp:
-                                      description: Ignored. It is accepted because Go clients send it.
+                                      description: Ignored.
                                       format: date-time
                                       nullable: true
                                       type: string
-                                    generateName:
-                                      description: Ignored. It is accepted because templates are often copied from whole objects.
-                                      maxLength: 253
+                                    deletionGracePeriodSeconds:
+                                      description: Ignored.
+                                      format: int64
+                                      nullable: true
+                                      type: integer
+                                    deletionTimestamp:
+                                      description: Ignored.
+                                      format: date-time
                                       nullable: true
                                       type: string
+                                    finalizers:
+                                      description: Ignored.
+                                      items:
+                                        type: string
+                                      nullable: true
+                                      type: array
+                                    generateName:
+                                      description: Ignored.
+                                      nullable: true
+                                      type: string
+                                    generation:
+                                      description: Ignored.
+                                      format: int64
+                                      nullable: true
+                                      type: integer
                                     labels:
                                       additionalProperties:
                                         maxLength: 63
@@ -611,6 +1074,13 @@ spec:
                                       description: Labels to copy.
                                       maxProperties: 128
                                       type: object
+                                    managedFields:
+                                      description: Ignored.
+                                      items:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      nullable: true
+                                      type: array
                                     name:
                                       description: The name, where the controller doesn't choose it.
                                       maxLength: 253
@@ -621,6 +1091,25 @@ spec:
                                       maxLength: 63
                                       nullable: true
                                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                                      type: string
+                                    ownerReferences:
+                                      description: Ignored.
+                                      items:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      nullable: true
+                                      type: array
+                                    resourceVersion:
+                                      description: Ignored.
+                                      nullable: true
+                                      type: string
+                                    selfLink:
+                                      description: Ignored.
+                                      nullable: true
+                                      type: string
+                                    uid:
+                                      description: Ignored.
+                                      nullable: true
                                       type: string
                                   type: object
                                 spec:
@@ -696,6 +1185,46 @@ spec:
                                 volumes, Namespaces and CustomResourceDefinitions.
                               nullable: true
                               type: boolean
+                            manifestsFrom:
+                              description: |-
+                                Secrets and ConfigMaps in this namespace, whose keys hold manifests. A key that ends in `.gz`
+                                is gzipped. The step's settings apply to each object.
+                              items:
+                                description: A Secret or a ConfigMap with manifests.
+                                properties:
+                                  configMapRef:
+                                    description: A ConfigMap.
+                                    nullable: true
+                                    properties:
+                                      name:
+                                        description: Its name.
+                                        maxLength: 253
+                                        minLength: 1
+                                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  secretRef:
+                                    description: A Secret.
+                                    nullable: true
+                                    properties:
+                                      name:
+                                        description: Its name.
+                                        maxLength: 253
+                                        minLength: 1
+                                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                type: object
+                                x-kubernetes-validations:
+                                - message: give either secretRef or configMapRef
+                                  rule: has(self.secretRef) != has(self.configMapRef)
+                              maxItems: 256
+                              minItems: 1
+                              type: array
                             name:
                               description: Names the step in the status. Unique within its stage.
                               maxLength: 253
@@ -726,6 +1255,12 @@ spec:
                                   minLength: 1
                                   nullable: true
                                   type: string
+                                expression:
+                                  description: "CEL over the object's fields: `status.readyReplicas >= 2`. A missing field means \"not yet\"."
+                                  maxLength: 2048
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
                                 jsonPath:
                                   description: "A field, as for `kubectl wait`: `{.status.phase}`."
                                   maxLength: 512
@@ -745,14 +1280,24 @@ spec:
                                   type: string
                               type: object
                               x-kubernetes-validations:
-                              - message: give either condition and status, or jsonPath and value
-                                rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
+                              - message: give either condition and status, or jsonPath and value, or an expression
+                                rule: "(has(self.condition) ? !has(self.jsonPath) && !has(self.expression) : has(self.jsonPath) != has(self.expression) && !has(self.status)) && (has(self.jsonPath) || !has(self.value))"
                             recreate:
                               description: |-
                                 With true, a change that the server refuses as an update, but would accept in a new object,
                                 deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                               nullable: true
                               type: boolean
+                            restartOn:
+                              description: >-
+                                Earlier steps. When their objects change, the pods of this step's workloads are
+                                restarted.
+                              items:
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              maxItems: 32
+                              type: array
                             timeoutSeconds:
                               description: >-
                                 How long the step may take before it counts as failed. Nothing is stopped.
@@ -768,15 +1313,52 @@ spec:
                                 of the stage.
                               nullable: true
                               type: boolean
+                            waitFor:
+                              description: An object that isn't ours, to wait for. It is never changed or deleted.
+                              nullable: true
+                              properties:
+                                apiVersion:
+                                  description: Its group and version.
+                                  maxLength: 317
+                                  minLength: 1
+                                  type: string
+                                kind:
+                                  description: Its kind.
+                                  maxLength: 63
+                                  minLength: 1
+                                  type: string
+                                name:
+                                  description: Its name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                namespace:
+                                  description: Its namespace. Defaults to the resource's.
+                                  maxLength: 63
+                                  nullable: true
+                                  pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                                  type: string
+                              required:
+                              - apiVersion
+                              - kind
+                              - name
+                              type: object
                           required:
                           - name
                           type: object
                           x-kubernetes-map-type: atomic
                           x-kubernetes-validations:
-                          - message: a step needs an object, a jobTemplate, or both
-                            rule: has(self.object) || has(self.jobTemplate)
-                          - message: readyWhen and ignoreFields need an object
-                            rule: has(self.object) || !(has(self.readyWhen) || has(self.ignoreFields))
+                          - message: a step needs an object, manifestsFrom, waitFor or a jobTemplate
+                            rule: >-
+                              has(self.object) || has(self.jobTemplate) || has(self.manifestsFrom) ||
+                              has(self.waitFor)
+                          - message: a step may have only one of object, manifestsFrom and waitFor
+                            rule: "has(self.waitFor) ? !has(self.object) && !has(self.manifestsFrom) : !has(self.object) || !has(self.manifestsFrom)"
+                          - message: readyWhen, failedWhen, ignoreFields and restartOn need an object
+                            rule: >-
+                              has(self.object) || has(self.manifestsFrom) || !(has(self.ignoreFields) ||
+                              has(self.restartOn) || (!has(self.waitFor) && (has(self.readyWhen) ||
+                              has(self.failedWhen))))
                         maxItems: 1000
                         type: array
                         x-kubernetes-list-map-keys:
@@ -786,7 +1368,7 @@ spec:
                         description: The main steps.
                         items:
                           description: >-
-                            An object to apply and wait for, a Job to run once, or the first and then the
+                            Objects to apply or to wait for, a Job to run once, or the first and then the
                             second.
                           properties:
                             adopt:
@@ -795,6 +1377,37 @@ spec:
                                 conflict.
                               nullable: true
                               type: boolean
+                            failedWhen:
+                              description: Fails the step at once, without waiting for its timeout.
+                              nullable: true
+                              properties:
+                                expression:
+                                  description: "CEL over the object's fields: `status.phase == 'Error'`. A missing field means \"no\"."
+                                  maxLength: 2048
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - expression
+                              type: object
+                            hook:
+                              description: >-
+                                Makes the step run once for each `spec.revision`, and leaves its objects alone
+                                in between.
+                              nullable: true
+                              properties:
+                                cleanUp:
+                                  description: With true, its objects and Jobs are deleted once the revision has succeeded.
+                                  nullable: true
+                                  type: boolean
+                                onlyOn:
+                                  description: >-
+                                    Install runs it only until the first revision has succeeded, and Upgrade only
+                                    after that.
+                                  enum:
+                                  - Install
+                                  - Upgrade
+                                  type: string
+                              type: object
                             ignoreFields:
                               description: >-
                                 Fields that are set at creation and then left to others, such as
@@ -807,7 +1420,7 @@ spec:
                               type: array
                             jobTemplate:
                               description: |-
-                                A Job to run once for each change of this template or of the step's object.
+                                A Job to run once for each change of this template or of the step's objects.
                                 `backoffLimit` defaults to 0.
                               nullable: true
                               properties:
@@ -821,16 +1434,40 @@ spec:
                                       description: Annotations to copy.
                                       maxProperties: 128
                                       type: object
+                                    clusterName:
+                                      description: Ignored.
+                                      nullable: true
+                                      type: string
                                     creationTimestamp:
-                                      description: Ignored. It is accepted because Go clients send it.
+                                      description: Ignored.
                                       format: date-time
                                       nullable: true
                                       type: string
-                                    generateName:
-                                      description: Ignored. It is accepted because templates are often copied from whole objects.
-                                      maxLength: 253
+                                    deletionGracePeriodSeconds:
+                                      description: Ignored.
+                                      format: int64
+                                      nullable: true
+                                      type: integer
+                                    deletionTimestamp:
+                                      description: Ignored.
+                                      format: date-time
                                       nullable: true
                                       type: string
+                                    finalizers:
+                                      description: Ignored.
+                                      items:
+                                        type: string
+                                      nullable: true
+                                      type: array
+                                    generateName:
+                                      description: Ignored.
+                                      nullable: true
+                                      type: string
+                                    generation:
+                                      description: Ignored.
+                                      format: int64
+                                      nullable: true
+                                      type: integer
                                     labels:
                                       additionalProperties:
                                         maxLength: 63
@@ -838,6 +1475,13 @@ spec:
                                       description: Labels to copy.
                                       maxProperties: 128
                                       type: object
+                                    managedFields:
+                                      description: Ignored.
+                                      items:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      nullable: true
+                                      type: array
                                     name:
                                       description: The name, where the controller doesn't choose it.
                                       maxLength: 253
@@ -848,6 +1492,25 @@ spec:
                                       maxLength: 63
                                       nullable: true
                                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                                      type: string
+                                    ownerReferences:
+                                      description: Ignored.
+                                      items:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      nullable: true
+                                      type: array
+                                    resourceVersion:
+                                      description: Ignored.
+                                      nullable: true
+                                      type: string
+                                    selfLink:
+                                      description: Ignored.
+                                      nullable: true
+                                      type: string
+                                    uid:
+                                      description: Ignored.
+                                      nullable: true
                                       type: string
                                   type: object
                                 spec:
@@ -923,6 +1586,46 @@ spec:
                                 volumes, Namespaces and CustomResourceDefinitions.
                               nullable: true
                               type: boolean
+                            manifestsFrom:
+                              description: |-
+                                Secrets and ConfigMaps in this namespace, whose keys hold manifests. A key that ends in `.gz`
+                                is gzipped. The step's settings apply to each object.
+                              items:
+                                description: A Secret or a ConfigMap with manifests.
+                                properties:
+                                  configMapRef:
+                                    description: A ConfigMap.
+                                    nullable: true
+                                    properties:
+                                      name:
+                                        description: Its name.
+                                        maxLength: 253
+                                        minLength: 1
+                                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  secretRef:
+                                    description: A Secret.
+                                    nullable: true
+                                    properties:
+                                      name:
+                                        description: Its name.
+                                        maxLength: 253
+                                        minLength: 1
+                                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                type: object
+                                x-kubernetes-validations:
+                                - message: give either secretRef or configMapRef
+                                  rule: has(self.secretRef) != has(self.configMapRef)
+                              maxItems: 256
+                              minItems: 1
+                              type: array
                             name:
                               description: Names the step in the status. Unique within its stage.
                               maxLength: 253
@@ -953,6 +1656,12 @@ spec:
                                   minLength: 1
                                   nullable: true
                                   type: string
+                                expression:
+                                  description: "CEL over the object's fields: `status.readyReplicas >= 2`. A missing field means \"not yet\"."
+                                  maxLength: 2048
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
                                 jsonPath:
                                   description: "A field, as for `kubectl wait`: `{.status.phase}`."
                                   maxLength: 512
@@ -972,14 +1681,24 @@ spec:
                                   type: string
                               type: object
                               x-kubernetes-validations:
-                              - message: give either condition and status, or jsonPath and value
-                                rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
+                              - message: give either condition and status, or jsonPath and value, or an expression
+                                rule: "(has(self.condition) ? !has(self.jsonPath) && !has(self.expression) : has(self.jsonPath) != has(self.expression) && !has(self.status)) && (has(self.jsonPath) || !has(self.value))"
                             recreate:
                               description: |-
                                 With true, a change that the server refuses as an update, but would accept in a new object,
                                 deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                               nullable: true
                               type: boolean
+                            restartOn:
+                              description: >-
+                                Earlier steps. When their objects change, the pods of this step's workloads are
+                                restarted.
+                              items:
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              maxItems: 32
+                              type: array
                             timeoutSeconds:
                               description: >-
                                 How long the step may take before it counts as failed. Nothing is stopped.
@@ -995,15 +1714,52 @@ spec:
                                 of the stage.
                               nullable: true
                               type: boolean
+                            waitFor:
+                              description: An object that isn't ours, to wait for. It is never changed or deleted.
+                              nullable: true
+                              properties:
+                                apiVersion:
+                                  description: Its group and version.
+                                  maxLength: 317
+                                  minLength: 1
+                                  type: string
+                                kind:
+                                  description: Its kind.
+                                  maxLength: 63
+                                  minLength: 1
+                                  type: string
+                                name:
+                                  description: Its name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                namespace:
+                                  description: Its namespace. Defaults to the resource's.
+                                  maxLength: 63
+                                  nullable: true
+                                  pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                                  type: string
+                              required:
+                              - apiVersion
+                              - kind
+                              - name
+                              type: object
                           required:
                           - name
                           type: object
                           x-kubernetes-map-type: atomic
                           x-kubernetes-validations:
-                          - message: a step needs an object, a jobTemplate, or both
-                            rule: has(self.object) || has(self.jobTemplate)
-                          - message: readyWhen and ignoreFields need an object
-                            rule: has(self.object) || !(has(self.readyWhen) || has(self.ignoreFields))
+                          - message: a step needs an object, manifestsFrom, waitFor or a jobTemplate
+                            rule: >-
+                              has(self.object) || has(self.jobTemplate) || has(self.manifestsFrom) ||
+                              has(self.waitFor)
+                          - message: a step may have only one of object, manifestsFrom and waitFor
+                            rule: "has(self.waitFor) ? !has(self.object) && !has(self.manifestsFrom) : !has(self.object) || !has(self.manifestsFrom)"
+                          - message: readyWhen, failedWhen, ignoreFields and restartOn need an object
+                            rule: >-
+                              has(self.object) || has(self.manifestsFrom) || !(has(self.ignoreFields) ||
+                              has(self.restartOn) || (!has(self.waitFor) && (has(self.readyWhen) ||
+                              has(self.failedWhen))))
                         maxItems: 1000
                         type: array
                         x-kubernetes-list-map-keys:
@@ -1013,7 +1769,7 @@ spec:
                         description: The last steps.
                         items:
                           description: >-
-                            An object to apply and wait for, a Job to run once, or the first and then the
+                            Objects to apply or to wait for, a Job to run once, or the first and then the
                             second.
                           properties:
                             adopt:
@@ -1022,6 +1778,37 @@ spec:
                                 conflict.
                               nullable: true
                               type: boolean
+                            failedWhen:
+                              description: Fails the step at once, without waiting for its timeout.
+                              nullable: true
+                              properties:
+                                expression:
+                                  description: "CEL over the object's fields: `status.phase == 'Error'`. A missing field means \"no\"."
+                                  maxLength: 2048
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - expression
+                              type: object
+                            hook:
+                              description: >-
+                                Makes the step run once for each `spec.revision`, and leaves its objects alone
+                                in between.
+                              nullable: true
+                              properties:
+                                cleanUp:
+                                  description: With true, its objects and Jobs are deleted once the revision has succeeded.
+                                  nullable: true
+                                  type: boolean
+                                onlyOn:
+                                  description: >-
+                                    Install runs it only until the first revision has succeeded, and Upgrade only
+                                    after that.
+                                  enum:
+                                  - Install
+                                  - Upgrade
+                                  type: string
+                              type: object
                             ignoreFields:
                               description: >-
                                 Fields that are set at creation and then left to others, such as
@@ -1034,7 +1821,7 @@ spec:
                               type: array
                             jobTemplate:
                               description: |-
-                                A Job to run once for each change of this template or of the step's object.
+                                A Job to run once for each change of this template or of the step's objects.
                                 `backoffLimit` defaults to 0.
                               nullable: true
                               properties:
@@ -1048,16 +1835,40 @@ spec:
                                       description: Annotations to copy.
                                       maxProperties: 128
                                       type: object
+                                    clusterName:
+                                      description: Ignored.
+                                      nullable: true
+                                      type: string
                                     creationTimestamp:
-                                      description: Ignored. It is accepted because Go clients send it.
+                                      description: Ignored.
                                       format: date-time
                                       nullable: true
                                       type: string
-                                    generateName:
-                                      description: Ignored. It is accepted because templates are often copied from whole objects.
-                                      maxLength: 253
+                                    deletionGracePeriodSeconds:
+                                      description: Ignored.
+                                      format: int64
+                                      nullable: true
+                                      type: integer
+                                    deletionTimestamp:
+                                      description: Ignored.
+                                      format: date-time
                                       nullable: true
                                       type: string
+                                    finalizers:
+                                      description: Ignored.
+                                      items:
+                                        type: string
+                                      nullable: true
+                                      type: array
+                                    generateName:
+                                      description: Ignored.
+                                      nullable: true
+                                      type: string
+                                    generation:
+                                      description: Ignored.
+                                      format: int64
+                                      nullable: true
+                                      type: integer
                                     labels:
                                       additionalProperties:
                                         maxLength: 63
@@ -1065,6 +1876,13 @@ spec:
                                       description: Labels to copy.
                                       maxProperties: 128
                                       type: object
+                                    managedFields:
+                                      description: Ignored.
+                                      items:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      nullable: true
+                                      type: array
                                     name:
                                       description: The name, where the controller doesn't choose it.
                                       maxLength: 253
@@ -1075,6 +1893,25 @@ spec:
                                       maxLength: 63
                                       nullable: true
                                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                                      type: string
+                                    ownerReferences:
+                                      description: Ignored.
+                                      items:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      nullable: true
+                                      type: array
+                                    resourceVersion:
+                                      description: Ignored.
+                                      nullable: true
+                                      type: string
+                                    selfLink:
+                                      description: Ignored.
+                                      nullable: true
+                                      type: string
+                                    uid:
+                                      description: Ignored.
+                                      nullable: true
                                       type: string
                                   type: object
                                 spec:
@@ -1150,6 +1987,46 @@ spec:
                                 volumes, Namespaces and CustomResourceDefinitions.
                               nullable: true
                               type: boolean
+                            manifestsFrom:
+                              description: |-
+                                Secrets and ConfigMaps in this namespace, whose keys hold manifests. A key that ends in `.gz`
+                                is gzipped. The step's settings apply to each object.
+                              items:
+                                description: A Secret or a ConfigMap with manifests.
+                                properties:
+                                  configMapRef:
+                                    description: A ConfigMap.
+                                    nullable: true
+                                    properties:
+                                      name:
+                                        description: Its name.
+                                        maxLength: 253
+                                        minLength: 1
+                                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  secretRef:
+                                    description: A Secret.
+                                    nullable: true
+                                    properties:
+                                      name:
+                                        description: Its name.
+                                        maxLength: 253
+                                        minLength: 1
+                                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                type: object
+                                x-kubernetes-validations:
+                                - message: give either secretRef or configMapRef
+                                  rule: has(self.secretRef) != has(self.configMapRef)
+                              maxItems: 256
+                              minItems: 1
+                              type: array
                             name:
                               description: Names the step in the status. Unique within its stage.
                               maxLength: 253
@@ -1180,6 +2057,12 @@ spec:
                                   minLength: 1
                                   nullable: true
                                   type: string
+                                expression:
+                                  description: "CEL over the object's fields: `status.readyReplicas >= 2`. A missing field means \"not yet\"."
+                                  maxLength: 2048
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
                                 jsonPath:
                                   description: "A field, as for `kubectl wait`: `{.status.phase}`."
                                   maxLength: 512
@@ -1199,14 +2082,24 @@ spec:
                                   type: string
                               type: object
                               x-kubernetes-validations:
-                              - message: give either condition and status, or jsonPath and value
-                                rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
+                              - message: give either condition and status, or jsonPath and value, or an expression
+                                rule: "(has(self.condition) ? !has(self.jsonPath) && !has(self.expression) : has(self.jsonPath) != has(self.expression) && !has(self.status)) && (has(self.jsonPath) || !has(self.value))"
                             recreate:
                               description: |-
                                 With true, a change that the server refuses as an update, but would accept in a new object,
                                 deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                               nullable: true
                               type: boolean
+                            restartOn:
+                              description: >-
+                                Earlier steps. When their objects change, the pods of this step's workloads are
+                                restarted.
+                              items:
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              maxItems: 32
+                              type: array
                             timeoutSeconds:
                               description: >-
                                 How long the step may take before it counts as failed. Nothing is stopped.
@@ -1222,15 +2115,52 @@ spec:
                                 of the stage.
                               nullable: true
                               type: boolean
+                            waitFor:
+                              description: An object that isn't ours, to wait for. It is never changed or deleted.
+                              nullable: true
+                              properties:
+                                apiVersion:
+                                  description: Its group and version.
+                                  maxLength: 317
+                                  minLength: 1
+                                  type: string
+                                kind:
+                                  description: Its kind.
+                                  maxLength: 63
+                                  minLength: 1
+                                  type: string
+                                name:
+                                  description: Its name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                namespace:
+                                  description: Its namespace. Defaults to the resource's.
+                                  maxLength: 63
+                                  nullable: true
+                                  pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                                  type: string
+                              required:
+                              - apiVersion
+                              - kind
+                              - name
+                              type: object
                           required:
                           - name
                           type: object
                           x-kubernetes-map-type: atomic
                           x-kubernetes-validations:
-                          - message: a step needs an object, a jobTemplate, or both
-                            rule: has(self.object) || has(self.jobTemplate)
-                          - message: readyWhen and ignoreFields need an object
-                            rule: has(self.object) || !(has(self.readyWhen) || has(self.ignoreFields))
+                          - message: a step needs an object, manifestsFrom, waitFor or a jobTemplate
+                            rule: >-
+                              has(self.object) || has(self.jobTemplate) || has(self.manifestsFrom) ||
+                              has(self.waitFor)
+                          - message: a step may have only one of object, manifestsFrom and waitFor
+                            rule: "has(self.waitFor) ? !has(self.object) && !has(self.manifestsFrom) : !has(self.object) || !has(self.manifestsFrom)"
+                          - message: readyWhen, failedWhen, ignoreFields and restartOn need an object
+                            rule: >-
+                              has(self.object) || has(self.manifestsFrom) || !(has(self.ignoreFields) ||
+                              has(self.restartOn) || (!has(self.waitFor) && (has(self.readyWhen) ||
+                              has(self.failedWhen))))
                         maxItems: 1000
                         type: array
                         x-kubernetes-list-map-keys:
@@ -1240,7 +2170,7 @@ spec:
                         description: Steps that run on deletion, before anything is removed.
                         items:
                           description: >-
-                            An object to apply and wait for, a Job to run once, or the first and then the
+                            Objects to apply or to wait for, a Job to run once, or the first and then the
                             second.
                           properties:
                             adopt:
@@ -1249,6 +2179,37 @@ spec:
                                 conflict.
                               nullable: true
                               type: boolean
+                            failedWhen:
+                              description: Fails the step at once, without waiting for its timeout.
+                              nullable: true
+                              properties:
+                                expression:
+                                  description: "CEL over the object's fields: `status.phase == 'Error'`. A missing field means \"no\"."
+                                  maxLength: 2048
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - expression
+                              type: object
+                            hook:
+                              description: >-
+                                Makes the step run once for each `spec.revision`, and leaves its objects alone
+                                in between.
+                              nullable: true
+                              properties:
+                                cleanUp:
+                                  description: With true, its objects and Jobs are deleted once the revision has succeeded.
+                                  nullable: true
+                                  type: boolean
+                                onlyOn:
+                                  description: >-
+                                    Install runs it only until the first revision has succeeded, and Upgrade only
+                                    after that.
+                                  enum:
+                                  - Install
+                                  - Upgrade
+                                  type: string
+                              type: object
                             ignoreFields:
                               description: >-
                                 Fields that are set at creation and then left to others, such as
@@ -1261,7 +2222,7 @@ spec:
                               type: array
                             jobTemplate:
                               description: |-
-                                A Job to run once for each change of this template or of the step's object.
+                                A Job to run once for each change of this template or of the step's objects.
                                 `backoffLimit` defaults to 0.
                               nullable: true
                               properties:
@@ -1275,16 +2236,40 @@ spec:
                                       description: Annotations to copy.
                                       maxProperties: 128
                                       type: object
+                                    clusterName:
+                                      description: Ignored.
+                                      nullable: true
+                                      type: string
                                     creationTimestamp:
-                                      description: Ignored. It is accepted because Go clients send it.
+                                      description: Ignored.
                                       format: date-time
                                       nullable: true
                                       type: string
-                                    generateName:
-                                      description: Ignored. It is accepted because templates are often copied from whole objects.
-                                      maxLength: 253
+                                    deletionGracePeriodSeconds:
+                                      description: Ignored.
+                                      format: int64
+                                      nullable: true
+                                      type: integer
+                                    deletionTimestamp:
+                                      description: Ignored.
+                                      format: date-time
                                       nullable: true
                                       type: string
+                                    finalizers:
+                                      description: Ignored.
+                                      items:
+                                        type: string
+                                      nullable: true
+                                      type: array
+                                    generateName:
+                                      description: Ignored.
+                                      nullable: true
+                                      type: string
+                                    generation:
+                                      description: Ignored.
+                                      format: int64
+                                      nullable: true
+                                      type: integer
                                     labels:
                                       additionalProperties:
                                         maxLength: 63
@@ -1292,6 +2277,13 @@ spec:
                                       description: Labels to copy.
                                       maxProperties: 128
                                       type: object
+                                    managedFields:
+                                      description: Ignored.
+                                      items:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      nullable: true
+                                      type: array
                                     name:
                                       description: The name, where the controller doesn't choose it.
                                       maxLength: 253
@@ -1302,6 +2294,25 @@ spec:
                                       maxLength: 63
                                       nullable: true
                                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                                      type: string
+                                    ownerReferences:
+                                      description: Ignored.
+                                      items:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      nullable: true
+                                      type: array
+                                    resourceVersion:
+                                      description: Ignored.
+                                      nullable: true
+                                      type: string
+                                    selfLink:
+                                      description: Ignored.
+                                      nullable: true
+                                      type: string
+                                    uid:
+                                      description: Ignored.
+                                      nullable: true
                                       type: string
                                   type: object
                                 spec:
@@ -1377,6 +2388,46 @@ spec:
                                 volumes, Namespaces and CustomResourceDefinitions.
                               nullable: true
                               type: boolean
+                            manifestsFrom:
+                              description: |-
+                                Secrets and ConfigMaps in this namespace, whose keys hold manifests. A key that ends in `.gz`
+                                is gzipped. The step's settings apply to each object.
+                              items:
+                                description: A Secret or a ConfigMap with manifests.
+                                properties:
+                                  configMapRef:
+                                    description: A ConfigMap.
+                                    nullable: true
+                                    properties:
+                                      name:
+                                        description: Its name.
+                                        maxLength: 253
+                                        minLength: 1
+                                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                  secretRef:
+                                    description: A Secret.
+                                    nullable: true
+                                    properties:
+                                      name:
+                                        description: Its name.
+                                        maxLength: 253
+                                        minLength: 1
+                                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                                        type: string
+                                    required:
+                                    - name
+                                    type: object
+                                type: object
+                                x-kubernetes-validations:
+                                - message: give either secretRef or configMapRef
+                                  rule: has(self.secretRef) != has(self.configMapRef)
+                              maxItems: 256
+                              minItems: 1
+                              type: array
                             name:
                               description: Names the step in the status. Unique within its stage.
                               maxLength: 253
@@ -1407,6 +2458,12 @@ spec:
                                   minLength: 1
                                   nullable: true
                                   type: string
+                                expression:
+                                  description: "CEL over the object's fields: `status.readyReplicas >= 2`. A missing field means \"not yet\"."
+                                  maxLength: 2048
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
                                 jsonPath:
                                   description: "A field, as for `kubectl wait`: `{.status.phase}`."
                                   maxLength: 512
@@ -1426,14 +2483,24 @@ spec:
                                   type: string
                               type: object
                               x-kubernetes-validations:
-                              - message: give either condition and status, or jsonPath and value
-                                rule: "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)"
+                              - message: give either condition and status, or jsonPath and value, or an expression
+                                rule: "(has(self.condition) ? !has(self.jsonPath) && !has(self.expression) : has(self.jsonPath) != has(self.expression) && !has(self.status)) && (has(self.jsonPath) || !has(self.value))"
                             recreate:
                               description: |-
                                 With true, a change that the server refuses as an update, but would accept in a new object,
                                 deletes the object and creates it again. Never for claims, volumes, Namespaces and CRDs.
                               nullable: true
                               type: boolean
+                            restartOn:
+                              description: >-
+                                Earlier steps. When their objects change, the pods of this step's workloads are
+                                restarted.
+                              items:
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              maxItems: 32
+                              type: array
                             timeoutSeconds:
                               description: >-
                                 How long the step may take before it counts as failed. Nothing is stopped.
@@ -1449,20 +2516,63 @@ spec:
                                 of the stage.
                               nullable: true
                               type: boolean
+                            waitFor:
+                              description: An object that isn't ours, to wait for. It is never changed or deleted.
+                              nullable: true
+                              properties:
+                                apiVersion:
+                                  description: Its group and version.
+                                  maxLength: 317
+                                  minLength: 1
+                                  type: string
+                                kind:
+                                  description: Its kind.
+                                  maxLength: 63
+                                  minLength: 1
+                                  type: string
+                                name:
+                                  description: Its name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                namespace:
+                                  description: Its namespace. Defaults to the resource's.
+                                  maxLength: 63
+                                  nullable: true
+                                  pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                                  type: string
+                              required:
+                              - apiVersion
+                              - kind
+                              - name
+                              type: object
                           required:
                           - name
                           type: object
                           x-kubernetes-map-type: atomic
                           x-kubernetes-validations:
-                          - message: a step needs an object, a jobTemplate, or both
-                            rule: has(self.object) || has(self.jobTemplate)
-                          - message: readyWhen and ignoreFields need an object
-                            rule: has(self.object) || !(has(self.readyWhen) || has(self.ignoreFields))
+                          - message: a step needs an object, manifestsFrom, waitFor or a jobTemplate
+                            rule: >-
+                              has(self.object) || has(self.jobTemplate) || has(self.manifestsFrom) ||
+                              has(self.waitFor)
+                          - message: a step may have only one of object, manifestsFrom and waitFor
+                            rule: "has(self.waitFor) ? !has(self.object) && !has(self.manifestsFrom) : !has(self.object) || !has(self.manifestsFrom)"
+                          - message: readyWhen, failedWhen, ignoreFields and restartOn need an object
+                            rule: >-
+                              has(self.object) || has(self.manifestsFrom) || !(has(self.ignoreFields) ||
+                              has(self.restartOn) || (!has(self.waitFor) && (has(self.readyWhen) ||
+                              has(self.failedWhen))))
                         maxItems: 1000
                         type: array
                         x-kubernetes-list-map-keys:
                         - name
                         x-kubernetes-list-type: map
+                      revision:
+                        description: Names this version of the steps. Steps with a `hook` run once for each value.
+                        maxLength: 63
+                        minLength: 1
+                        nullable: true
+                        type: string
                       serviceAccountName:
                         description: |-
                           The service account in this namespace that the steps act as. Defaults to the operator's
@@ -1562,6 +2672,46 @@ spec:
                     awaitsRestore:
                       description: Whether the object is expected back from a backup, and so isn't created anew.
                       type: boolean
+                    guessed:
+                      description: >-
+                        Whether an object counted as ready without a rule for its kind, or a
+                        `readyWhen`.
+                      type: boolean
+                    inventory:
+                      description: >-
+                        The objects from `manifestsFrom`, in the order of their kinds. Its Jobs have
+                        statuses of their own.
+                      items:
+                        description: >-
+                          Objects of one kind in one namespace, which a step with `manifestsFrom` may
+                          have applied.
+                        properties:
+                          apiVersion:
+                            default: ""
+                            description: Their group and version.
+                            type: string
+                          fieldsHash:
+                            description: >-
+                              The fingerprint of which fields we manage in them. It is empty until one is
+                              applied.
+                            type: string
+                          keep:
+                            description: Whether they stay when they are pruned or torn down.
+                            type: boolean
+                          kind:
+                            default: ""
+                            description: Their kind.
+                            type: string
+                          names:
+                            default: ""
+                            description: Their names, separated by slashes.
+                            type: string
+                          namespace:
+                            description: Their namespace. It means nothing for a cluster-scoped kind.
+                            nullable: true
+                            type: string
+                        type: object
+                      type: array
                     jobReason:
                       description: Why.
                       type: string
@@ -1698,6 +2848,46 @@ spec:
                     awaitsRestore:
                       description: Whether the object is expected back from a backup, and so isn't created anew.
                       type: boolean
+                    guessed:
+                      description: >-
+                        Whether an object counted as ready without a rule for its kind, or a
+                        `readyWhen`.
+                      type: boolean
+                    inventory:
+                      description: >-
+                        The objects from `manifestsFrom`, in the order of their kinds. Its Jobs have
+                        statuses of their own.
+                      items:
+                        description: >-
+                          Objects of one kind in one namespace, which a step with `manifestsFrom` may
+                          have applied.
+                        properties:
+                          apiVersion:
+                            default: ""
+                            description: Their group and version.
+                            type: string
+                          fieldsHash:
+                            description: >-
+                              The fingerprint of which fields we manage in them. It is empty until one is
+                              applied.
+                            type: string
+                          keep:
+                            description: Whether they stay when they are pruned or torn down.
+                            type: boolean
+                          kind:
+                            default: ""
+                            description: Their kind.
+                            type: string
+                          names:
+                            default: ""
+                            description: Their names, separated by slashes.
+                            type: string
+                          namespace:
+                            description: Their namespace. It means nothing for a cluster-scoped kind.
+                            nullable: true
+                            type: string
+                        type: object
+                      type: array
                     jobReason:
                       description: Why.
                       type: string
@@ -1865,6 +3055,46 @@ spec:
                         awaitsRestore:
                           description: Whether the object is expected back from a backup, and so isn't created anew.
                           type: boolean
+                        guessed:
+                          description: >-
+                            Whether an object counted as ready without a rule for its kind, or a
+                            `readyWhen`.
+                          type: boolean
+                        inventory:
+                          description: >-
+                            The objects from `manifestsFrom`, in the order of their kinds. Its Jobs have
+                            statuses of their own.
+                          items:
+                            description: >-
+                              Objects of one kind in one namespace, which a step with `manifestsFrom` may
+                              have applied.
+                            properties:
+                              apiVersion:
+                                default: ""
+                                description: Their group and version.
+                                type: string
+                              fieldsHash:
+                                description: >-
+                                  The fingerprint of which fields we manage in them. It is empty until one is
+                                  applied.
+                                type: string
+                              keep:
+                                description: Whether they stay when they are pruned or torn down.
+                                type: boolean
+                              kind:
+                                default: ""
+                                description: Their kind.
+                                type: string
+                              names:
+                                default: ""
+                                description: Their names, separated by slashes.
+                                type: string
+                              namespace:
+                                description: Their namespace. It means nothing for a cluster-scoped kind.
+                                nullable: true
+                                type: string
+                            type: object
+                          type: array
                         jobReason:
                           description: Why.
                           type: string
@@ -1986,6 +3216,9 @@ spec:
                           type: string
                       type: object
                     type: array
+                  revision:
+                    description: The last `spec.revision` whose steps have all succeeded.
+                    type: string
                 type: object
               taskletCreate:
                 description: The step that applies the Tasklet.
@@ -1995,6 +3228,46 @@ spec:
                     awaitsRestore:
                       description: Whether the object is expected back from a backup, and so isn't created anew.
                       type: boolean
+                    guessed:
+                      description: >-
+                        Whether an object counted as ready without a rule for its kind, or a
+                        `readyWhen`.
+                      type: boolean
+                    inventory:
+                      description: >-
+                        The objects from `manifestsFrom`, in the order of their kinds. Its Jobs have
+                        statuses of their own.
+                      items:
+                        description: >-
+                          Objects of one kind in one namespace, which a step with `manifestsFrom` may
+                          have applied.
+                        properties:
+                          apiVersion:
+                            default: ""
+                            description: Their group and version.
+                            type: string
+                          fieldsHash:
+                            description: >-
+                              The fingerprint of which fields we manage in them. It is empty until one is
+                              applied.
+                            type: string
+                          keep:
+                            description: Whether they stay when they are pruned or torn down.
+                            type: boolean
+                          kind:
+                            default: ""
+                            description: Their kind.
+                            type: string
+                          names:
+                            default: ""
+                            description: Their names, separated by slashes.
+                            type: string
+                          namespace:
+                            description: Their namespace. It means nothing for a cluster-scoped kind.
+                            nullable: true
+                            type: string
+                        type: object
+                      type: array
                     jobReason:
                       description: Why.
                       type: string

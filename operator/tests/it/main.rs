@@ -15,6 +15,7 @@ mod idle_cluster;
 mod install;
 mod plan;
 mod reboots;
+mod releases;
 mod requests;
 mod site;
 mod status;

@@ -92,6 +92,19 @@ pub struct TaskletSpec {
     /// With true, nothing is applied, run, restored or pruned. Deletion still tears down.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspend: Option<bool>,
+
+    /// Names this version of the steps. Steps with a `hook` run once for each value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    #[builder(into)]
+    pub revision: Option<String>,
+
+    /// For going back: the `objectSpecHash` of Jobs that aren't to run again, and the revision if
+    /// its hooks aren't. While it is set, only Jobs that succeeded are pruned, so that logs stay.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 2048), inner(length(min = 1, max = 64)))]
+    #[builder(default)]
+    pub already_run: Vec<String>,
 }
 
 /// How far the steps have come.

@@ -4,6 +4,9 @@ use k8s_openapi::{api::core::v1::ObjectReference, apimachinery::pkg::apis::meta:
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use super::inventory::ObjectGroup;
+use crate::fingerprint::fingerprint;
+
 /// How one step stands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -26,6 +29,10 @@ pub struct StepStatus {
     #[schemars(schema_with = "reference")]
     pub object_ref: Option<ObjectReference>,
 
+    /// The objects from `manifestsFrom`, in the order of their kinds. Its Jobs have statuses of their own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inventory: Vec<ObjectGroup>,
+
     /// The object's part of the step. It is complete if there is no object.
     #[serde(default)]
     pub object_state: ObjectState,
@@ -33,6 +40,10 @@ pub struct StepStatus {
     /// Why. For an object that has been ready, this is why it has now been unready for too long.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub object_reason: String,
+
+    /// Whether an object counted as ready without a rule for its kind, or a `readyWhen`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub guessed: bool,
 
     /// The fingerprint of the manifest that was last applied, without the values of Secrets.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -172,6 +183,10 @@ pub struct StepRecord {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub resumed: String,
 
+    /// The last `spec.revision` whose steps have all succeeded.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub revision: String,
+
     /// How many Jobs have been named. It makes each name a new one.
     #[serde(default)]
     #[schemars(extend("format" = "int64"))]
@@ -196,6 +211,14 @@ pub struct StepRecord {
     /// Whether the teardown is past its own steps, and removes objects.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub removing: bool,
+}
+
+impl StepRecord {
+    /// The value of [`attempt`](Self::attempt) once the steps have been started for that generation
+    /// and retry request.
+    pub fn attempt_for(generation: Option<i64>, retry: &str) -> String {
+        fingerprint(serde_json::json!([generation, retry]))[..12].into()
+    }
 }
 
 /// `ObjectReference` without its two pages of description, which a Task would repeat ten times.

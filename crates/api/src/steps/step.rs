@@ -4,17 +4,29 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::{
+    criteria::{FailedWhen, ReadyWhen},
+    hook::Hook,
+    references::{ManifestSource, WaitFor},
+};
 use crate::JobTemplate;
 
-/// An object to apply and wait for, a Job to run once, or the first and then the second.
+/// Objects to apply or to wait for, a Job to run once, or the first and then the second.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, bon::Builder)]
 #[serde(rename_all = "camelCase")]
 // Atomic, or the managed fields would repeat the structure of every manifest.
 #[schemars(extend("x-kubernetes-map-type" = "atomic", "x-kubernetes-validations" = [
-    { "rule": "has(self.object) || has(self.jobTemplate)", "message": "a step needs an object, a jobTemplate, or both" },
     {
-        "rule": "has(self.object) || !(has(self.readyWhen) || has(self.ignoreFields))",
-        "message": "readyWhen and ignoreFields need an object",
+        "rule": "has(self.object) || has(self.jobTemplate) || has(self.manifestsFrom) || has(self.waitFor)",
+        "message": "a step needs an object, manifestsFrom, waitFor or a jobTemplate",
+    },
+    {
+        "rule": "has(self.waitFor) ? !has(self.object) && !has(self.manifestsFrom) : !has(self.object) || !has(self.manifestsFrom)",
+        "message": "a step may have only one of object, manifestsFrom and waitFor",
+    },
+    {
+        "rule": "has(self.object) || has(self.manifestsFrom) || !(has(self.ignoreFields) || has(self.restartOn) || (!has(self.waitFor) && (has(self.readyWhen) || has(self.failedWhen))))",
+        "message": "readyWhen, failedWhen, ignoreFields and restartOn need an object",
     },
 ]))]
 #[non_exhaustive]
@@ -35,7 +47,18 @@ pub struct Step {
     #[builder(into)]
     pub object: Option<StepObject>,
 
-    /// A Job to run once for each change of this template or of the step's object.
+    /// Secrets and ConfigMaps in this namespace, whose keys hold manifests. A key that ends in `.gz`
+    /// is gzipped. The step's settings apply to each object.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = 256))]
+    #[builder(default)]
+    pub manifests_from: Vec<ManifestSource>,
+
+    /// An object that isn't ours, to wait for. It is never changed or deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait_for: Option<WaitFor>,
+
+    /// A Job to run once for each change of this template or of the step's objects.
     /// `backoffLimit` defaults to 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[builder(into)]
@@ -53,6 +76,10 @@ pub struct Step {
     /// Replaces the built-in judgement of when the object is ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_when: Option<ReadyWhen>,
+
+    /// Fails the step at once, without waiting for its timeout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_when: Option<FailedWhen>,
 
     /// With true, an existing object that isn't ours is taken over. Otherwise it is a conflict.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,6 +100,16 @@ pub struct Step {
     #[schemars(length(max = 32), inner(length(min = 1, max = 512)))]
     #[builder(default)]
     pub ignore_fields: Vec<String>,
+
+    /// Earlier steps. When their objects change, the pods of this step's workloads are restarted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), inner(length(min = 1, max = 253)))]
+    #[builder(default)]
+    pub restart_on: Vec<String>,
+
+    /// Makes the step run once for each `spec.revision`, and leaves its objects alone in between.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hook: Option<Hook>,
 }
 
 /// What a failed step means for those after it.
@@ -84,58 +121,6 @@ pub enum OnFailed {
     StepBreak,
     /// They go on.
     StepContinue,
-}
-
-/// When an object is ready: a condition has a status, or a field has a value.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "has(self.condition) ? !has(self.jsonPath) && !has(self.value) : has(self.jsonPath) && !has(self.status)",
-    "message": "give either condition and status, or jsonPath and value",
-}]))]
-#[non_exhaustive]
-pub struct ReadyWhen {
-    /// The type of a condition.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 316))]
-    pub condition: Option<String>,
-
-    /// The status that the condition must have, in quotes. Defaults to "True".
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 64))]
-    pub status: Option<String>,
-
-    /// A field, as for `kubectl wait`: `{.status.phase}`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 512))]
-    pub json_path: Option<String>,
-
-    /// The value that the field must have, as text. Without it, the field must exist.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 1024))]
-    pub value: Option<String>,
-}
-
-impl ReadyWhen {
-    /// Ready when that condition has that status.
-    pub fn condition(type_: impl Into<String>, status: impl Into<String>) -> Self {
-        Self {
-            condition: Some(type_.into()),
-            status: Some(status.into()),
-            json_path: None,
-            value: None,
-        }
-    }
-
-    /// Ready when that field has that value.
-    pub fn field(json_path: impl Into<String>, value: impl Into<String>) -> Self {
-        Self {
-            condition: None,
-            status: None,
-            json_path: Some(json_path.into()),
-            value: Some(value.into()),
-        }
-    }
 }
 
 /// The manifest of any Kubernetes object. `windlass_steps::Accessor` reads and edits it.

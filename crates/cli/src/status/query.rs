@@ -1,5 +1,6 @@
 use anyhow::{bail, ensure};
 use windlass_manifests::Kind;
+use windlass_runtime::Key;
 
 /// Which objects to show. The default is every kind, in all namespaces.
 #[derive(Clone, Debug, Default)]
@@ -42,6 +43,13 @@ impl Query {
             "an object can't be found by name across all namespaces: use -n"
         );
         Ok(Self { namespace, ..self })
+    }
+
+    /// The kind and the key, if it is for one object.
+    pub fn object(&self) -> Option<(Kind, Key)> {
+        let (kind, name) = self.kind.zip(self.name.clone())?;
+        let namespace = self.namespace.clone().filter(|_| kind.is_namespaced());
+        Some((kind, Key { namespace, name }))
     }
 
     pub(super) fn asks_for(&self, kind: Kind) -> bool {

@@ -167,6 +167,7 @@ fn step(status: &StepStatus) -> Tree {
         StepState::Complete if !status.object_reason.is_empty() => {
             part(State::InProgress).message(&status.object_reason)
         }
+        StepState::Complete if status.guessed => part(State::Complete).message(&status.reason),
         StepState::Complete => part(State::Complete),
         StepState::NotExecuted => part(State::Pending),
         StepState::Failed => part(State::Failed).message(&status.reason),
@@ -180,7 +181,7 @@ fn removal(record: Option<&StepRecord>) -> Option<Tree> {
     let steps = retired
         .iter()
         .rev()
-        .map(|step| Tree::part("Step", &step.name, State::Terminating));
+        .map(|step| Tree::part("Step", &step.name, State::Terminating).message(&step.reason));
     let summary = format!("{} left", retired.len());
     Some(
         Tree::part("Stage", "removal", State::InProgress)

@@ -162,6 +162,7 @@ impl<K: Cacheable> Cache<K> {
         if !self.shared.view.selector.selects_all() {
             config = config.labels_from(&self.shared.view.selector);
         }
+        config.field_selector = self.shared.view.fields.map(String::from);
         let client = self.shared.watch_client.clone();
         let api = match namespace {
             Some(namespace) => {

@@ -10,10 +10,10 @@ use windlass_api::{
     steps::{Progress, Step, StepObject, StepRecord, StepStatus},
 };
 use windlass_conditions::{Staged, StandardStatus};
-use windlass_runtime::Cacheable;
+use windlass_runtime::{Cacheable, Identity};
 
 use super::tasklet;
-use crate::run::{Purpose, Stage, TASKLET_STEP};
+use crate::run::{Purpose, Run, Stage, TASKLET_STEP};
 
 pub(super) const PRE_DELETE: &str = "preDelete";
 
@@ -28,6 +28,30 @@ pub(super) trait Kind:
     fn pre_delete(&self) -> Stage<'_>;
     fn account(&self) -> Option<&str>;
     fn is_suspended(&self) -> bool;
+
+    /// Its revision, and what has run already.
+    fn revision(&self) -> (Option<&String>, &[String]) {
+        (None, &[])
+    }
+
+    fn stored(&self) -> Progress {
+        self.status().cloned().unwrap_or_default().progress()
+    }
+
+    /// Without an account, its own or the default, it acts with the connection's rights.
+    fn run(&self, default_account: Option<&str>) -> Run<'_> {
+        let mut run = (self.stages().into_iter())
+            .fold(Run::new(self), Run::stage)
+            .pre_delete(self.pre_delete())
+            .retry(tasklet::retry_request(self))
+            .suspend(self.is_suspended());
+        let (namespace, (revision, already_run)) =
+            (self.namespace().unwrap_or_default(), self.revision());
+        let account = self.account().or(default_account);
+        run.identity = account.map(|name| Identity::service_account(&namespace, name));
+        (run.revision, run.already_run) = (revision.cloned(), already_run);
+        run
+    }
 }
 
 /// The fields that the three statuses share.
@@ -111,6 +135,10 @@ macro_rules! common_spec {
 
 impl Kind for Tasklet {
     common_spec!();
+
+    fn revision(&self) -> (Option<&String>, &[String]) {
+        (self.spec.revision.as_ref(), &self.spec.already_run)
+    }
 
     fn stages(&self) -> Vec<Stage<'_>> {
         let spec = &self.spec;

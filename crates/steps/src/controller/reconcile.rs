@@ -5,16 +5,16 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
-use windlass_api::{paralus::PRUNED, steps::Progress};
+use windlass_api::paralus::PRUNED;
 use windlass_conditions::StandardStatus;
-use windlass_runtime::{Identity, Key, Next};
+use windlass_runtime::{Key, Next};
 
 use super::{
     kind::{Kind, Parts},
     pace::Pace,
     report, tasklet,
 };
-use crate::{outcome::Reason, owners::Owners, run::Run};
+use crate::{outcome::Reason, owners::Owners};
 
 pub(super) struct Reconciler<K: Kind> {
     pub(super) owners: Owners<K>,
@@ -27,8 +27,10 @@ impl<K: Kind> Reconciler<K> {
         let Some(resource) = self.owners.hold(&key).await? else {
             return Ok(Next::OnChange);
         };
-        let stored = resource.status().cloned().unwrap_or_default().progress();
-        let run = self.run(&resource, &stored);
+        let (stored, mut run) = (resource.stored(), resource.run(Some(&self.default_account)));
+        if stored.record.resumed == run.attempt() {
+            tasklet::leave_retry_request(&mut run);
+        }
         let Some(outcome) = self.owners.drive(&resource, &run, &stored).await? else {
             return Ok(Next::OnChange);
         };
@@ -58,23 +60,5 @@ impl<K: Kind> Reconciler<K> {
             self.owners.cache().patch(&written, note).await?;
         }
         Ok(outcome.recheck_after.into())
-    }
-
-    fn run<'a>(&self, resource: &'a K, stored: &Progress) -> Run<'a> {
-        let (namespace, account) = (resource.namespace(), resource.account());
-        let account = Identity::service_account(
-            &namespace.unwrap_or_default(),
-            account.unwrap_or(&self.default_account),
-        );
-        let mut run = (resource.stages().into_iter())
-            .fold(Run::new(resource), Run::stage)
-            .pre_delete(resource.pre_delete())
-            .acting_as(account)
-            .retry(tasklet::retry_request(resource))
-            .suspend(resource.is_suspended());
-        if stored.record.resumed == run.attempt() {
-            tasklet::leave_retry_request(&mut run);
-        }
-        run
     }
 }

@@ -4,10 +4,10 @@ use kube::{Resource, ResourceExt};
 use serde_json::json;
 use windlass_api::{
     paralus::{RETRY, Task, Tasklet},
-    steps::StepObject,
+    steps::{StepObject, StepRecord},
 };
 
-use crate::run::{self, Run};
+use crate::run::Run;
 
 pub(super) const STAGE: &str = "taskletCreate";
 
@@ -30,7 +30,7 @@ pub(super) fn manifest(task: &Task) -> Option<StepObject> {
     let mut annotations = template.metadata.annotations;
     annotations.insert(
         RETRY.into(),
-        run::attempt(task.metadata.generation, retry_request(task)),
+        StepRecord::attempt_for(task.metadata.generation, retry_request(task)),
     );
     let metadata = json!({
         "name": given(template.metadata.name).unwrap_or_else(|| task.name_any()),

@@ -1,18 +1,20 @@
 //! Makes a step's object match its manifest, without touching anyone else's.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::json;
 use windlass_api::steps::{ObjectState, StepStatus};
 
 use super::{
     context::Context,
-    desired::{self, Carried, contains},
+    desired::{self, contains},
     locate, ownership, recreate,
+    remedy::{self, Remedy},
 };
 use crate::{
     action::{Actor, Request, Verb},
     cached::{fields_hash, has_rivals},
-    failure::{Cause, Class, Failure},
+    failure::{Class, Failure},
     managers,
     observed::{Decided, catch, keeps_changing},
     outcome::Verdict,
@@ -42,13 +44,72 @@ pub(super) fn apply(
     wanted: &WantedObject,
     status: &mut StepStatus,
 ) -> Decided<Applied> {
-    if let Some(applied) = just_applied(cx, target, wanted) {
-        return Ok(Applied::Yes(applied));
-    }
     let actor = match wanted.purpose {
         Purpose::Tasklet => locate::actor_for(cx, target),
         Purpose::Plain | Purpose::Shared => Actor::Account,
     };
+    if let Some(applied) = just_applied(cx, target, wanted) {
+        // If this fails, it is done before the next apply.
+        if has_rivals(&applied)
+            && let Ok(Some(live)) = catch(cx.observed.live(target, actor))?
+        {
+            let _ = catch(release_rivals(cx, target, wanted, actor, &live))?;
+        }
+        if wanted.is("apiextensions.k8s.io", "CustomResourceDefinition") {
+            cx.memory.defined = Some(cx.now);
+        }
+        return Ok(Applied::Yes(applied));
+    }
+    let applied = catch(write(cx, target, wanted, actor, status))?;
+    Ok(applied.map_err(|failure| remedy::reconsider(cx, wanted, failure))?)
+}
+
+fn reassign(
+    cx: &Context<'_>,
+    target: &Target,
+    wanted: &WantedObject,
+    actor: Actor,
+    (live, entries): (&DynamicObject, &[ManagedFieldsEntry]),
+) -> Decided<()> {
+    let patch = json!({ "metadata": { "managedFields": entries } });
+    let request = Request::new(target, actor, Verb::Patch, patch);
+    cx.observed
+        .send(request.on(live).with_secret(wanted.has_secret))
+}
+
+fn release_rivals(
+    cx: &Context<'_>,
+    target: &Target,
+    wanted: &WantedObject,
+    actor: Actor,
+    live: &DynamicObject,
+) -> Decided<()> {
+    let entries = managers::without_rival_claims(&live.metadata, cx.marks);
+    entries.map_or(Ok(()), |entries| {
+        reassign(cx, target, wanted, actor, (live, &entries))
+    })
+}
+
+/// The apply or its dry run. It holds only for `live`, or only if there is no object.
+pub(super) fn request(
+    cx: &Context<'_>,
+    target: &Target,
+    wanted: &WantedObject,
+    (actor, verb): (Actor, Verb),
+    live: Option<&DynamicObject>,
+) -> Request {
+    let manifest = desired::manifest(cx, target, wanted, live);
+    let request = Request::new(target, actor, verb, manifest).with_secret(wanted.has_secret);
+    live.into_iter().fold(request, Request::on)
+}
+
+fn write(
+    cx: &mut Context<'_>,
+    target: &Target,
+    wanted: &WantedObject,
+    actor: Actor,
+    status: &mut StepStatus,
+) -> Decided<Applied> {
     // A status can be forged, so it vouches for nothing that is done with our own rights.
     let known = status
         .object_ref
@@ -69,58 +130,44 @@ pub(super) fn apply(
         ));
     }
 
-    let request =
-        |verb, body| Request::new(target, actor, verb, body).with_secret(wanted.has_secret);
     if let (None, Some(carried)) = (&live, &status.recreating) {
         if let Some(waiting) = recreate::clear_disowned_pods(cx, target, wanted)? {
             return Ok(Applied::NotYet(waiting));
         }
         let replacement = desired::replacement(cx, target, wanted, carried);
-        cx.observed.send(request(Verb::Create, replacement))?;
+        let create = Request::new(target, actor, Verb::Create, replacement);
+        cx.observed.send(create.with_secret(wanted.has_secret))?;
     }
-    if let Some(live) = &live
-        && let Some(entries) = managers::without_rival_claims(&live.metadata, cx.marks)
-    {
-        let patch = json!({ "metadata": { "managedFields": entries } });
-        cx.observed.send(request(Verb::Patch, patch).on(&**live))?;
+    if let Some(live) = &live {
+        release_rivals(cx, target, wanted, actor, live)?;
     }
-    let apply = || {
-        let apply = request(
-            Verb::Apply,
-            desired::manifest(cx, target, wanted, live.as_deref()),
-        );
-        match &live {
-            Some(live) => apply.on(&**live),
-            None => apply,
-        }
-    };
-    let refusal = match catch(cx.observed.send(apply()))? {
+    let apply = || request(cx, target, wanted, (actor, Verb::Apply), live.as_deref());
+    let Err(refusal) = catch(cx.observed.send(apply()))? else {
         // The reply lacks our marks, so something rewrites them.
-        Ok(()) => keeps_changing(target),
-        Err(refusal) => refusal,
+        return Err(keeps_changing(target).into());
     };
-    match refusal.cause {
-        Cause::Fields if live.is_some() => {
-            recreate::recreate(cx, target, wanted, actor, refusal, status).map(Applied::NotYet)
+    match remedy::find(cx, target, wanted, actor, live.is_some(), refusal)? {
+        Remedy::Reassign(live, entries) => {
+            // Its reply is a new version, for which the apply is sent again.
+            reassign(cx, target, wanted, actor, (&live, &entries))?;
+            Err(keeps_changing(target).into())
         }
-        Cause::Unexplained => {
-            let trial = recreate::try_creation(cx, target, wanted, actor, &Carried::new());
-            if let Err(failure) = catch(trial)? {
-                // The apply's own message names the field.
-                return Err(Failure::new(failure.class, refusal.message).into());
-            }
+        Remedy::Recreate(live, carried) => {
+            recreate::delete(cx, target, wanted, actor, (&live, carried), status)
+                .map(Applied::NotYet)
+        }
+        Remedy::Resend(refusal) => {
             if cx.observed.count(target, Verb::Apply) == 1 {
                 cx.observed.send_again(apply())?;
             }
             // The server works, and fails on this apply each time, as it does for a repeated list key.
             Err(Failure::new(Class::Refused, refusal.message).into())
         }
-        _ => Err(refusal.into()),
     }
 }
 
 /// The object that the apply is for, read from the server only if it must be.
-fn existing(
+pub(super) fn existing(
     cx: &Context<'_>,
     target: &Target,
     wanted: &WantedObject,
@@ -131,6 +178,7 @@ fn existing(
     let is_enough = |cached: &DynamicObject| {
         cx.owns(cached)
             && !has_rivals(cached)
+            && !wanted.has_blanks
             && (wanted.ignored.is_empty() || target.is_cached_whole())
     };
     match cx.observed.cached(target)? {

@@ -1,6 +1,6 @@
 //! What every decision reads, and the notes that it leaves for the outcome.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::Time,
@@ -11,6 +11,8 @@ use windlass_api::steps::StepStatus;
 use windlass_runtime::Namespaces;
 
 use crate::{
+    change::Change,
+    content::pod_annotation,
     failure::Failure,
     marks::Marks,
     memory::{self, Memory, Work},
@@ -18,7 +20,7 @@ use crate::{
     outcome::{Reason, StageOutcome, Verdict},
     resume::Lineage,
     run::Run,
-    wanted::WantedObject,
+    wanted::{Restart, WantedObject},
 };
 
 /// A value, or the actions to perform before asking again.
@@ -56,6 +58,17 @@ pub(super) struct Notes {
     /// What a Task's Tasklet says of itself, once it is applied.
     pub(super) tasklet: Option<Standing>,
     pub(super) job_count: u32,
+    /// Whether a source has changed since the last call.
+    pub(super) has_new_manifests: bool,
+    /// Where the steps stop, since a dry run was refused: the ID of a step, and the refusal.
+    pub(super) barrier: Option<(String, Verdict)>,
+    /// By the ID of each step that restarts others, the fingerprint of its objects as applied.
+    pub(super) digests: HashMap<String, String>,
+    /// What expressions have cost, and how many bytes sets have applied. Both are limited for each
+    /// call, so that other owners get their turn.
+    pub(super) cost: u64,
+    pub(super) applied_bytes: usize,
+    pub(super) changes: Vec<Change>,
 }
 
 /// How an owner stands.
@@ -170,7 +183,18 @@ impl Context<'_> {
 
     /// Whether the object was last applied from this manifest.
     pub(super) fn has_content(&self, object: &DynamicObject, wanted: &WantedObject) -> bool {
-        object.annotations().get(&self.marks.content_annotation) == Some(&wanted.content_hash)
+        let is_restarted = || match &wanted.restart {
+            Restart::On(digest) => self.restart_mark(object) == Some(digest.as_str()),
+            Restart::Never | Restart::Unknown => true,
+        };
+        object.annotations().get(&self.marks.content_annotation) == Some(&wanted.hash)
+            && is_restarted()
+    }
+
+    /// The annotation of a workload's pods whose change restarts them.
+    pub(super) fn restart_mark<'o>(&self, workload: &'o DynamicObject) -> Option<&'o str> {
+        let path = pod_annotation(&self.marks.restart_annotation);
+        path.get(workload.data.as_object()?)?.as_str()
     }
 }
 

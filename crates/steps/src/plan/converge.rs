@@ -1,21 +1,21 @@
-//! Installs, changes and repairs: the stages in order, and then the pruning.
+//! Installs, changes and repairs: the preflight, the stages in order, and then the pruning.
 
-use serde_json::json;
-use windlass_api::steps::Progress;
+use windlass_api::steps::{Progress, StepState};
 use windlass_conditions::Phase;
 
 use super::{
+    accept::accept,
     context::{Context, Planned, Standing},
+    preflight::Trials,
     prune::Pruning,
     stage::Cursor,
-    tasklet, witness,
+    witness,
 };
 use crate::{
-    align,
+    compile::cleans_up,
     outcome::{ALL_COMPLETE, NOT_STARTED, Reason, StageOutcome, Verdict},
     run::Run,
-    size,
-    wanted::{self, WantedStage},
+    wanted::WantedStage,
 };
 
 pub(super) enum Converge<'a> {
@@ -24,6 +24,9 @@ pub(super) enum Converge<'a> {
         run: &'a Run<'a>,
         has_resumed: bool,
     },
+    /// With whether something must be stored before the first effect.
+    Witness(Vec<WantedStage<'a>>, bool),
+    Preflight(Vec<WantedStage<'a>>, Trials),
     /// The stages that `cx.notes.stages` lacks are yet to end.
     Stages(Vec<WantedStage<'a>>, Cursor),
     Prune(Pruning),
@@ -37,24 +40,34 @@ impl Converge<'_> {
     ) -> Planned<Standing> {
         let verdict = loop {
             match self {
-                Self::Start { run, has_resumed } => {
-                    let verdict = witness::ensure(cx)?;
-                    let (stages, has_new_object) = match accept(cx, run, progress) {
-                        Ok(accepted) => accepted,
-                        Err(why) => {
-                            progress.record.attempt = run.attempt();
-                            return Ok(Standing::new(Reason::Invalid, Verdict::Failed(why)));
-                        }
-                    };
-                    if has_new_object || *has_resumed {
-                        break cx.store_first("recording the steps");
-                    } else if verdict != Verdict::Done {
-                        break verdict;
+                Self::Start { run, has_resumed } => match accept(cx, run, progress)? {
+                    Ok((stages, news)) => {
+                        *self = Self::Witness(stages, news.has_object || *has_resumed)
                     }
-                    *self = Self::Stages(stages, Cursor::default());
-                }
+                    Err(why) => {
+                        witness::ensure(cx)?;
+                        progress.record.attempt = run.attempt();
+                        return Ok(Standing::new(Reason::Invalid, Verdict::Failed(why)));
+                    }
+                },
+                Self::Witness(stages, must_store) => match witness::ensure(cx)? {
+                    _ if *must_store => break cx.store_first("recording the steps"),
+                    Verdict::Done => {
+                        *self = Self::Preflight(std::mem::take(stages), Trials::default())
+                    }
+                    waiting => break waiting,
+                },
+                Self::Preflight(stages, trials) => match trials.run(cx, stages, progress)? {
+                    Verdict::Done => {
+                        *self = Self::Stages(std::mem::take(stages), Cursor::default())
+                    }
+                    waiting => break waiting,
+                },
                 Self::Stages(stages, cursor) => {
                     let Some(stage) = stages.get(cx.notes.stages.len()) else {
+                        if record_revision(cx.run, progress) {
+                            break cx.store_first("deleting the objects of hooks");
+                        }
                         *self = Self::Prune(Pruning::new(cx, progress));
                         continue;
                     };
@@ -74,7 +87,12 @@ impl Converge<'_> {
                         .stages
                         .push(StageOutcome::new(stage.name, phase, reason));
                     if verdict != Verdict::Done {
-                        break verdict;
+                        // A refusal is known already, even if an earlier step is still waited for.
+                        break cx
+                            .notes
+                            .barrier
+                            .take()
+                            .map_or(verdict, |(_, refusal)| refusal);
                     }
                 }
                 Self::Prune(pruning) => break pruning.run(cx, &mut progress.record)?,
@@ -99,28 +117,17 @@ impl Converge<'_> {
     }
 }
 
-/// Checks the steps and matches the statuses to them, or leaves the progress as it is. Also returns
-/// whether an object is recorded for the first time.
-fn accept<'a>(
-    cx: &Context<'_>,
-    run: &'a Run<'a>,
-    progress: &mut Progress,
-) -> Result<(Vec<WantedStage<'a>>, bool), String> {
-    let stages = wanted::compile(&run.stages, run, cx.marks)?;
-    let mut aligned = progress.clone();
-    let has_new_object = align::align(&mut aligned, &stages);
-    let steps = run
-        .stages
-        .iter()
-        .chain(&run.pre_delete)
-        .flat_map(|stage| stage.steps.iter());
-    size::check(
-        run.owner_bytes,
-        steps,
-        json!(aligned.record).to_string().len(),
-    )?;
-    tasklet::check_size(run)?;
-    align::begin_attempt(&mut aligned, run);
-    *progress = aligned;
-    Ok((stages, has_new_object))
+/// Records a revision once all its steps have succeeded. Returns whether that ends hooks whose
+/// objects are to go.
+fn record_revision(run: &Run<'_>, progress: &mut Progress) -> bool {
+    let revision = run.revision.clone().unwrap_or_default();
+    let mut statuses = progress.stages.values().flatten();
+    if revision.is_empty()
+        || revision == progress.record.revision
+        || statuses.any(|status| status.state != StepState::Complete)
+    {
+        return false;
+    }
+    progress.record.revision = revision;
+    run.steps().any(cleans_up)
 }

@@ -12,7 +12,13 @@ use windlass_jobs::protect_from_drains;
 
 use super::context::Context;
 use crate::{
-    cached::as_stored, path::FieldPath, run::Purpose, target::Target, wanted::WantedObject,
+    cached::as_stored,
+    content::pod_annotation,
+    managers,
+    path::FieldPath,
+    run::Purpose,
+    target::Target,
+    wanted::{Restart, WantedObject},
 };
 
 /// The values that a replacement takes over from the object that it replaces, as JSON by path.
@@ -26,21 +32,40 @@ pub(super) fn manifest(
     live: Option<&DynamicObject>,
 ) -> Value {
     let (marks, owner) = (cx.marks, &cx.run.owner);
-    let mut object = wanted.manifest.clone();
+    let mut object = wanted.manifest();
     // Leaving an ignored field out would delete it while we are its only manager.
     if let Some(live) = live.filter(|_| !wanted.ignored.is_empty()).map(as_stored) {
-        for path in &wanted.ignored {
+        for path in wanted.ignored.iter() {
             path.put_or_add(&mut object.0, path.get(&live.0).cloned());
         }
     }
-    if wanted.is("batch", "Job") {
+    let restart_mark = match &wanted.restart {
+        Restart::Never => None,
+        Restart::Unknown => live.and_then(|live| cx.restart_mark(live)),
+        Restart::On(digest) => Some(digest.as_str()),
+    };
+    if let Some(mark) = restart_mark {
+        pod_annotation(&marks.restart_annotation).put(&mut object.0, Some(mark.into()));
+    }
+    // The server's controller overwrites them, whatever they are.
+    let is_aggregated = object
+        .0
+        .get("aggregationRule")
+        .is_some_and(Value::is_object);
+    if is_aggregated && wanted.is("rbac.authorization.k8s.io", "ClusterRole") {
+        object.0.remove("rules");
+    }
+    if wanted.is_job() {
         prepare_job(&mut object, live, &marks.job_finalizer);
     }
     let mut manifest = Value::Object(object.0);
+    if let Some(live) = live.filter(|_| wanted.has_blanks) {
+        managers::leave_filled(&mut manifest, &live.metadata, marks);
+    }
     let metadata = &mut manifest["metadata"];
     metadata["labels"][&marks.owner_label] = json!(owner.uid);
     metadata["annotations"][&marks.owner_annotation] = json!(owner).to_string().into();
-    metadata["annotations"][&marks.content_annotation] = json!(wanted.content_hash);
+    metadata["annotations"][&marks.content_annotation] = json!(wanted.hash);
     if wanted.purpose == Purpose::Tasklet {
         // It would add this first thing, and a write of all its steps is slow.
         metadata["finalizers"] = json!([FINALIZER]);

@@ -9,8 +9,9 @@ use k8s_openapi::api::{
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 use windlass_api::steps::{JobState, StepStatus};
-use windlass_health::pod::has_finished;
+use windlass_health::{explain_creation, pod::has_finished};
 use windlass_jobs::JobProgress;
+use windlass_runtime::Key;
 
 use super::{
     context::{Context, Planned},
@@ -21,7 +22,7 @@ use crate::{
     failure::{Class, Failure},
     job_status::{self, has_ended, is_created},
     memory::Work,
-    observed::Decided,
+    observed::{Decided, catch},
     outcome::Verdict,
     reference::{key_of, name_of},
     target::{Object, Target},
@@ -100,6 +101,29 @@ fn pods_of(cx: &Context<'_>, job: &ObjectReference) -> Decided<Vec<Arc<Pod>>> {
     Ok(pods)
 }
 
+/// Why the workload can't create pods. A controller that may not watch Events does without.
+pub(super) fn creation_fault<'a>(
+    cx: &Context<'_>,
+    workload: &Key,
+    uid: Option<&str>,
+    pods: impl Iterator<Item = &'a Pod>,
+) -> Planned<Option<String>> {
+    let events = catch(cx.observed.events(workload_key(workload)))?.unwrap_or_default();
+    let events = events.iter().map(|event| &**event);
+    Ok(explain_creation(uid.unwrap_or_default(), events, pods))
+}
+
+fn progress_of(cx: &Context<'_>, job: &Job, pods: &[Arc<Pod>]) -> Planned<JobProgress> {
+    let pods = || pods.iter().map(|pod| &**pod);
+    Ok(match windlass_jobs::progress(job, pods()) {
+        JobProgress::Running(None) if pods().all(has_finished) => {
+            let uid = job.metadata.uid.as_deref();
+            JobProgress::Running(creation_fault(cx, &Key::of(job), uid, pods())?)
+        }
+        progress => progress,
+    })
+}
+
 /// Records in the status how its Job stands.
 pub(super) fn read(cx: &mut Context<'_>, status: &mut StepStatus, is_sure: bool) -> Decided<()> {
     let (job, was_created) = (
@@ -113,7 +137,7 @@ pub(super) fn read(cx: &mut Context<'_>, status: &mut StepStatus, is_sure: bool)
         Some(job) => {
             reference.uid = job.uid();
             let pods = pods_of(cx, &reference)?;
-            windlass_jobs::progress(&typed(&job)?, pods.iter().map(|pod| &**pod))
+            progress_of(cx, &typed(&job)?, &pods)?
         }
         None if was_created => {
             JobProgress::Failed("it was deleted before its result was read".into())
@@ -197,7 +221,8 @@ pub(super) fn await_earlier(
         let Some((job, reference)) = job.zip(status.job_ref.as_ref()) else {
             return Ok(Verdict::Done);
         };
-        if cannot_start(&typed(&job)?, &pods_of(cx, reference)?) {
+        let (job, pods) = (typed(&job)?, pods_of(cx, reference)?);
+        if cannot_start(&job, &pods, &progress_of(cx, &job, &pods)?) {
             remove(cx, status)??;
         }
         let name = name_of(reference);
@@ -209,7 +234,7 @@ pub(super) fn await_earlier(
 }
 
 /// Whether the Job has done nothing, and would never end.
-fn cannot_start(job: &Job, pods: &[Arc<Pod>]) -> bool {
+fn cannot_start(job: &Job, pods: &[Arc<Pod>], progress: &JobProgress) -> bool {
     let is_unstarted = job
         .status
         .as_ref()
@@ -218,8 +243,13 @@ fn cannot_start(job: &Job, pods: &[Arc<Pod>]) -> bool {
         .spec
         .as_ref()
         .is_some_and(|spec| spec.suspend == Some(true));
-    let progress = windlass_jobs::progress(job, pods.iter().map(|pod| &**pod));
-    pods.iter().all(|pod| has_not_started(pod))
+    // Its finished pods may have been collected.
+    let has_worked = job
+        .status
+        .as_ref()
+        .is_some_and(|own| own.succeeded.unwrap_or(0) > 0);
+    !has_worked
+        && pods.iter().all(|pod| has_not_started(pod))
         && ((is_suspended && is_unstarted) || matches!(progress, JobProgress::Running(Some(_))))
 }
 

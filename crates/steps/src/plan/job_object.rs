@@ -6,6 +6,7 @@ use super::{
     apply::{Applied, apply},
     context::Context,
     job,
+    readiness::{Examinee, by_criteria},
 };
 use crate::{
     failure::{Class, Failure},
@@ -14,12 +15,11 @@ use crate::{
     observed::Decided,
     outcome::Verdict,
     target::Target,
-    wanted::{WantedObject, WantedStep},
+    wanted::WantedObject,
 };
 
 pub(super) fn run(
     cx: &mut Context<'_>,
-    step: &WantedStep<'_>,
     wanted: &WantedObject,
     target: &Target,
     status: &mut StepStatus,
@@ -27,15 +27,27 @@ pub(super) fn run(
     let current =
         job_status::of_object(status).filter(|job| job.job_spec_hash == wanted.public_hash);
     let Some(mut job) = current else {
-        let verdict = begin_run(cx, step, wanted, target, status)?;
-        return Ok((ObjectState::NotCreated, verdict));
+        let verdict = if cx.run.already_run.contains(&wanted.public_hash) {
+            skip_run(cx, wanted, status)?
+        } else {
+            begin_run(cx, wanted, target, status)?
+        };
+        let is_done = verdict == Verdict::Done;
+        return Ok((
+            if is_done {
+                ObjectState::Complete
+            } else {
+                ObjectState::NotCreated
+            },
+            verdict,
+        ));
     };
     if status.object_state == ObjectState::Complete {
         status.object_reason.clear();
         return Ok((ObjectState::Complete, Verdict::Done));
     }
     if job.job_state == JobState::NotCreated {
-        let applied = cx.paced(Work::Apply, &step.id, |cx| {
+        let applied = cx.paced(Work::Apply, &wanted.id, |cx| {
             cx.observed.confirm_owner()?;
             apply(cx, target, wanted, status)
         });
@@ -47,10 +59,9 @@ pub(super) fn run(
         job_status::set_of_object(status, job.clone());
     }
 
-    let by_criterion = (wanted.ready_when.as_ref().zip(cx.observed.cached(target)?))
-        .filter(|(_, live)| cx.has_content(live, wanted))
-        .map(|(criterion, live)| criterion.judge(&live, wanted.has_secret));
-    let verdict = match (by_criterion, verdict_of(&job)) {
+    let live = (cx.observed.cached(target)?).filter(|live| cx.has_content(live, wanted));
+    let by_criteria = live.map(|live| by_criteria(cx, &Examinee::of(wanted, target, &live)));
+    let verdict = match (by_criteria.transpose()?.flatten(), verdict_of(&job)) {
         (Some(Verdict::Done), _) => Verdict::Done,
         (None, by_run) | (_, by_run @ Verdict::Failed(_)) => by_run,
         (Some(unmet), _) => unmet.about(&target.to_string()),
@@ -58,10 +69,25 @@ pub(super) fn run(
     Ok((verdict.object_state(), verdict))
 }
 
+/// Records the run as complete without starting it. An earlier Job stays, with its log.
+fn skip_run(
+    cx: &mut Context<'_>,
+    wanted: &WantedObject,
+    status: &mut StepStatus,
+) -> Decided<Verdict> {
+    let mut job = job_status::of_object(status).unwrap_or_default();
+    let verdict = job::await_earlier(cx, &wanted.id, &wanted.public_hash, &mut job)?;
+    if verdict == Verdict::Done {
+        job.job_state = JobState::Complete;
+        status.object_spec_hash.clone_from(&wanted.public_hash);
+    }
+    job_status::set_of_object(status, job);
+    Ok(verdict)
+}
+
 /// Clears the earlier run away, since both have one name, and records that the next is due.
 fn begin_run(
     cx: &mut Context<'_>,
-    step: &WantedStep<'_>,
     wanted: &WantedObject,
     target: &Target,
     status: &mut StepStatus,
@@ -71,7 +97,7 @@ fn begin_run(
             let why = format!("{target} is kept, so its next run needs another name");
             return Err(Failure::new(Class::Refused, why).into());
         }
-        let verdict = job::await_earlier(cx, &step.id, &wanted.public_hash, &mut earlier)?;
+        let verdict = job::await_earlier(cx, &wanted.id, &wanted.public_hash, &mut earlier)?;
         job_status::set_of_object(status, earlier.clone());
         if verdict != Verdict::Done {
             return Ok(verdict);

@@ -4,6 +4,7 @@ use k8s_openapi::api::{batch::v1::Job, core::v1::ObjectReference};
 use kube::Resource;
 use windlass_api::steps::{JobState, StepStatus};
 use windlass_jobs::OneOff;
+use windlass_runtime::Key;
 
 use super::{
     context::{Context, Planned},
@@ -16,6 +17,7 @@ use crate::{
     memory::Work,
     observed::Decided,
     outcome::Verdict,
+    target::Target,
     wanted::{WantedJob, WantedStep},
 };
 
@@ -72,13 +74,35 @@ fn start(cx: &mut Context<'_>, wanted: &WantedJob<'_>, status: &mut StepStatus) 
     locate::check_scope(cx, &target)?;
     cx.observed.cached(&target)?;
     cx.observed.confirm_owner()?;
-    let mut job =
-        OneOff::new(target.key.clone(), wanted.template, &cx.marks.job_finalizer).do_not_disrupt();
-    cx.marks.stamp(job.metadata_mut(), &cx.run.owner);
-    let create = Request::new(&target, Actor::Account, Verb::Create, job.manifest());
+    let create = creation(cx, wanted, &target, Verb::Create);
     if !cx.owns(&*cx.observed.create_or_read(create)?) {
         let why = format!("conflict: {target} exists and isn't ours");
         return Err(Failure::new(Class::Refused, why).into());
     }
     job::read(cx, status, true)
+}
+
+fn creation(cx: &Context<'_>, wanted: &WantedJob<'_>, target: &Target, verb: Verb) -> Request {
+    let mut job =
+        OneOff::new(target.key.clone(), wanted.template, &cx.marks.job_finalizer).do_not_disrupt();
+    cx.marks.stamp(job.metadata_mut(), &cx.run.owner);
+    Request::new(target, Actor::Account, verb, job.manifest())
+}
+
+/// Whether a Job is yet to be started for this template.
+pub(super) fn is_due(wanted: &WantedJob<'_>, status: &StepStatus) -> bool {
+    status.job_spec_hash != wanted.hash || (!is_created(status) && !is_lost(status))
+}
+
+/// Fails unless a dry run shows that the server would accept the Job.
+pub(super) fn try_start(
+    cx: &Context<'_>,
+    step: &WantedStep<'_>,
+    wanted: &WantedJob<'_>,
+) -> Decided<()> {
+    let name = windlass_jobs::name(&format!("{}-{}", cx.run.owner.name, step.name), &[&step.id]);
+    let target = Target::built_in::<Job>(Key::namespaced(&wanted.namespace, name));
+    locate::check_scope(cx, &target)?;
+    cx.observed
+        .try_creation(creation(cx, wanted, &target, Verb::DryRunCreate))
 }

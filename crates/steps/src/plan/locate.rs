@@ -1,38 +1,45 @@
 //! Finds the object that a step or a stored reference names, and whose rights reach it.
 
 use k8s_openapi::api::core::v1::ObjectReference;
+use kube::core::GroupVersionKind;
 use windlass_api::paralus::Tasklet;
 use windlass_runtime::Key;
 
 use super::context::Context;
 use crate::{
     action::{Actor, Versions},
-    failure::{Class, Failure},
+    content::Content,
+    failure::{Cause, Class, Failure},
     observed::Decided,
     reference::{gvk_of, key_of},
     target::Target,
-    wanted::WantedObject,
 };
 
 /// Also looks the object up, so that the kind is watched before anything is written.
-pub(super) fn wanted(cx: &Context<'_>, wanted: &WantedObject) -> Decided<Target> {
-    let (kind, version) = (&wanted.gvk.kind, wanted.gvk.api_version());
-    let Some(served) = cx.observed.kind(&wanted.gvk, Versions::Exact)? else {
-        let why = format!("the cluster doesn't serve the kind {kind} in {version}");
-        return Err(Failure::new(Class::Transient, why).into());
+pub(super) fn wanted(cx: &Context<'_>, wanted: &Content) -> Decided<Target> {
+    let target = named(cx, &wanted.gvk, wanted.key())?;
+    cx.observed.cached(&target)?;
+    Ok(target)
+}
+
+pub(super) fn named(cx: &Context<'_>, gvk: &GroupVersionKind, key: Key) -> Decided<Target> {
+    let kind = &gvk.kind;
+    let Some(served) = cx.observed.kind(gvk, Versions::Exact)? else {
+        let why = format!(
+            "the cluster doesn't serve the kind {kind} in {}",
+            gvk.api_version()
+        );
+        return Err(Failure::new(Class::Transient, why)
+            .because(Cause::Unserved)
+            .into());
     };
     if !served.is_watchable {
         let why = format!("the kind {kind} can't be watched, so no step can manage it");
         return Err(Failure::new(Class::Invalid, why).into());
     }
-    let key = Key {
-        namespace: wanted.namespace.clone(),
-        name: wanted.name.clone(),
-    };
     let target = Target::new(served, key)
         .ok_or_else(|| Failure::new(Class::Invalid, "the object needs a namespace"))?;
     check_scope(cx, &target)?;
-    cx.observed.cached(&target)?;
     Ok(target)
 }
 

@@ -7,7 +7,7 @@ use super::{
     apply::{Applied, apply, just_applied},
     context::{Context, Planned},
     job_object, locate,
-    readiness::{follow_health, judge},
+    readiness::{Examinee, conclude, judge, record},
     tasklet,
 };
 use crate::{
@@ -18,42 +18,37 @@ use crate::{
     outcome::Verdict,
     run::Purpose,
     target::Target,
-    wanted::{WantedObject, WantedStep},
+    wanted::WantedObject,
 };
 
 pub(super) fn ensure(
     cx: &mut Context<'_>,
-    step: &WantedStep<'_>,
     wanted: &WantedObject,
     status: &mut StepStatus,
 ) -> Planned<Verdict> {
-    let (state, verdict) = match catch(apply_and_judge(cx, step, wanted, status))? {
-        Ok(judged) => judged,
-        Err(failure) if failure.class == Class::Transient => {
-            (ObjectState::Retry, failure.verdict())
-        }
-        Err(failure) => (ObjectState::Failed, failure.verdict()),
-    };
-    // The reason of an object that stays complete is about its health.
-    if (status.object_state, state) != (ObjectState::Complete, ObjectState::Complete) {
-        status.object_reason = verdict.text().into();
-    }
-    status.object_state = state;
-    Ok(verdict)
+    let judged = catch(apply_and_judge(cx, wanted, status))?;
+    Ok(record(status, judged))
+}
+
+/// Whether the status shows everything with that fingerprint applied, ready or not.
+pub(super) fn is_sent(status: &StepStatus, hash: Option<&str>) -> bool {
+    matches!(
+        status.object_state,
+        ObjectState::Created | ObjectState::Complete
+    ) && hash.is_none_or(|hash| hash == status.object_spec_hash)
 }
 
 fn apply_and_judge(
     cx: &mut Context<'_>,
-    step: &WantedStep<'_>,
     wanted: &WantedObject,
     status: &mut StepStatus,
 ) -> Decided<(ObjectState, Verdict)> {
-    let target = cx.paced(Work::Find, &step.id, |cx| locate::wanted(cx, wanted))??;
+    let target = cx.paced(Work::Find, &wanted.id, |cx| locate::wanted(cx, wanted))??;
     let reference = status.object_ref.get_or_insert_with(|| wanted.intent());
     reference.namespace.clone_from(&target.key.namespace);
     let known_uid = reference.uid.clone();
-    if wanted.is("batch", "Job") {
-        return job_object::run(cx, step, wanted, &target, status);
+    if wanted.is_job() {
+        return job_object::run(cx, wanted, &target, status);
     }
     let at_first = cx
         .observed
@@ -69,20 +64,22 @@ fn apply_and_judge(
     let object = if let Some(object) = in_sync {
         object
     } else {
-        check_restore_limit(cx, step, wanted, &target, status)?;
+        check_restore_limit(cx, wanted, &target, status)?;
         // What was invalid may be fine once the object is deleted or replaced.
         let uid = at_first.as_ref().and_then(|cached| cached.uid());
         let applying = |cx: &mut Context<'_>| apply(cx, &target, wanted, status);
-        match cx.paced_for(Work::Apply, &step.id, uid, applying)?? {
+        match cx.paced_for(Work::Apply, &wanted.id, uid, applying)?? {
             Applied::Yes(object) => {
-                cx.memory.count_apply(&step.id, cx.now);
+                if cx.memory.count_apply(&wanted.id, cx.now) {
+                    cx.notes.applied_bytes += wanted.weight();
+                }
                 object
             }
             Applied::NotYet(verdict) => return Ok((ObjectState::NotCreated, verdict)),
         }
     };
-    let mut reference = wanted.intent();
-    (reference.namespace, reference.uid) = (target.key.namespace.clone(), object.uid());
+    let mut reference = target.reference();
+    reference.uid = object.uid();
     (status.object_ref, status.recreating) = (Some(reference), None);
     status.object_spec_hash.clone_from(&wanted.public_hash);
     status.object_secret_hash.clone_from(&wanted.secret_hash);
@@ -92,27 +89,20 @@ fn apply_and_judge(
         let verdict = tasklet::judge(cx, &object);
         return Ok((verdict.object_state(), verdict));
     }
-    let judged = judge(cx, step, wanted, &target, &object)?;
+    let examinee = Examinee::of(wanted, &target, &object);
+    let judged = cx.paced(Work::Judge, &wanted.id, |cx| judge(cx, &examinee))?;
     // An object that was created again hasn't been ready, even if the write that said so was lost.
     let has_been_ready = status.object_state == ObjectState::Complete
         && object.uid() == known_uid
         && at_first.is_some_and(|cached| cx.has_content(&cached, wanted));
-    if has_been_ready {
-        follow_health(
-            cx,
-            step,
-            &target,
-            &judged.unwrap_or_else(Failure::verdict),
-            status,
-        );
-        return Ok((ObjectState::Complete, Verdict::Done));
-    }
-    cx.memory.unready_since.remove(&step.id);
-    let verdict = judged?;
-    if verdict == Verdict::Done {
-        status.object_reason.clear();
-    }
-    Ok((verdict.object_state(), verdict.about(&target.to_string())))
+    Ok(conclude(
+        cx,
+        &wanted.id,
+        &target.to_string(),
+        judged,
+        has_been_ready,
+        status,
+    )?)
 }
 
 fn is_in_sync(
@@ -130,14 +120,13 @@ fn is_in_sync(
 /// Two controllers that undo each other would otherwise do so as fast as the server lets them.
 fn check_restore_limit(
     cx: &mut Context<'_>,
-    step: &WantedStep<'_>,
     wanted: &WantedObject,
     target: &Target,
     status: &StepStatus,
 ) -> Result<(), Failure> {
     let is_restore =
         status.object_spec_hash == wanted.public_hash && !status.object_fields_hash.is_empty();
-    let until = cx.memory.paused_until(&step.id);
+    let until = cx.memory.paused_until(&wanted.id);
     let until = until.filter(|_| is_restore && just_applied(cx, target, wanted).is_none());
     if until.is_none_or(|until| cx.is_past(until)) {
         return Ok(());

@@ -4,7 +4,7 @@ use kube::api::DynamicObject;
 
 use super::context::Context;
 use crate::{
-    failure::{Class, Failure},
+    failure::{Cause, Class, Failure},
     run::Purpose,
     target::Target,
     wanted::WantedObject,
@@ -38,5 +38,5 @@ pub(super) fn check(
         None => format!("exists and isn't ours; {}", remedy()),
     };
     let why = format!("conflict: {target} {conflict}");
-    Err(Failure::new(Class::Refused, why))
+    Err(Failure::new(Class::Refused, why).because(Cause::Foreign))
 }

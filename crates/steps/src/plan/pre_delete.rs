@@ -5,6 +5,7 @@ use windlass_api::steps::{JobState, Progress, StepState};
 use windlass_conditions::Phase;
 
 use super::{
+    accept,
     context::{Context, Planned},
     removal::{PATIENCE, remove_job, within},
     stage::Cursor,
@@ -14,7 +15,7 @@ use crate::{
     outcome::Verdict,
     run::{Stage, Teardown},
     size,
-    wanted::{self, WantedStage},
+    wanted::WantedStage,
 };
 
 /// How long anything may take while a namespace waits for us: a pod's usual grace period, and a bit.
@@ -30,23 +31,26 @@ pub(super) struct PreDelete<'a> {
 impl<'a> PreDelete<'a> {
     /// Checks the steps, or says what is wrong with them.
     pub(super) fn new(
-        cx: &Context<'_>,
+        cx: &mut Context<'_>,
         stage: &'a Stage<'a>,
         mode: Teardown,
-    ) -> Result<Self, String> {
-        size::check(cx.run.owner_bytes, stage.steps.iter(), 0)?;
-        let mut stage = wanted::compile(std::slice::from_ref(stage), cx.run, cx.marks)?.remove(0);
+    ) -> Planned<Result<Self, String>> {
+        let compiled = accept::compile(cx, std::slice::from_ref(stage), "")?;
+        let mut stage = match size::check(cx.run.owner_bytes, stage.steps.iter(), 0).and(compiled) {
+            Ok(mut stages) => stages.remove(0),
+            Err(why) => return Ok(Err(why)),
+        };
         if mode == Teardown::BestEffort {
             let limit = u32::try_from(HASTE.as_secs()).ok();
             for step in &mut stage.steps {
                 step.timeout_seconds = step.timeout_seconds.min(limit);
             }
         }
-        Ok(Self {
+        Ok(Ok(Self {
             stage,
             stops_jobs: mode == Teardown::Full,
             cursor: None,
-        })
+        }))
     }
 
     pub(super) fn run(
@@ -68,12 +72,12 @@ impl<'a> PreDelete<'a> {
             let mut own = Progress::default();
             own.stages.extend(progress.stages.remove_entry(name));
             own.record.attempt.clone_from(&progress.record.attempt);
-            let has_new_object = align::align(&mut own, std::slice::from_ref(&self.stage));
-            align::begin_attempt(&mut own, cx.run);
+            let news = align::align(&mut own, std::slice::from_ref(&self.stage));
+            align::begin_attempt(&mut own, cx.run, news.has_manifests);
             progress.stages.append(&mut own.stages);
             progress.record.retired.append(&mut own.record.retired);
             progress.record.attempt = own.record.attempt;
-            if has_new_object {
+            if news.has_object {
                 return Ok((Phase::InProgress, cx.store_first("recording the steps")));
             }
         }

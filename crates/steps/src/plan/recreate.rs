@@ -13,13 +13,14 @@ use super::{
 use crate::{
     action::{Actor, Propagation, Request, Verb},
     cached::as_stored,
-    failure::{Cause, Class, Failure},
+    failure::{Class, Failure},
     managers,
-    observed::{Decided, catch, keeps_changing},
+    observed::{Decided, catch},
     outcome::Verdict,
     path::FieldPath,
+    reference::holds_data,
     target::Target,
-    wanted::{WantedObject, holds_data},
+    wanted::WantedObject,
     workload::{selector_of, workload_key},
 };
 
@@ -41,10 +42,11 @@ fn propagation(wanted: &WantedObject) -> Propagation {
 /// manifest leaves open. A StatefulSet that shrinks can delete claims.
 fn carried(wanted: &WantedObject, live: &DynamicObject) -> Carried {
     let (live, replicas) = (as_stored(live), FieldPath::of(["spec", "replicas"]));
-    let size = Some(&replicas).filter(|path| path.get(&wanted.manifest.0).is_none());
+    let manifest = wanted.manifest();
+    let size = Some(&replicas).filter(|path| path.get(&manifest.0).is_none());
     (wanted.ignored.iter().chain(size))
         .filter_map(|path| Some((path, path.get(&live.0)?)))
-        .filter(|(path, value)| path.get(&wanted.manifest.0) != Some(value))
+        .filter(|(path, value)| path.get(&manifest.0) != Some(value))
         .map(|(path, value)| (path.to_string(), value.to_string()))
         .collect()
 }
@@ -59,23 +61,21 @@ pub(super) fn try_creation(
 ) -> Decided<()> {
     let manifest = replacement(cx, target, wanted, carried);
     let request = Request::new(target, actor, Verb::DryRunCreate, manifest);
-    match catch(cx.observed.send(request.with_secret(wanted.has_secret)))? {
-        Err(failure) if failure.cause != Cause::Exists => Err(failure.into()),
-        _ => Ok(()),
-    }
+    cx.observed
+        .try_creation(request.with_secret(wanted.has_secret))
 }
 
-/// Deletes an object of ours whose update got `refusal`, if the step asks for that and it is safe.
-pub(super) fn recreate(
-    cx: &mut Context<'_>,
+/// What the replacement of an object whose update got `refusal` takes over. It fails unless the
+/// step asks for a replacement, and that is safe.
+pub(super) fn check(
+    cx: &Context<'_>,
     target: &Target,
     wanted: &WantedObject,
     actor: Actor,
+    live: &DynamicObject,
     refusal: Failure,
-    status: &mut StepStatus,
-) -> Decided<Verdict> {
-    let live = (cx.observed.live(target, actor)?).ok_or_else(|| keeps_changing(target))?;
-    let carried = carried(wanted, &live);
+) -> Decided<Carried> {
+    let carried = carried(wanted, live);
     match catch(try_creation(cx, target, wanted, actor, &carried))? {
         Ok(()) => {}
         Err(failure) if wanted.policy.recreate => {
@@ -107,7 +107,18 @@ pub(super) fn recreate(
     } else if !wanted.policy.recreate {
         return Err(refusal.about("with recreate: true it is replaced").into());
     }
+    Ok(carried)
+}
 
+/// Deletes an object that has passed [`check`].
+pub(super) fn delete(
+    cx: &mut Context<'_>,
+    target: &Target,
+    wanted: &WantedObject,
+    actor: Actor,
+    (live, carried): (&DynamicObject, Carried),
+    status: &mut StepStatus,
+) -> Decided<Verdict> {
     // What the replacement takes over is stored before the only other copy goes.
     if status.recreating.as_ref() == Some(&carried) {
         let delete = Request::new(
@@ -117,7 +128,7 @@ pub(super) fn recreate(
             Value::Null,
         );
         cx.observed
-            .send(delete.on(&*live).with_secret(wanted.has_secret))?;
+            .send(delete.on(live).with_secret(wanted.has_secret))?;
     }
     status.recreating = Some(carried);
     Ok(cx.store_first(&format!("{target} is recreated, since it can't be updated")))
@@ -130,12 +141,8 @@ pub(super) fn clear_disowned_pods(
     target: &Target,
     wanted: &WantedObject,
 ) -> Decided<Option<Verdict>> {
-    let spec = wanted
-        .manifest
-        .0
-        .get("spec")
-        .filter(|_| wanted.is("apps", "StatefulSet"));
-    let Some(selector) = spec.and_then(selector_of) else {
+    let manifest = wanted.is("apps", "StatefulSet").then(|| wanted.manifest());
+    let Some(selector) = manifest.and_then(|own| selector_of(own.0.get("spec")?)) else {
         return Ok(None);
     };
     let name = &target.key.name;

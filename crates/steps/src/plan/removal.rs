@@ -1,6 +1,6 @@
-//! Deletes what a retired step made: its Job, and then its object.
+//! Deletes what a retired step made: its Job, and then its objects.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use k8s_openapi::{
     api::core::v1::{Namespace, ObjectReference},
@@ -8,19 +8,22 @@ use k8s_openapi::{
 };
 use kube::ResourceExt;
 use serde_json::Value;
-use windlass_api::steps::{StepState, StepStatus};
+use windlass_api::steps::{ObjectGroup, StepState, StepStatus};
+use windlass_manifests::Tier;
 
 use super::{
-    context::{Context, Planned},
+    context::{Context, Planned, each},
     job, locate,
 };
 use crate::{
-    action::{Actor, Propagation, Request, Verb},
+    action::{Actor, Propagation, Request, Verb, Versions},
     failure::{Cause, Class, Failure},
+    inventory,
+    marks::Owner,
     memory::Work,
     observed::{Decided, catch},
     outcome::Verdict,
-    reference::name_of,
+    reference::{group, gvk_of, name_of},
 };
 
 /// How long a deletion may take before it counts as stuck.
@@ -40,20 +43,33 @@ enum Removal {
     Kept,
     /// With the finalizers that hold it.
     Going(Vec<String>),
+    /// It stays for this owner to adopt.
+    Promised(Owner),
 }
 
-/// `in_use` has the UIDs of the objects that other steps have. An object that stays is noted in `kept`.
+/// Which objects aren't deleted although they are ours, and aren't kept.
+#[derive(Clone, Copy)]
+pub(super) enum Spared<'a> {
+    None,
+    /// Those with these UIDs, which other steps have, and those that another owner is to adopt.
+    Wanted(&'a HashSet<String>),
+}
+
+/// An object that stays is noted in `kept`.
 pub(super) fn remove(
     cx: &mut Context<'_>,
     status: &mut StepStatus,
-    in_use: &HashSet<String>,
+    spared: Spared<'_>,
     patience: SignedDuration,
     kept: &mut Vec<String>,
 ) -> Planned<Verdict> {
     cx.update(status, |cx, status| {
         let mut verdict = remove_job(cx, status)?;
         if verdict == Verdict::Done {
-            verdict = remove_object(cx, status, in_use, kept)?;
+            verdict = remove_object(cx, status, spared, kept)?;
+        }
+        while verdict == Verdict::Done && !status.inventory.is_empty() {
+            verdict = remove_tier(cx, &mut status.inventory, spared, kept)?;
         }
         let verdict = within(cx, status, patience, verdict);
         status.state = match verdict {
@@ -92,10 +108,66 @@ pub(super) fn remove_job(cx: &mut Context<'_>, status: &mut StepStatus) -> Plann
     })
 }
 
+/// The references of a group's objects, without a namespace if the kind is known to have none.
+pub(super) fn references(cx: &Context<'_>, group: &ObjectGroup) -> Planned<Vec<ObjectReference>> {
+    let mut sample = inventory::reference(group, "");
+    let served = catch(cx.observed.kind(&gvk_of(&sample), Versions::Any))?
+        .ok()
+        .flatten();
+    sample
+        .namespace
+        .take_if(|_| served.is_some_and(|served| !served.is_namespaced));
+    let named = |name: &str| ObjectReference {
+        name: Some(name.into()),
+        ..sample.clone()
+    };
+    Ok(group.names().map(named).collect())
+}
+
+/// Deletes the objects of the inventory's last tier side by side, and drops those that are gone.
+fn remove_tier(
+    cx: &mut Context<'_>,
+    inventory: &mut Vec<ObjectGroup>,
+    spared: Spared<'_>,
+    kept: &mut Vec<String>,
+) -> Planned<Verdict> {
+    let tier = |own: &ObjectGroup| Tier::of(group(&inventory::reference(own, "")), &own.kind);
+    let last = inventory.chunk_by(|a, b| tier(a) == tier(b)).next_back();
+    let start = inventory.len() - last.map_or(0, <[_]>::len);
+    let mut open = Vec::new();
+    for (index, group) in inventory.iter().enumerate().skip(start) {
+        open.extend(
+            references(cx, group)?
+                .into_iter()
+                .map(|reference| (index, reference)),
+        );
+    }
+    let (mut verdict, mut left) = (Verdict::Done, HashSet::new());
+    each(&mut open, |(index, reference)| {
+        let mut status = StepStatus::default();
+        (status.object_ref, status.keep) = (Some(reference.clone()), inventory[*index].keep);
+        let own = remove_object(cx, &status, spared, kept)?;
+        if own != Verdict::Done {
+            left.insert((*index, reference.name.clone().unwrap_or_default()));
+            // A failure is reported once nothing else goes by itself.
+            if !matches!(verdict, Verdict::Waiting(_)) {
+                verdict = own;
+            }
+        }
+        Ok(())
+    })?;
+    let mut indexes = 0..;
+    inventory.retain_mut(|group| {
+        let index = indexes.next().unwrap_or_default();
+        index < start || group.retain(|name| left.contains(&(index, name.into())))
+    });
+    Ok(verdict)
+}
+
 fn remove_object(
     cx: &mut Context<'_>,
     status: &StepStatus,
-    in_use: &HashSet<String>,
+    spared: Spared<'_>,
     kept: &mut Vec<String>,
 ) -> Planned<Verdict> {
     let Some(reference) = &status.object_ref else {
@@ -107,7 +179,7 @@ fn remove_object(
         match (status.keep, &reference.uid) {
             (true, Some(_)) => Ok(Removal::Kept),
             (true, None) => Ok(Removal::Gone),
-            (false, _) => delete(cx, reference, in_use),
+            (false, _) => delete(cx, reference, spared),
         }
     })?;
     Ok(match removal {
@@ -115,6 +187,11 @@ fn remove_object(
         Ok(Removal::Kept) => {
             note(kept, name);
             Verdict::Done
+        }
+        Ok(Removal::Promised(heir)) => {
+            // Its adoption wakes us, but a change of the heir's steps doesn't.
+            cx.recheck(Some(Duration::from_secs(30)));
+            Verdict::Failed(format!("{name} stays for {heir} to adopt"))
         }
         Ok(Removal::Going(held)) if held.is_empty() => {
             Verdict::Waiting(format!("{name} is being deleted"))
@@ -127,11 +204,7 @@ fn remove_object(
     })
 }
 
-fn delete(
-    cx: &Context<'_>,
-    reference: &ObjectReference,
-    in_use: &HashSet<String>,
-) -> Decided<Removal> {
+fn delete(cx: &Context<'_>, reference: &ObjectReference, spared: Spared<'_>) -> Decided<Removal> {
     let Some(target) = locate::stored(cx, reference)? else {
         return Ok(Removal::Gone);
     };
@@ -145,8 +218,8 @@ fn delete(
         },
     };
     // The status can be forged or out of date. Only the object itself says whose it is.
-    let live =
-        live.filter(|live| cx.owns(live) && !live.uid().is_some_and(|uid| in_use.contains(&uid)));
+    let is_in_use = |uid: String| matches!(spared, Spared::Wanted(in_use) if in_use.contains(&uid));
+    let live = live.filter(|live| cx.owns(live) && !live.uid().is_some_and(is_in_use));
     let Some(live) = live else {
         return Ok(Removal::Gone);
     };
@@ -158,6 +231,11 @@ fn delete(
         return Ok(Removal::Kept);
     }
     if live.metadata.deletion_timestamp.is_none() {
+        if let Spared::Wanted(_) = spared
+            && let Some(heir) = cx.observed.heir(&target)?
+        {
+            return Ok(Removal::Promised(heir));
+        }
         // A forged restore could name a namesake's Tasklet, whose teardown acts as another account.
         let actor = if cx.is_marked(&live) {
             actor

@@ -6,8 +6,8 @@ use kube::{Resource, ResourceExt, api::DynamicObject};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use windlass_api::{
-    paralus::{RETRY, Tasklet, TaskletStatus},
-    steps::{Progress, StepObject, StepStatus},
+    paralus::{RETRY, Tasklet, TaskletSpec, TaskletStatus},
+    steps::{OnFailed, Progress, Step, StepObject, StepRecord, StepStatus},
 };
 use windlass_conditions::Summary;
 
@@ -19,12 +19,14 @@ use super::{
 use crate::{
     accessor::Accessor,
     action::{Request, Verb},
+    compile::check_expressions,
+    content::Content,
     failure::Failure,
     memory::Work,
     observed::{Decided, catch},
     outcome::{ALL_COMPLETE, Reason, Verdict},
     reference::name_of,
-    run::{self, Run, TASKLET_STEP},
+    run::{Run, TASKLET_STEP},
     size,
     target::{Object, Target},
 };
@@ -33,20 +35,37 @@ fn manifest<'a>(run: &'a Run<'_>) -> Option<&'a StepObject> {
     run.tasklet_stage()?.steps.first()?.object.as_ref()
 }
 
+fn typed(run: &Run<'_>) -> Option<Tasklet> {
+    Tasklet::deserialize(json!(manifest(run)?)).ok()
+}
+
+fn steps(spec: &TaskletSpec) -> impl Iterator<Item = &Step> {
+    [&spec.init, &spec.install, &spec.post_install]
+        .into_iter()
+        .flatten()
+}
+
 /// The Tasklet would refuse itself, but only after the Task's own steps had had their effects.
-pub(super) fn check_size(run: &Run<'_>) -> Result<(), String> {
-    let manifest = json!(manifest(run));
-    let Ok(Tasklet { spec, .. }) = Tasklet::deserialize(&manifest) else {
+pub(super) fn check(cx: &mut Context<'_>) -> Result<(), String> {
+    let Some(Tasklet { spec, .. }) = typed(cx.run) else {
         return Ok(());
     };
-    let stages = [
-        &spec.init,
-        &spec.install,
-        &spec.post_install,
-        &spec.pre_delete,
-    ];
-    size::check(manifest.to_string().len(), stages.into_iter().flatten(), 0)
+    let all = || steps(&spec).chain(&spec.pre_delete);
+    size::check(json!(manifest(cx.run)).to_string().len(), all(), 0)
+        .and_then(|()| check_expressions(all(), &mut cx.memory.expressions))
         .map_err(|why| format!("spec.tasklet: {why}"))
+}
+
+/// The objects that the Tasklet's steps must apply, for the Task's preflight.
+pub(super) fn objects(cx: &Context<'_>) -> Vec<Content> {
+    let Some(Tasklet { metadata, spec, .. }) = typed(cx.run) else {
+        return Vec::new();
+    };
+    let needed = steps(&spec).filter(|step| step.on_failed != Some(OnFailed::StepContinue));
+    let content = |object| Content::new(object, metadata.namespace.as_deref(), cx.marks).ok();
+    needed
+        .filter_map(|step| content(step.object.clone()?))
+        .collect()
 }
 
 /// The step stands as the Tasklet does, which has timeouts and a grace period of its own.
@@ -72,7 +91,7 @@ fn standing_of(tasklet: &DynamicObject) -> Option<Standing> {
         tasklet.metadata.deletion_timestamp.is_none() && tasklet.data["spec"]["suspend"] != true;
     let retry = tasklet.annotations().get(RETRY).map_or("", String::as_str);
     if Some(status.observed_generation) != generation
-        || (is_working && status.record?.attempt != run::attempt(generation, retry))
+        || (is_working && status.record?.attempt != StepRecord::attempt_for(generation, retry))
     {
         return None;
     }
@@ -191,6 +210,7 @@ fn teardown_patch(manifest: &StepObject) -> Value {
         "postInstall",
         "preDelete",
         "serviceAccountName",
+        "revision",
     ];
     let mut spec = Value::from_iter(fields.map(|field| (field, manifest["spec"][field].clone())));
     // Or it would start to install that spec, in the moment before it is deleted.

@@ -1,6 +1,6 @@
 //! Runs the pre-delete stage, and then removes everything in reverse.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use windlass_api::steps::{Progress, StepRecord, StepStatus};
@@ -10,18 +10,18 @@ use super::{
     context::{Context, Planned, Standing},
     job,
     pre_delete::{HASTE, PreDelete},
-    removal::{PATIENCE, note, remove},
+    removal::{self, PATIENCE, Spared, note, remove},
     tasklet, witness,
 };
 use crate::{
-    align,
+    align, compile,
     failure::Class,
+    inventory,
     memory::Work,
     observed::Decided,
     outcome::{ALL_COMPLETE, Reason, StageOutcome, Verdict},
     reference::{name_of, same_object},
     run::{Run, Stage, Teardown},
-    wanted,
 };
 
 pub(super) struct TearDown<'a> {
@@ -72,7 +72,7 @@ impl<'a> TearDown<'a> {
                         .filter(|_| runs_steps && !progress.record.removing)
                     {
                         None => Position::Retire,
-                        Some(stage) => match PreDelete::new(cx, stage, self.mode) {
+                        Some(stage) => match PreDelete::new(cx, stage, self.mode)? {
                             Ok(steps) => Position::PreDelete(steps),
                             Err(_) if self.mode == Teardown::BestEffort => Position::Retire,
                             Err(why) => {
@@ -191,18 +191,15 @@ fn standing(cx: &Context<'_>, progress: &Progress, verdict: Verdict) -> Standing
 fn retire_everything(cx: &Context<'_>, progress: &mut Progress) {
     let pre_delete = pre_delete_name(cx);
     let order = cx.run.stages.iter().map(|stage| stage.name.as_str());
+    let mut earlier = None;
     for (stage, mut status) in align::take_stages(progress, order.chain([pre_delete])) {
-        let earlier = || {
-            progress
-                .record
-                .retired
-                .iter()
-                .filter_map(|other| other.object_ref.as_ref())
-        };
         // An object that a pre-delete step only changed goes in its own turn.
-        status
-            .object_ref
-            .take_if(|own| stage == pre_delete && earlier().any(|other| same_object(own, other)));
+        if stage == pre_delete {
+            let retired = progress.record.retired.iter();
+            let earlier =
+                earlier.get_or_insert_with(|| retired.flat_map(inventory::references).collect());
+            inventory::give_up(&mut status, earlier);
+        }
         progress.record.retired.push(align::retire(status));
     }
     progress.record.removing = true;
@@ -216,7 +213,7 @@ fn follow_keep(run: &Run<'_>, retired: &mut [StepStatus]) {
         for (intent, keep) in stage
             .steps
             .iter()
-            .filter_map(|step| wanted::keeping(step, stage, &run.owner))
+            .filter_map(|step| compile::keeping(step, stage, &run.owner))
         {
             by_name
                 .entry(intent.name.clone())
@@ -224,7 +221,23 @@ fn follow_keep(run: &Run<'_>, retired: &mut [StepStatus]) {
                 .push((intent, keep));
         }
     }
+    let kept_sets = run
+        .steps()
+        .filter(|step| step.keep == Some(true) && !step.manifests_from.is_empty());
+    let kept_sets: Vec<_> = kept_sets.map(|step| step.name.as_str()).collect();
     for status in retired {
+        // The status of a set's Job has the set's name before a slash.
+        let is_of = |set: &&str| {
+            (status.name.strip_prefix(set))
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        if kept_sets.iter().any(is_of) {
+            status.keep = true;
+            status
+                .inventory
+                .iter_mut()
+                .for_each(|group| group.keep = true);
+        }
         if let Some(own) = &status.object_ref
             && let Some(namesakes) = by_name.get(&own.name)
             && let Some((_, keep)) = namesakes
@@ -255,7 +268,7 @@ fn remove_everything(
             return Ok(Verdict::Waiting(failure.message));
         }
         let is_orphaned = mode == Teardown::Orphan
-            || match remove(cx, status, &HashSet::new(), patience, &mut record.kept)? {
+            || match remove(cx, status, Spared::None, patience, &mut record.kept)? {
                 Verdict::Done => false,
                 Verdict::Failed(_) if mode == Teardown::BestEffort => true,
                 verdict => return Ok(verdict),
@@ -285,6 +298,13 @@ fn leave_to_namespace(cx: &Context<'_>, status: &mut StepStatus) -> Decided<()> 
         job::release_object(cx, status)?;
         status.object_ref = None;
     }
+    let mut outside = Vec::new();
+    for group in &status.inventory {
+        if !removal::references(cx, group)?.iter().any(is_inside) {
+            outside.push(group.clone());
+        }
+    }
+    status.inventory = outside;
     Ok(())
 }
 
@@ -292,11 +312,12 @@ fn orphan(cx: &Context<'_>, status: &StepStatus, orphaned: &mut Vec<String>) -> 
     job::release_object(cx, status)?;
     let job = job::release(cx, status)?.and(status.job_ref.as_ref());
     // Without a UID it was never applied, as far as anyone knows.
-    let object = status
-        .object_ref
-        .as_ref()
-        .filter(|object| object.uid.is_some());
-    for name in job.into_iter().chain(object).map(name_of) {
+    let mut objects = Vec::from_iter(status.object_ref.clone());
+    for group in &status.inventory {
+        objects.extend(removal::references(cx, group)?);
+    }
+    let objects = objects.iter().filter(|object| object.uid.is_some());
+    for name in job.into_iter().chain(objects).map(name_of) {
         tracing::warn!(object = name, why = status.reason, "leaving an orphan");
         note(orphaned, name);
     }

@@ -2,6 +2,7 @@
 
 mod keeping;
 mod namespaces;
+mod sets;
 
 use std::{
     collections::{HashMap, HashSet},

@@ -318,3 +318,29 @@ pub(crate) fn crd(kind: &str, has_status: bool) -> Value {
         "spec": { "group": "test.windlass.dev", "scope": "Namespaced", "names": { "kind": kind, "plural": plural }, "versions": [version] },
     })
 }
+
+/// A Secret with the objects of these steps, and a step that applies them.
+pub(crate) fn set(name: &str, members: &[Value]) -> (Value, Value) {
+    let text: String = members
+        .iter()
+        .map(|step| step["object"].to_string())
+        .collect();
+    let source = with(
+        secret(json!({ "all.json": text })),
+        "object.metadata.name",
+        name,
+    )["object"]
+        .take();
+    (
+        source,
+        json!({ "name": name, "manifestsFrom": [{ "secretRef": { "name": name } }] }),
+    )
+}
+
+pub(crate) fn custom(kind: &str, name: &str, spec: Value) -> Value {
+    step(with(
+        json!({ "apiVersion": "test.windlass.dev/v1", "kind": kind, "metadata": { "name": name } }),
+        "spec",
+        spec,
+    ))
+}

@@ -18,5 +18,8 @@ mod pruning;
 mod recreating;
 mod restore;
 mod rights;
+mod sets;
+mod sticking;
 mod tasks;
 mod teardown;
+mod waiting;

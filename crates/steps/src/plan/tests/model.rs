@@ -10,10 +10,11 @@ use kube::{
 use serde_json::{Value, from_value, json};
 
 use crate::{
-    action::{Action, Answer, Propagation, Reply, Request, Verb},
+    action::{Action, Answer, Propagation, Reply, Request, Survey, Verb, Version},
     cached::note_fields,
-    failure::Failure,
+    failure::{Class, Failure},
     marks::Marks,
+    source::Source,
     target::{Object, Served, Target},
 };
 
@@ -114,7 +115,7 @@ impl Model {
                     resource: ApiResource::from_gvk(&gvk),
                     is_namespaced: true,
                     is_watchable: gvk.kind != "Binding",
-                    has_status: true,
+                    has_status: gvk.kind != "ConfigMap",
                 };
                 Answer::Kind(gvk, versions, Ok(Some(served.into())))
             }
@@ -127,6 +128,37 @@ impl Model {
                 Answer::Cached(target, Ok(labelled))
             }
             Action::LookAtPods(key) => Answer::Pods(key, Ok(Vec::new())),
+            Action::LookAtEvents(key) => Answer::Events(key, Ok(Vec::new())),
+            Action::Peek(target) => {
+                let object = self
+                    .watched
+                    .get(&target.key.name)
+                    .map(|own| as_cached(own, &target));
+                Answer::Peeked(target, Ok(object.map(|own| Version::of(&*own))))
+            }
+            Action::Load(name, allowed) => {
+                let holder = self
+                    .objects
+                    .get(&name.key.name)
+                    .ok_or_else(|| refusal(403, "Forbidden"));
+                let source = holder.and_then(|holder| {
+                    let (holder, namespace) = (
+                        from_value(holder.clone()).unwrap(),
+                        name.default_namespace.as_deref(),
+                    );
+                    let source = Source::parse(&holder, namespace, allowed, &marks());
+                    source.map_err(|why| Failure::new(Class::Invalid, why))
+                });
+                Answer::Loaded(name, source.map(Arc::new))
+            }
+            Action::Survey(kind) => {
+                let survey = Survey {
+                    definition: None,
+                    objects: Vec::new(),
+                };
+                Answer::Survey(kind, Ok(survey.into()))
+            }
+            Action::FindHeir(target) => Answer::Heir(target, Ok(None)),
             Action::LookAtStorageClass(name) => Answer::StorageClass(name, Ok(None)),
             Action::ConfirmOwner => Answer::OwnerIsCurrent(Ok(is_owner_current)),
             Action::Send(request) => return Err(request),
@@ -137,7 +169,7 @@ impl Model {
     pub(super) fn receive(&mut self, request: &Request, object: Option<Value>) -> Option<Reply> {
         let name = &request.target.key.name;
         match self.objects.get(name) {
-            _ if request.verb == Verb::DryRunCreate => return None,
+            _ if request.verb.is_dry_run() => return None,
             Some(live) => self.watched.insert(name.clone(), live.clone()),
             None => self.watched.remove(name),
         };
@@ -156,16 +188,21 @@ impl Model {
         match (request.verb, live) {
             (Verb::Get, live) => Ok(live),
             // As the server does for a value of the wrong type.
-            (Verb::Apply, _) if body["spec"]["mistyped"] == true => Err(refusal(500, "")),
+            (Verb::Apply | Verb::DryRunApply, _) if body["spec"]["mistyped"] == true => {
+                Err(refusal(500, ""))
+            }
             (Verb::DryRunCreate, _) if body["spec"]["mistyped"] == true => {
                 Err(refusal(400, "BadRequest"))
             }
             (Verb::Create | Verb::DryRunCreate, Some(_)) => Err(refusal(409, "AlreadyExists")),
             (Verb::DryRunCreate | Verb::Patch | Verb::Delete(_), None) => Ok(None),
             _ if !is_expected => Err(refusal(409, "Conflict")),
-            (Verb::Apply, Some(live)) if live["spec"]["immutable"] != body["spec"]["immutable"] => {
+            (Verb::Apply | Verb::DryRunApply, Some(live))
+                if live["spec"]["immutable"] != body["spec"]["immutable"] =>
+            {
                 Err(refusal(422, "Invalid"))
             }
+            (Verb::DryRunApply, _) => Ok(None),
             (Verb::Apply | Verb::Create, live) => {
                 if request.verb == Verb::Apply {
                     body["metadata"]["managedFields"] = json!([{ "manager": "us", "operation": "Apply", "fieldsV1": { "f:spec": {} } }]);

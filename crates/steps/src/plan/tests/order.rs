@@ -50,7 +50,11 @@ fn a_failure_stops_the_rest_unless_it_may_continue() {
 #[test]
 fn a_timeout_never_fires_early_and_a_failure_that_heals_resumes() {
     let mut world = World::new([with(widget("w"), "timeoutSeconds", 60), map("after")]);
-    let recheck = world.says(Progressing, "Widget shop/w").recheck_after;
+    world.settle();
+    let recheck = world
+        .report("w", "False")
+        .says(Progressing, "Widget shop/w")
+        .recheck_after;
     assert_eq!(recheck.unwrap().as_secs(), 60);
     world.wait(60).says(Progressing, "");
     world.wait(1).says(StepFailed, "timed out after 60 s");

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use super::{
     model::{finalizers, refusal},
-    world::{Fate, World, and_job, job, job_object, map, widget, with},
+    world::{Fate, World, and_job, job, job_object, map, set, widget, with},
 };
 use crate::outcome::{Reason, Verdict};
 
 /// Each name stands for one sort of step.
-const NAMES: [&str; 8] = [
-    "map", "widget", "both", "job", "seed", "kept", "fixed", "foreign",
+const NAMES: [&str; 9] = [
+    "set", "map", "widget", "both", "job", "seed", "kept", "fixed", "foreign",
 ];
 
 #[derive(Clone, Debug)]
@@ -36,7 +36,8 @@ enum Event {
 
 fn event() -> impl Strategy<Value = Event> {
     let name = || prop::sample::select(&NAMES[..]);
-    let victim = || prop::sample::select(&["map", "widget", "both", "fixed"][..]);
+    let victim =
+        || prop::sample::select(&["map", "widget", "both", "fixed", "member", "member-fixed"][..]);
     let fate = prop_oneof![
         6 => Just(Fate::Served),
         1 => Just(Fate::Refused(refusal(503, "ServiceUnavailable"))),
@@ -61,6 +62,7 @@ fn step(name: &str, revision: usize) -> Value {
     let image = format!("{name}-{revision}");
     let sized = |step| with(step, "object.spec.size", revision);
     match name {
+        "set" => with(set(name), "recreate", true),
         "widget" => sized(widget(name)),
         "both" => and_job(sized(map(name)), &image),
         "job" => job(name, &image),
@@ -76,9 +78,24 @@ fn step(name: &str, revision: usize) -> Value {
     }
 }
 
+/// The objects of the step `set`. One of them is new in each revision.
+fn members(revision: usize) -> Vec<Value> {
+    vec![
+        step("member", revision),
+        step(&format!("member-{revision}"), revision),
+        with(
+            step("fixed", revision),
+            "object.metadata.name",
+            "member-fixed",
+        ),
+        job_object("member-job", &format!("member-job-{revision}")),
+    ]
+}
+
 struct History {
     world: World,
     steps: Vec<Value>,
+    members: Vec<Value>,
     foreign: Value,
     revision: usize,
 }
@@ -91,6 +108,7 @@ impl History {
             foreign: world.cluster.put(map("foreign")["object"].take()),
             world,
             steps: Vec::new(),
+            members: Vec::new(),
             revision: 0,
         };
         for name in names {
@@ -108,6 +126,11 @@ impl History {
                 if let Event::Set(_, wait) = event {
                     self.steps
                         .push(with(step(name, self.revision), "wait", wait));
+                }
+                if name == "set" {
+                    self.members = members(self.revision);
+                    world.publish(name, &self.members);
+                    self.members.retain(|_| matches!(event, Event::Set(..)));
                 }
                 world.change(self.steps.clone());
             }
@@ -162,7 +185,7 @@ impl History {
         let sizes = objects
             .filter_map(|own| Some((own["metadata"]["name"].as_str()?, own["spec"].get("size")?)));
         sizes
-            .filter(|(name, _)| !["kept", "foreign"].contains(name))
+            .filter(|(name, _)| !["kept", "foreign", "set-source"].contains(name))
             .collect()
     }
 }
@@ -178,7 +201,8 @@ proptest! {
         events.into_iter().chain([Event::Remove("foreign")]).for_each(|event| history.play(event));
         history.finish(Reason::Ready);
 
-        let History { world, steps, .. } = &mut history;
+        let History { world, steps, members, .. } = &mut history;
+        steps.append(members);
         let wanted = History::sizes(steps.iter().map(|step| &step["object"]));
         prop_assert_eq!(History::sizes(world.cluster.objects.values()), wanted);
         for step in steps {
@@ -210,7 +234,7 @@ proptest! {
         history.finish(Reason::TearingDown);
 
         let left = history.world.cluster.objects.iter().filter(|(_, own)| own["kind"] != "ControllerRevision");
-        let left: Vec<_> = left.map(|(name, _)| name.as_str()).collect();
+        let left: Vec<_> = left.map(|(name, _)| name.as_str()).filter(|name| *name != "set-source").collect();
         prop_assert!(left == ["foreign"] || left == ["foreign", "kept"], "{:?}", left);
         prop_assert_eq!(history.world.runs().contains(&"backup"), has_pre_delete);
     }

@@ -40,11 +40,13 @@ pub(super) struct World {
     pub(super) goal: Goal,
     pub(super) is_owner_current: bool,
     pub(super) is_suspended: bool,
+    pub(super) revision: Option<String>,
+    pub(super) already_run: Vec<String>,
     pub(super) settings: Settings,
     owner: Value,
     steps: Vec<Step>,
     retries: u32,
-    memory: Memory,
+    pub(super) memory: Memory,
     now: Timestamp,
 }
 
@@ -59,6 +61,8 @@ impl World {
             goal: Goal::Converge,
             is_owner_current: true,
             is_suspended: false,
+            revision: None,
+            already_run: Vec::new(),
             settings: Settings {
                 marks: marks(),
                 namespaces: Namespaces::default(),
@@ -115,6 +119,28 @@ impl World {
         self
     }
 
+    /// Stores the objects of these steps in the ConfigMap that a [`set`] of this name reads.
+    pub(super) fn publish(&mut self, name: &str, steps: &[Value]) -> &mut Self {
+        let text: String = steps
+            .iter()
+            .map(|step| step["object"].to_string())
+            .collect();
+        let source = format!("{name}-source");
+        let holder = self.cluster.objects.get(&source).cloned();
+        let holder = holder.unwrap_or_else(|| map(&source)["object"].take());
+        self.cluster.put(with(holder, "data.all", text));
+        self
+    }
+
+    /// The names of the objects that requests with this verb were for, since the last time.
+    pub(super) fn sent(&mut self, verb: Verb) -> Vec<String> {
+        let requests = std::mem::take(&mut self.requests).into_iter().flatten();
+        requests
+            .filter(|(own, _)| *own == verb)
+            .map(|(_, name)| name)
+            .collect()
+    }
+
     /// The controller of a [`widget`] reports on it.
     pub(super) fn report(&mut self, name: &str, ready: &str) -> &mut Self {
         let conditions = json!([{ "type": "Ready", "status": ready, "message": "as reported" }]);
@@ -142,18 +168,22 @@ impl World {
     }
 
     pub(super) fn maps(&self) -> Vec<String> {
-        self.cluster.names_of("ConfigMap")
+        let mut names = self.cluster.names_of("ConfigMap");
+        names.retain(|name| !name.ends_with("-source"));
+        names
     }
 
     /// One call of the executor, whose progress isn't stored. `None` if the controller died.
     pub(super) fn call(&mut self) -> Option<Outcome> {
         self.now += Duration::from_millis(1);
         let (steps, pre_delete) = (self.steps.clone(), self.pre_delete.clone());
-        let run = Run::new(&from_value::<ConfigMap>(self.owner.clone()).unwrap())
+        let already_run = self.already_run.clone();
+        let mut run = Run::new(&from_value::<ConfigMap>(self.owner.clone()).unwrap())
             .stage(Stage::new("install", steps))
             .pre_delete(Stage::new("preDelete", pre_delete))
             .suspend(self.is_suspended)
             .retry(self.retries.to_string());
+        (run.revision, run.already_run) = (self.revision.clone(), &already_run);
         let (settings, mut observed) = (self.settings.clone(), Observed::default());
         let mut planner = Planner::new(&settings, &run, &self.stored, self.goal, self.now);
         for _ in 0..10_000 {
@@ -200,7 +230,9 @@ impl World {
             let before = (self.stored.clone(), self.cluster.objects.clone());
             let Some(outcome) = self.call() else { continue };
             self.stored = outcome.progress.clone();
-            if before == (self.stored.clone(), self.cluster.objects.clone()) {
+            if before == (self.stored.clone(), self.cluster.objects.clone())
+                && outcome.recheck_after != Some(Duration::ZERO)
+            {
                 return outcome.into();
             }
         }
@@ -227,7 +259,7 @@ pub(super) fn with(mut value: Value, path: &str, field: impl Into<Value>) -> Val
     value
 }
 
-fn object(api_version: &str, kind: &str, name: &str) -> Value {
+pub(super) fn object(api_version: &str, kind: &str, name: &str) -> Value {
     let object = json!({ "apiVersion": api_version, "kind": kind, "metadata": { "name": name }, "spec": { "size": 1 } });
     json!({ "name": name, "object": object })
 }
@@ -240,6 +272,11 @@ pub(super) fn map(name: &str) -> Value {
 /// It is ready once it is [reported](World::report) so.
 pub(super) fn widget(name: &str) -> Value {
     object("example.com/v1", "Widget", name)
+}
+
+/// Its objects are those that are [published](World::publish) under its name.
+pub(super) fn set(name: &str) -> Value {
+    json!({ "name": name, "manifestsFrom": [{ "configMapRef": { "name": format!("{name}-source") } }] })
 }
 
 pub(super) fn job(name: &str, image: &str) -> Value {
