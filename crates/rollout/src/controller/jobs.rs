@@ -12,7 +12,10 @@ use windlass_api::{
     JobTemplate,
     navarchos::{JobRecord, NodeReplacement, Phase, Procedure, Stage, Work},
 };
-use windlass_health::meta::{controller, controller_of_kind, has_finalizer, is_terminating, uid};
+use windlass_health::{
+    JobOutcome,
+    meta::{controller, controller_of_kind, has_finalizer, is_terminating, uid},
+};
 use windlass_jobs::{Custodian, Custody, OneOff, mount_janitor};
 use windlass_runtime::{Cache, Key, Manager};
 
@@ -21,6 +24,10 @@ use crate::marks::{FINALIZER, REPLACEMENT};
 
 /// Kubernetes would run a restored Job again, on a node that may be in service by then.
 const NO_BACKUP: &str = "velero.io/exclude-from-backup";
+
+/// A Job that says to skip or to wait counts as failed. It goes before the usual alert on failed Jobs
+/// would fire, after 15 minutes: a gate that heeds alerts would otherwise wait for itself.
+const ANSWER_TTL_SECONDS: i32 = 600;
 
 /// Why a Job runs on a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,7 +189,7 @@ impl Custodian for Replacements {
         self.0.refresh(&key).await.map(drop)
     }
 
-    /// Only a Job that succeeded is owned, and so deleted with its replacement. Others stay for their log.
+    /// Only a Job that did its part is owned, and so deleted with its replacement. Others stay for their log.
     fn amend(&self, job: &mut Job) {
         let Some((replacement, role)) = self.of(job) else {
             return;
@@ -208,6 +215,10 @@ impl Custodian for Replacements {
         {
             job.owner_references_mut()
                 .extend(replacement.controller_owner_ref(&()));
+            if role == Role::BeforeDrain && matches!(JobOutcome::of(job), JobOutcome::Failed(_)) {
+                let ttl = &mut job.spec.get_or_insert_default().ttl_seconds_after_finished;
+                ttl.get_or_insert(ANSWER_TTL_SECONDS);
+            }
         }
     }
 }

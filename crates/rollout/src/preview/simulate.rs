@@ -87,7 +87,11 @@ impl Snapshot {
                     .recovery(options.recovery.clone())
                     .build(),
             );
-        self.play(&spec.build(), Some(&options.drain), now)
+        let mut preview = self.play(&spec.build(), Some(&options.drain), now)?;
+        for node in preview.waves.iter_mut().flat_map(|wave| &mut wave.nodes) {
+            node.priority = 0;
+        }
+        Ok(preview)
     }
 
     /// With `direct`, it is a drain with those options that runs without the operator.

@@ -26,6 +26,11 @@ async fn the_exit_code_skips_a_node_defers_it_lets_it_go_ahead_or_fails_it() -> 
     lab.end("before-drain", "10").await?;
     lab.node_says("a", "Skipped", "needs no work").await?;
     assert!(is_ready(&lab.pods.get("on-a").await?));
+    wait_for_list(&lab.jobs, |jobs| {
+        jobs.iter()
+            .any(|job| json!(job.spec)["ttlSecondsAfterFinished"] == 600)
+    })
+    .await?;
 
     lab.end("before-drain", "75").await?;
     lab.timeline("b", "Deferred").await?;
