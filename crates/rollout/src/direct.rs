@@ -71,7 +71,7 @@ pub async fn drain(
     let stop = stop.shared();
     let set_taint = async |node, is_wanted| {
         node::edit(connection, node, |node| {
-            taint::set(node, AWAITING_DRAIN, is_wanted)
+            taint::set(node, AWAITING_DRAIN, is_wanted);
         })
         .await
     };
@@ -83,7 +83,7 @@ pub async fn drain(
         for node in nodes {
             let name = node.name_any();
             drain_one(connection, node, options, stop.clone(), |step| {
-                report(&name, step)
+                report(&name, step);
             })
             .await?;
             done += 1;

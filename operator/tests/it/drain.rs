@@ -148,7 +148,7 @@ impl Laptop {
 async fn it_refuses_as_kubectl_does_undoes_a_surge_when_stopped_and_resumes_after_a_kill()
 -> Result<()> {
     const BOTH: &str = "node/node-1 node-2 --ignore-daemonsets --delete-emptydir-data=true --min-healthy 0 --timeout 0";
-    let laptop = Laptop::new().await?;
+    let laptop = Box::pin(Laptop::new()).await?;
     for (args, code, text) in [
         ("node-1 nowhere", 1, "there is no node named nowhere"),
         ("-l a=b", 1, "no node matches a=b"),

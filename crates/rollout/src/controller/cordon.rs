@@ -203,8 +203,8 @@ pub(super) async fn let_go(
     };
     inventory.nodes.patch(node, edit).await?;
     if heir.is_none() {
-        let note = "the work on the node was given up, so it is uncordoned";
-        inventory.events.normal(node, "Reopened", note);
+        let why = "the work on the node was given up, so it is uncordoned";
+        inventory.events.normal(node, "Reopened", why);
     }
     Ok(())
 }

@@ -66,10 +66,10 @@ pub(super) async fn remember(
     node: &Node,
     workloads: &[WorkloadRecord],
 ) -> Result<(), Error> {
-    let write = |node: &mut Node| match workloads {
-        [] => forget(node),
-        _ => {
-            drop((node.annotations_mut()).insert(UNRECOVERED.into(), json!(workloads).to_string()))
+    let write = |node: &mut Node| {
+        forget(node);
+        if !workloads.is_empty() {
+            (node.annotations_mut()).insert(UNRECOVERED.into(), json!(workloads).to_string());
         }
     };
     edit(connection, node, write).await.map(drop)

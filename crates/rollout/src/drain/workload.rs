@@ -31,9 +31,9 @@ pub(crate) struct WorkloadId {
 }
 
 impl WorkloadId {
-    pub(crate) fn of_owner(owned: &impl Resource, owner: &OwnerReference) -> Self {
+    pub(crate) fn of_owner(object: &impl Resource, owner: &OwnerReference) -> Self {
         Self {
-            namespace: owned.namespace().unwrap_or_default(),
+            namespace: object.namespace().unwrap_or_default(),
             kind: owner.kind.clone(),
             name: owner.name.clone(),
         }

@@ -415,7 +415,7 @@ impl<'a> Play<'a> {
     }
 
     fn charge_job(&mut self, pod: &Pod) -> Option<Remark> {
-        let key = ObjectKey::new(&pod.namespace()?, &*controller_of_kind::<Job>(pod)?.name);
+        let key = ObjectKey::new(&pod.namespace()?, &controller_of_kind::<Job>(pod)?.name);
         let job = self.snapshot.jobs.get(&key)?;
         let evictions = self.job_evictions.entry(key).or_default();
         *evictions += 1;

@@ -27,7 +27,7 @@ impl Observed<'_> {
         let (role, work) = (Role::BeforeDrain, &self.work);
         match (&work.before_drain, &work.ask_again_at) {
             (Some(record), None) => self.run(role, record, |job, failure| match failure {
-                None if self.is_paused => self.defer(record, 0),
+                None if self.is_paused => Ok(self.defer(record, 0)),
                 None => self.go_past(role),
                 Some(failure) => self.heed(job, record, failure),
             }),
@@ -62,7 +62,7 @@ impl Observed<'_> {
             if codes.iter().all(skips) {
                 return self.skip(record);
             } else if codes.iter().all(|code| skips(code) || waits(code)) {
-                return self.defer(record, spec.retry_seconds);
+                return Ok(self.defer(record, spec.retry_seconds));
             }
         }
         self.fail(reasons(Role::BeforeDrain)[1], failure)
@@ -91,7 +91,7 @@ impl Observed<'_> {
     }
 
     /// Gives the slot back. The node's next turn is then subject to the window and to `paused`.
-    fn defer(&self, record: &JobRecord, seconds: u32) -> Planned {
+    fn defer(&self, record: &JobRecord, seconds: u32) -> Step {
         let (mut work, again) = (
             self.work.clone(),
             on_the_wire(seconds_after(self.now, seconds)),
@@ -103,10 +103,10 @@ impl Observed<'_> {
         work.ask_again_at = Some(again);
         let mut status = status_saying(self.replacement, &hold.summary(), self.now);
         (status.phase, status.work) = (Phase::New, Some(work));
-        Ok(Step::Report {
+        Step::Report {
             status: status.into(),
             recheck: None,
-        })
+        }
     }
 
     pub(super) fn test(&self) -> Planned {
