@@ -2,6 +2,7 @@
 
 mod cluster_args;
 mod controllers;
+mod crd;
 mod drain;
 mod election;
 mod endpoints;
@@ -57,6 +58,9 @@ enum Command {
     Health(health::Args),
     /// Check manifests as the API server would, without a cluster.
     Validate(validate::Args),
+    /// Check any project's CRDs for breaking changes, without a cluster.
+    #[command(subcommand)]
+    Crd(crd::Command),
 }
 
 fn main() -> ExitCode {
@@ -66,6 +70,7 @@ fn main() -> ExitCode {
         Command::History(args) => block_on(release::history(args)),
         Command::Rollback(args) => block_on(release::rollback(args)),
         Command::Wait(args) => block_on(wait::run(args)),
+        Command::Crd(command) => crd::run(&command),
         Command::Crds => print(&windlass_api::bundle().to_yaml()).map(|()| ExitCode::SUCCESS),
         Command::Drain(args) => block_on(drain::run(args)),
         Command::Rollout(command) => block_on(rollout::run(command)).map(|()| ExitCode::SUCCESS),

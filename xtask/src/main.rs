@@ -18,7 +18,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Write the CRDs, the admission policies and the kustomize base to operator/manifests/.
+    /// Write the manifests and the API reference, and compare the CRDs with the released ones.
     Crdgen(crdgen::Args),
     /// Write the operator's image, windlass:dev, to an archive.
     Image(image::Args),

@@ -163,8 +163,9 @@ fn resolves(page: &Path, link: &str) -> bool {
 #[test]
 fn every_relative_link_resolves() -> Result<()> {
     let (pattern, mut count) = (regex::Regex::new(r"\]\(([^:)]+)\)")?, 0);
+    let code = regex::Regex::new("`[^`\n]*`")?;
     for page in pages()? {
-        for link in pattern.captures_iter(&fs::read_to_string(&page)?) {
+        for link in pattern.captures_iter(&code.replace_all(&fs::read_to_string(&page)?, "")) {
             assert!(
                 resolves(&page, &link[1]),
                 "{}: {}",

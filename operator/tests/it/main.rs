@@ -6,6 +6,7 @@ mod api_outage;
 mod bad_objects;
 mod command_line;
 mod confined;
+mod crd;
 mod docs;
 mod drain;
 mod e2e;
