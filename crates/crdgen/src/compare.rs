@@ -1,5 +1,7 @@
 //! Walks two sets of CRDs side by side.
 
+use std::collections::BTreeSet;
+
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -161,14 +163,16 @@ impl Walk<'_> {
         }
         let required = new.required.iter().flatten();
         let names = fields(old).chain(fields(new)).map(|(name, _)| name);
-        for name in names.chain(required).collect::<std::collections::BTreeSet<_>>() {
+        for name in names.chain(required).collect::<BTreeSet<_>>() {
             self.field(path, name, old, new);
         }
     }
 
     /// `old` and `new` are the schemas of the object at `parent`.
     fn field(&mut self, parent: &str, name: &str, old: &Schema, new: &Schema) {
-        let is_plain = name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+        let is_plain = name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_-".contains(c));
         let path = if is_plain {
             format!("{parent}.{name}")
         } else {

@@ -38,7 +38,8 @@ impl Files {
     }
 
     pub(crate) fn add_markdown(&mut self, path: PathBuf, text: &str) {
-        self.wanted.insert(path, format!("<!-- {NOTICE} -->\n\n{text}"));
+        self.wanted
+            .insert(path, format!("<!-- {NOTICE} -->\n\n{text}"));
     }
 
     pub(crate) fn count(&self) -> usize {
@@ -48,7 +49,10 @@ impl Files {
     pub(crate) fn drift(&self) -> Result<Vec<Drift<'_>>, Error> {
         let mut paths: BTreeSet<_> = self.wanted.keys().cloned().collect();
         for folder in &self.folders {
-            for entry in unless_missing(folder, fs::read_dir(folder))?.into_iter().flatten() {
+            for entry in unless_missing(folder, fs::read_dir(folder))?
+                .into_iter()
+                .flatten()
+            {
                 let entry = entry.map_err(|error| Error::Read(folder.clone(), error.into()))?;
                 // What can't be read isn't ours.
                 if text(&entry.path()).is_ok_and(|text| text.starts_with(&yaml_header())) {
@@ -61,7 +65,11 @@ impl Files {
             let present = unless_missing(&path, text(&path))?;
             let wanted = self.wanted.get(&path).map(String::as_str);
             if present.as_deref() != wanted {
-                drift.push(Drift { path, present, wanted });
+                drift.push(Drift {
+                    path,
+                    present,
+                    wanted,
+                });
             }
         }
         Ok(drift)

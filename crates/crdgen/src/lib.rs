@@ -17,7 +17,7 @@
 //! }
 //! ```
 //!
-//! [`compare`], [`read`] and [`reference()`] work on CRDs from any source.
+//! [`compare()`], [`read()`] and [`reference()`] work on CRDs from any source.
 
 mod compare;
 mod error;

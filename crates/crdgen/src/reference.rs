@@ -29,7 +29,10 @@ pub fn reference(crds: &[Crd]) -> String {
 }
 
 fn title(crd: &Crd, version: &Version) -> String {
-    format!("{} ({}/{})", crd.spec.names.kind, crd.spec.group, version.name)
+    format!(
+        "{} ({}/{})",
+        crd.spec.names.kind, crd.spec.group, version.name
+    )
 }
 
 fn link(crd: &Crd, version: &Version) -> String {
@@ -47,7 +50,9 @@ struct Page<'a> {
 impl<'a> Page<'a> {
     fn section(&mut self, crd: &Crd, version: &'a Version) {
         let (names, scope) = (&crd.spec.names, &crd.spec.scope);
-        let all = [&names.plural].into_iter().chain(names.short_names.iter().flatten());
+        let all = [&names.plural]
+            .into_iter()
+            .chain(names.short_names.iter().flatten());
         let all: Vec<_> = all.map(|name| code(name)).collect();
         let mut paragraphs = vec![format!("## {}", title(crd, version))];
         if version.deprecated == Some(true) {
@@ -75,7 +80,7 @@ impl<'a> Page<'a> {
                 inner = next;
                 inner_path.push_str("[*]");
                 let each = constraints(inner);
-                meaning.extend((!each.is_empty()).then(|| format!("For each: {}", each.join(" "))));
+                meaning.extend((!each.is_empty()).then(|| format!("**Each:** {}", each.join(" "))));
             }
             let is_twin = |other: &Schema| {
                 other.properties == inner.properties && other.required == inner.required
@@ -92,7 +97,8 @@ impl<'a> Page<'a> {
             let cells = cells.map(|cell| cell.replace('|', "\\|"));
             self.lines.push(format!("| {} |", cells.join(" | ")));
             if is_new {
-                self.listed.push((inner, format!("{} in {section}", code(&inner_path))));
+                self.listed
+                    .push((inner, format!("{} in {section}", code(&inner_path))));
                 self.rows(section, &format!("{inner_path}."), inner);
             }
         }
@@ -113,7 +119,9 @@ fn constraints(schema: &Schema) -> Vec<String> {
     let mut sentences = Vec::new();
     if let Some(choices) = &schema.enum_ {
         let choices = choices.iter().filter(|choice| !choice.0.is_null());
-        let choices: Vec<_> = choices.map(|choice| code(&json!(choice).to_string())).collect();
+        let choices: Vec<_> = choices
+            .map(|choice| code(&json!(choice).to_string()))
+            .collect();
         sentences.push(format!("One of {}.", choices.join(", ")));
     }
     let bounds = bounds(schema).into_iter().flatten();
@@ -121,7 +129,12 @@ fn constraints(schema: &Schema) -> Vec<String> {
     let limits: Vec<_> = (bounds.map(|bound| format!("{} {bound}", bound.keyword)))
         .chain(sizes.filter_map(|(keyword, size)| Some(format!("{keyword} {}", size?))))
         .chain(schema.multiple_of.map(|step| format!("multipleOf {step}")))
-        .chain(schema.pattern.iter().map(|pattern| format!("pattern {}", code(pattern))))
+        .chain(
+            schema
+                .pattern
+                .iter()
+                .map(|pattern| format!("pattern {}", code(pattern))),
+        )
         .collect();
     sentences.extend((!limits.is_empty()).then(|| format!("Limits: {}.", limits.join(", "))));
     sentences.extend(keeps_unknown(schema).then(|| "Fields that aren't listed are kept.".into()));
@@ -130,9 +143,19 @@ fn constraints(schema: &Schema) -> Vec<String> {
 }
 
 fn rules(schema: &Schema) -> Vec<String> {
-    let rules = schema.x_kubernetes_validations.iter().flatten();
-    let texts = rules.map(|rule| rule.message.as_deref().map_or_else(|| code(&rule.rule), prose));
-    texts.map(|text| format!("Rule: {}.", text.trim_end_matches('.'))).collect()
+    let mut sentences = Vec::new();
+    for rule in schema.x_kubernetes_validations.iter().flatten() {
+        let text = (rule.message.as_deref()).map_or_else(|| code(&rule.rule), prose);
+        let field = rule.field_path.as_deref();
+        let field = field.map(|path| format!(" for {}", code(path.trim_start_matches('.'))));
+        sentences.push(format!(
+            "Rule{}: {}.",
+            field.unwrap_or_default(),
+            text.trim_end_matches('.')
+        ));
+    }
+    sentences.dedup();
+    sentences
 }
 
 fn one_line(text: &str) -> String {
@@ -143,7 +166,13 @@ fn one_line(text: &str) -> String {
 fn prose(text: &str) -> String {
     let line = one_line(text);
     let parts = line.split('`').zip([false, true].into_iter().cycle());
-    let parts = parts.map(|(part, is_code)| if is_code { part.into() } else { part.replace('<', "&lt;") });
+    let parts = parts.map(|(part, is_code)| {
+        if is_code {
+            part.into()
+        } else {
+            part.replace('<', "&lt;")
+        }
+    });
     parts.collect::<Vec<String>>().join("`")
 }
 

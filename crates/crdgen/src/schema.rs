@@ -57,8 +57,14 @@ pub(crate) fn type_of(schema: &Schema) -> &str {
 /// The limits on a size, each with its keyword.
 pub(crate) fn sizes(schema: &Schema) -> [[(&'static str, Option<i64>); 2]; 3] {
     [
-        [("minLength", schema.min_length), ("maxLength", schema.max_length)],
-        [("minItems", schema.min_items), ("maxItems", schema.max_items)],
+        [
+            ("minLength", schema.min_length),
+            ("maxLength", schema.max_length),
+        ],
+        [
+            ("minItems", schema.min_items),
+            ("maxItems", schema.max_items),
+        ],
         [
             ("minProperties", schema.min_properties),
             ("maxProperties", schema.max_properties),
@@ -76,7 +82,11 @@ pub(crate) struct Bound {
 
 impl std::fmt::Display for Bound {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let note = if self.is_exclusive { " (exclusive)" } else { "" };
+        let note = if self.is_exclusive {
+            " (exclusive)"
+        } else {
+            ""
+        };
         write!(f, "{}{note}", self.limit)
     }
 }

@@ -71,7 +71,8 @@ impl Crdgen {
     /// Also writes this object beside the CRDs, such as an admission policy. Objects of one name share a file.
     pub fn object(mut self, object: &(impl Resource + Serialize)) -> Self {
         let Document { name, yaml, .. } = Document::of(object);
-        self.files.add_yaml(&self.folder, &format!("{name}.yaml"), &yaml);
+        self.files
+            .add_yaml(&self.folder, &format!("{name}.yaml"), &yaml);
         self
     }
 
@@ -126,7 +127,9 @@ impl Crdgen {
             None => String::new(),
         };
         let count = self.files.count();
-        Ok(format!("{comparison}Generated files are up to date ({count})\n"))
+        Ok(format!(
+            "{comparison}Generated files are up to date ({count})\n"
+        ))
     }
 
     /// [Runs](Self::run) as the program's arguments say, `[crdgen] [--check]`, and prints the outcome.
@@ -141,7 +144,11 @@ impl Crdgen {
             Err(error) => {
                 let cause = error.source().map(|cause| format!(": {cause}"));
                 eprintln!("error: {error}{}", cause.unwrap_or_default());
-                ExitCode::from(if matches!(error, Error::Breaking(_)) { 3 } else { 1 })
+                ExitCode::from(if matches!(error, Error::Breaking(_)) {
+                    3
+                } else {
+                    1
+                })
             }
         }
     }
@@ -149,11 +156,17 @@ impl Crdgen {
     fn since(&self, released: &Path) -> Result<Report, Error> {
         let mut report = compare(&read(released)?, &self.crds);
         for place in &self.accepted {
-            if !report.findings.iter().any(|finding| finding.place() == *place) {
+            if !report
+                .findings
+                .iter()
+                .any(|finding| finding.place() == *place)
+            {
                 return Err(Error::NothingToAccept(place.clone()));
             }
         }
-        report.findings.retain(|finding| !self.accepted.contains(&finding.place()));
+        report
+            .findings
+            .retain(|finding| !self.accepted.contains(&finding.place()));
         Ok(report)
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     finding::Changes,
-    schema::{Bound, Schema, bounds, sizes},
+    schema::{Bound, Schema, bounds, field, fields, sizes},
 };
 
 /// Both have the same type.
@@ -17,9 +17,25 @@ pub(crate) fn compare(old: &Schema, new: &Schema, changes: &mut Changes) {
     merging(old, new, changes);
     rules(old, new, changes);
     let [before, after] = [old, new].map(|schema| schema.default.as_ref().map(|json| &json.0));
-    if !same(before.unwrap_or(&Value::Null), after.unwrap_or(&Value::Null)) {
+    let comparable = after.map(|after| without_new_fields(after.clone(), old, new));
+    if !same(
+        before.unwrap_or(&Value::Null),
+        &comparable.unwrap_or_default(),
+    ) {
         changes.breaking(changed("the default", before, after));
     }
+}
+
+/// An object's default names the defaults of its fields, so it grows with each new one.
+fn without_new_fields(mut default: Value, old: &Schema, new: &Schema) -> Value {
+    if let Some(object) = default.as_object_mut() {
+        for (name, after) in fields(new) {
+            if let (Some(value), Some(before)) = (object.remove(name), field(old, name)) {
+                object.insert(name.clone(), without_new_fields(value, before, after));
+            }
+        }
+    }
+    default
 }
 
 pub(crate) fn changed<T: Display>(what: &str, old: Option<T>, new: Option<T>) -> String {
@@ -37,7 +53,9 @@ fn same(a: &Value, b: &Value) -> bool {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
         }
         (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| same(a, b)))
+            a.len() == b.len()
+                && a.iter()
+                    .all(|(key, a)| b.get(key).is_some_and(|b| same(a, b)))
         }
         _ => a == b,
     }
@@ -80,7 +98,9 @@ fn limits(old: &Schema, new: &Schema, changes: &mut Changes) {
         }
     }
     if let Some(step) = new.multiple_of
-        && old.multiple_of.is_none_or(|before| (before / step).fract() > 0.0)
+        && old
+            .multiple_of
+            .is_none_or(|before| (before / step).fract() > 0.0)
     {
         changes.breaking(changed("multipleOf", old.multiple_of, Some(step)));
     }
@@ -89,7 +109,11 @@ fn limits(old: &Schema, new: &Schema, changes: &mut Changes) {
 fn text(old: &Schema, new: &Schema, changes: &mut Changes) {
     // A pattern that differs may be wider, but nothing here can show that.
     if new.pattern.is_some() && new.pattern != old.pattern {
-        changes.breaking(changed("the pattern", old.pattern.as_ref(), new.pattern.as_ref()));
+        changes.breaking(changed(
+            "the pattern",
+            old.pattern.as_ref(),
+            new.pattern.as_ref(),
+        ));
     }
     let (before, after) = (old.format.as_deref(), new.format.as_deref());
     match (before, after) {

@@ -11,7 +11,10 @@ const CRDS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/manifests/crds");
 fn the_exit_code_tells_a_break_from_no_change_and_from_bad_input() -> Result<()> {
     let same = windlass_api::bundle().to_yaml();
     let (code, text) = offline("crd", &["check", CRDS, "-"], same.as_bytes())?;
-    assert!(code == 0 && text.ends_with("0 breaking changes, 0 warnings\n"), "{text}");
+    assert!(
+        code == 0 && text.ends_with("0 breaking changes, 0 warnings\n"),
+        "{text}"
+    );
 
     let renamed = same.replace(" maxAgeSeconds:", " maxAge:");
     let (code, text) = offline("crd", &["check", CRDS, "-", "-ojson"], renamed.as_bytes())?;

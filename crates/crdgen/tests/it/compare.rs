@@ -39,6 +39,8 @@ const CHANGED: &str = r#"
 {} | {x-kubernetes-map-type: atomic} | breaking: v1 .spec: the map type changed from granular to atomic
 {x-kubernetes-list-map-keys: [a]} | {x-kubernetes-list-map-keys: [b]} | breaking: v1 .spec: the list's keys changed from ["a"] to ["b"]
 {} | {properties: {a: {}}, required: [a]} | breaking: v1 .spec.a: the field is now required
+{default: {a: 1}, properties: {a: {}}} | {default: {a: 2}, properties: {a: {}}} | breaking: v1 .spec: the default changed from {"a":1} to {"a":2}
+{default: {a: 1}, properties: {a: {}}} | {default: {a: 1, b: 2}, properties: {a: {}, b: {}}} | nothing
 {format: int32} | {format: int64} | warning: v1 .spec: the format changed from int32 to int64
 {} | {properties: {a: {default: 1}}, required: [a]} | nothing
 {} | {properties: {a: {properties: {b: {}}, required: [b]}}} | nothing
@@ -48,7 +50,11 @@ const CHANGED: &str = r#"
 fn cases(table: &str) -> impl Iterator<Item = (Crd, Crd, &str)> {
     table.lines().skip(1).map(|line| {
         let cells: Vec<_> = line.split(" | ").collect();
-        (widget(cells[0]), widget(cells[1]), cells[2].trim_start_matches("nothing"))
+        (
+            widget(cells[0]),
+            widget(cells[1]),
+            cells[2].trim_start_matches("nothing"),
+        )
     })
 }
 
@@ -77,7 +83,10 @@ fn changes_outside_the_schema_are_found() {
         after(|crd| crd.spec.scope = "Cluster".into()),
         "breaking:: the scope changed from Namespaced to Cluster"
     );
-    assert_eq!(after(|crd| crd.metadata.name = None), "breaking:: the CRD was removed");
+    assert_eq!(
+        after(|crd| crd.metadata.name = None),
+        "breaking:: the CRD was removed"
+    );
     assert_eq!(
         after(|crd| crd.spec.versions[0].name = "v2".into()),
         "warning:: the storage version changed from v1 to v2; breaking: v1: the version was dropped"

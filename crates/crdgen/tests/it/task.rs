@@ -15,14 +15,24 @@ fn drift_fails_the_check_with_a_diff_and_a_run_mends_it_without_touching_other_f
     assert_eq!(read(&out).unwrap(), [widget("{maximum: 5}")]);
 
     let text = fs::read_to_string(out.join("widgets.example.com.yaml")).unwrap();
-    fs::write(out.join("widgets.example.com.yaml"), text.replace('\n', "\r\n")).unwrap();
+    fs::write(
+        out.join("widgets.example.com.yaml"),
+        text.replace('\n', "\r\n"),
+    )
+    .unwrap();
     old.run(Mode::Check).unwrap();
 
     fs::write(out.join("retired.yaml"), text).unwrap();
     fs::write(out.join("mine.yaml"), "mine").unwrap();
     let diff = new.run(Mode::Check).unwrap_err().to_string();
-    let has = |sign, text| diff.lines().any(|line| line.starts_with(sign) && line.contains(text));
-    assert!(has('-', "maximum: 5") && has('+', "maximum: 6") && has('+', "maximum 6"), "{diff}");
+    let has = |sign, text| {
+        diff.lines()
+            .any(|line| line.starts_with(sign) && line.contains(text))
+    };
+    assert!(
+        has('-', "maximum: 5") && has('+', "maximum: 6") && has('+', "maximum 6"),
+        "{diff}"
+    );
     assert!(diff.contains("retired.yaml is no longer generated"));
     new.run(Mode::Write).unwrap();
     new.run(Mode::Check).unwrap();
@@ -33,13 +43,18 @@ fn drift_fails_the_check_with_a_diff_and_a_run_mends_it_without_touching_other_f
 fn a_break_of_the_released_crds_fails_until_it_is_accepted() {
     let dir = tempfile::tempdir().unwrap();
     let released = dir.path().join("released");
-    Crdgen::new(&released, [widget("{maximum: 5}")]).run(Mode::Write).unwrap();
+    Crdgen::new(&released, [widget("{maximum: 5}")])
+        .run(Mode::Write)
+        .unwrap();
     let task = |spec| Crdgen::new(dir.path().join("crds"), [widget(spec)]).released(&released);
     let place = "widgets.example.com v1 .spec";
 
     task("{maximum: 6}").run(Mode::Write).unwrap();
     for mode in [Mode::Write, Mode::Check] {
-        assert!(matches!(task("{maximum: 4}").run(mode), Err(Error::Breaking(_))));
+        assert!(matches!(
+            task("{maximum: 4}").run(mode),
+            Err(Error::Breaking(_))
+        ));
     }
     task("{maximum: 4}").accept(place).run(Mode::Check).unwrap();
     let stale = task("{maximum: 6}").accept(place).run(Mode::Write);
@@ -76,5 +91,8 @@ fn the_reference_lists_each_object_once_and_keeps_its_table_whole() {
 | `spec.all[*].name` | string | required | Is &lt;x>, or `<y>`. Limits: pattern `a\|b`. |
 | `spec.main` | object |  | Has the fields of `spec.all[*]` in [Widget v1](#widget-examplecomv1). |
 ";
-    assert!(page.ends_with(rows) && page.contains("## Widget (example.com/v1)"), "{page}");
+    assert!(
+        page.ends_with(rows) && page.contains("## Widget (example.com/v1)"),
+        "{page}"
+    );
 }

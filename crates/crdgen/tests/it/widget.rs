@@ -4,7 +4,10 @@ use serde_json::{Value, json};
 /// A CRD whose `spec` has this schema, in YAML.
 pub(crate) fn widget(spec: &str) -> CustomResourceDefinition {
     let text = format!("spec: {spec}");
-    let properties: Value = windlass_manifests::parse(text.as_bytes()).unwrap().remove(0).object;
+    let properties: Value = windlass_manifests::parse(text.as_bytes())
+        .unwrap()
+        .remove(0)
+        .object;
     serde_json::from_value(json!({
         "metadata": { "name": "widgets.example.com" },
         "spec": {
