@@ -1,6 +1,7 @@
 //! The Windlass operator: flags and wiring. The logic is in the crates.
 
 mod cluster_args;
+mod completions;
 mod controllers;
 mod crd;
 mod drain;
@@ -21,7 +22,7 @@ mod wait;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use self::process::{block_on, print, unless_pipe_closed};
 
@@ -61,6 +62,8 @@ enum Command {
     /// Check any project's CRDs for breaking changes, without a cluster.
     #[command(subcommand)]
     Crd(crd::Command),
+    /// Print a script that completes these commands and their flags in a shell.
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
@@ -70,6 +73,9 @@ fn main() -> ExitCode {
         Command::History(args) => block_on(release::history(args)),
         Command::Rollback(args) => block_on(release::rollback(args)),
         Command::Wait(args) => block_on(wait::run(args)),
+        Command::Completions(args) => {
+            print(&completions::script(&args, Command::command())).map(|()| ExitCode::SUCCESS)
+        }
         Command::Crd(command) => crd::run(&command),
         Command::Crds => print(&windlass_api::bundle().to_yaml()).map(|()| ExitCode::SUCCESS),
         Command::Drain(args) => block_on(drain::run(args)),

@@ -2,6 +2,8 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use windlass_crdgen::{Crdgen, Mode};
 
+use crate::{chart, install::Operator, kustomize};
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Write nothing, and fail if the files differ from what would be written.
@@ -23,11 +25,18 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     if args.out.is_none() {
         let documents = bundle.documents().into_iter();
         let names: BTreeSet<_> = documents.map(|d| format!("{}.yaml", d.name)).collect();
-        task = task
-            .files(base, crate::kustomize::base(names.iter())?)
+        let operator = Operator::build()?;
+        task = chart::add(task, &root.join("charts/windlass"), &operator)?
+            .files(
+                base,
+                kustomize::base(&operator.manifests(&[])?, names.iter())?,
+            )
             .reference(root.join("docs/api.md"))
             .released(root.join("xtask/released"));
     }
-    print!("{}", task.run(if args.check { Mode::Check } else { Mode::Write })?);
+    print!(
+        "{}",
+        task.run(if args.check { Mode::Check } else { Mode::Write })?
+    );
     Ok(())
 }

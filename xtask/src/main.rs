@@ -2,11 +2,13 @@
 
 mod bench;
 mod cargo;
+mod chart;
 mod checkout;
 mod crdgen;
 mod demo;
 mod e2e;
 mod image;
+mod install;
 mod kustomize;
 mod sweep;
 
@@ -18,7 +20,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Write the manifests and the API reference, and compare the CRDs with the released ones.
+    /// Write the manifests, the chart and the API reference, and compare the CRDs with the released ones.
     Crdgen(crdgen::Args),
     /// Write the operator's image, windlass:dev, to an archive.
     Image(image::Args),

@@ -5,6 +5,7 @@
 mod api_outage;
 mod bad_objects;
 mod command_line;
+mod completions;
 mod confined;
 mod crd;
 mod docs;
