@@ -1,5 +1,7 @@
 //! `apply`, `diff`, `wait`, `history` and `rollback`, as people run them.
 
+mod outside;
+
 use std::{
     io::Write,
     process::{Command, Stdio},
@@ -25,12 +27,7 @@ use windlass_testkit::{
 use crate::site::{self, Operator};
 
 /// Runs `windlass WORDS` with that input, checks the exit code, and returns all that it printed.
-pub(crate) async fn windlass(
-    cluster: &Cluster,
-    words: &str,
-    input: &str,
-    code: i32,
-) -> Result<String> {
+async fn windlass(cluster: &Cluster, words: &str, input: &str, code: i32) -> Result<String> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_windlass"));
     let kubeconfig = cluster.kubeconfig_for("person", &["system:masters"])?;
     command

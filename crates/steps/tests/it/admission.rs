@@ -29,7 +29,7 @@ async fn a_bad_spec_is_refused_naming_the_field() -> Result<()> {
         (install(with(map("a"), "name", "")), "spec.install[0].name"),
         (
             install(json!({ "name": "a" })),
-            "needs an object, a jobTemplate",
+            "needs an object, manifestsFrom",
         ),
         (
             install(with(map("a"), "object.apiVersion", "")),

@@ -131,7 +131,10 @@ async fn it_serves_a_callers_resource_with_the_callers_marks_and_one_watch_a_kin
         .map(|request| request.resource)
         .collect();
     watched.sort();
-    assert_eq!(watched, ["configmaps", "deployments", "jobs", "pods"]);
+    assert_eq!(
+        watched,
+        ["configmaps", "deployments", "events", "jobs", "pods"]
+    );
 
     // Settled, it sends nothing. Neither a restart nor an old view of the app repeats the Job.
     faults.clear();

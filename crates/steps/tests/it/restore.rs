@@ -167,8 +167,8 @@ async fn a_namesake_a_copy_and_a_forgery_get_nothing() -> Result<()> {
         delete(&lab.tasklets, name).await?;
         wait_gone(&lab.tasklets, name).await?;
     }
-    // The namesake and the copy are new resources, so their Jobs have run.
-    assert_eq!((lab.maps.get("m").await?, lab.jobs_started()), (before, 3));
+    // The preflight has found each conflict before another Job could run.
+    assert_eq!((lab.maps.get("m").await?, lab.jobs_started()), (before, 1));
     Ok(())
 }
 
