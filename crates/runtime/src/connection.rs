@@ -3,16 +3,19 @@ use std::{fmt, time::Duration};
 use http::{HeaderValue, Request, Response, header::USER_AGENT};
 use kube::{
     Client, Config,
-    client::{Body, ClientBuilder, DynBody, retry::RetryPolicy},
+    client::{Body, retry::RetryPolicy},
 };
 use tokio::{sync::watch, time::Instant};
-use tower::{BoxError, Layer, Service, ServiceBuilder, retry::RetryLayer, util::BoxService};
+use tower::{BoxError, Layer, Service, ServiceBuilder, retry::RetryLayer};
 
-use crate::{Namespaces, metrics::Metrics, request_metrics::Requests};
+use crate::{
+    Namespaces,
+    metrics::Metrics,
+    renewal::{self, Transport},
+    request_metrics::Requests,
+};
 
 const AGENT: &str = concat!("windlass/", env!("CARGO_PKG_VERSION"));
-
-type Transport = BoxService<Request<Body>, Response<Box<DynBody>>, BoxError>;
 
 /// One pool of connections to an API server, and the kinds of client that a controller needs.
 ///
@@ -146,7 +149,7 @@ impl Connection {
             Some(_) => Identification::Configured,
             None => Identification::Own,
         };
-        let builder = ClientBuilder::try_from(config).map_err(ConnectError::Config)?;
+        let builder = renewal::builder(config).map_err(ConnectError::Config)?;
         let transport = builder.with_layer(layer).build();
         let metrics = Metrics::default();
         Ok(Self::assemble(

@@ -47,6 +47,7 @@ mod namespaces;
 mod queue;
 mod redact;
 mod refusals;
+mod renewal;
 mod request;
 mod request_metrics;
 mod slots;

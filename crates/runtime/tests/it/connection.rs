@@ -1,7 +1,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use kube::Api;
+use k8s_openapi::{ByteString, api::authentication::v1::SelfSubjectReview};
+use kube::{Api, api::PostParams};
+use serde_json::{from_value, json};
 use windlass_runtime::{
     AccessError, ConnectError, Connection, ErrorExt, Identity, check_access, rule,
 };
@@ -104,6 +106,42 @@ async fn requests_carry_our_user_agent_unless_the_configuration_has_one() -> Res
         // The server names a write's field manager after its User-Agent.
         let managers = created.metadata.managed_fields.unwrap();
         assert_eq!(managers[0].manager.as_deref(), Some(agent));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_exec_plugins_certificate_is_renewed_once_it_has_expired() -> Result<()> {
+    let bench = Bench::new().await;
+    let file = bench.cluster.dir().join("credential.json");
+    let issue = |user: &str, expiry: &str| {
+        let own = json!(bench.cluster.config_for(user, &[]).auth_info);
+        let pem = |key: &str| {
+            anyhow::Ok(String::from_utf8(
+                from_value::<ByteString>(own[key].clone())?.0,
+            )?)
+        };
+        let status = json!({
+            "clientCertificateData": pem("client-certificate-data")?,
+            "clientKeyData": pem("client-key-data")?,
+            "expirationTimestamp": expiry,
+        });
+        anyhow::Ok(std::fs::write(
+            &file,
+            json!({ "status": status }).to_string(),
+        )?)
+    };
+    let mut config = bench.cluster.config();
+    let exec = json!({ "apiVersion": "client.authentication.k8s.io/v1", "command": "cat", "args": [file] });
+    config.auth_info = from_value(json!({ "exec": exec }))?;
+    issue("first", "2000-01-01T00:00:00Z")?;
+    let reviews = Api::<SelfSubjectReview>::all(Connection::new(config)?.client());
+    for (user, expected) in [("second", "second"), ("third", "second")] {
+        issue(user, "2999-01-01T00:00:00Z")?;
+        let review = reviews
+            .create(&PostParams::default(), &SelfSubjectReview::default())
+            .await?;
+        assert_eq!(json!(review.status)["userInfo"]["username"], expected);
     }
     Ok(())
 }

@@ -185,6 +185,7 @@ impl SetRun {
         let is_all_sent = self.verdicts.len() == objects.len() && unapplied.is_none();
         let verdict = match failed.or(unapplied).or(unready) {
             Some((index, Verdict::Failed(why))) => Verdict::Failed(named(index, why)),
+            Some((index, why)) if objects.len() == 1 => Verdict::Waiting(named(index, why.text())),
             Some((index, why)) => {
                 Verdict::Waiting(format!("{} ({count})", named(index, why.text())))
             }

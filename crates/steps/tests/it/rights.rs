@@ -17,6 +17,7 @@ use crate::{
 #[tokio::test]
 async fn a_refusal_names_the_account_verb_and_resource_and_a_grant_heals_it() -> Result<()> {
     let lab = Lab::without_rights().await;
+    lab.put(&json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": { "name": "installer" } })).await?;
     for (steps, account, refused) in [
         (
             json!([job("j", &[])]),
