@@ -183,7 +183,7 @@ impl Follower {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{from_value, json};
+    use serde_json::{Value, from_value, json};
 
     use super::*;
 
@@ -194,7 +194,7 @@ mod tests {
                 json!({ "type": type_, "status": status, "message": "a\nb", "observedGeneration": seen })
             });
             let record = json!({ "attempt": StepRecord::attempt_for(Some(seen), "first") });
-            let status = json!({ "conditions": Vec::from_iter(conditions), "record": record });
+            let status = json!({ "conditions": conditions.collect::<Value>(), "record": record });
             let metadata = json!({ "generation": 2, "annotations": { RETRY: retry } });
             Standing::of(&from_value(json!({ "metadata": metadata, "status": status })).unwrap())
         };

@@ -21,9 +21,9 @@ pub enum Tier {
     Workloads,
     /// Every other kind. Deleted in reverse, a custom resource goes while its operator still runs.
     Resources,
-    /// Webhooks, admission policies and APIServices, which would block the rest until their pods run.
+    /// Webhooks, admission policies and `APIService`s, which would block the rest until their pods run.
     Interceptors,
-    /// Objects that one of those APIServices serves. [`Tier::of`] can't tell these.
+    /// Objects that one of those `APIService`s serves. [`Tier::of`] can't tell these.
     Aggregated,
 }
 

@@ -130,7 +130,7 @@ impl Executor {
             let adopting = remembered.memory.lock().adopting.take();
             match adopting {
                 Some(objects) if objects.is_empty() => {
-                    drop(cluster.adopters.lock().remove(&run.owner))
+                    drop(cluster.adopters.lock().remove(&run.owner));
                 }
                 Some(objects) => {
                     let claim = (run.identity.clone(), objects);

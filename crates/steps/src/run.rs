@@ -76,6 +76,7 @@ impl<'a> Stage<'a> {
 /// What to carry out, for whom, and with whose rights.
 #[derive(Clone, Debug)]
 #[must_use]
+#[expect(clippy::struct_field_names, reason = "as the spec names it")]
 pub struct Run<'a> {
     pub(crate) owner: Owner,
     pub(crate) owner_resource: ApiResource,

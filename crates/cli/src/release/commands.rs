@@ -150,7 +150,7 @@ impl Release {
                 .await?;
             let spec = &mut rendered.tasklet.spec;
             spec.already_run.extend(spec.revision.clone());
-            let (changes, mut changed) = (self.diff(&rendered).await?.0, Vec::new());
+            let (changes, mut edited) = (self.diff(&rendered).await?.0, Vec::new());
             for change in &changes {
                 match &change.effect {
                     // It has run, and is gone by its time to live.
@@ -162,10 +162,10 @@ impl Release {
                     _ if is_last => {
                         bail!("{} can't be taken over unchanged", one_line(&change.object))
                     }
-                    _ => changed.push(change.object.as_str()),
+                    _ => edited.push(change.object.as_str()),
                 }
             }
-            if changed.is_empty() {
+            if edited.is_empty() {
                 rendered
                     .warnings
                     .iter()
@@ -173,8 +173,7 @@ impl Release {
                 return Ok(rendered);
             }
             for object in &mut manifests.0 {
-                if follow_live(&self.connection.client(), &self.namespace, object, &changed).await?
-                {
+                if follow_live(&self.connection.client(), &self.namespace, object, &edited).await? {
                     say(
                         log,
                         &format!(

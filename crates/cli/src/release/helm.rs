@@ -158,7 +158,7 @@ fn overlay(manifest: &mut Value, live: &Value) {
     let is_same_item = |(own, live): (&Value, &Value)| own["name"] == live["name"];
     match (manifest, live) {
         (Value::Object(fields), Value::Object(live)) => {
-            fields.retain(|key, own| live.get(key).map(|live| overlay(own, live)).is_some())
+            fields.retain(|key, own| live.get(key).map(|live| overlay(own, live)).is_some());
         }
         (Value::Array(items), Value::Array(live))
             if items.len() == live.len() && items.iter().zip(live).all(is_same_item) =>

@@ -129,9 +129,9 @@ impl Manifests {
             let mut step = step_for(&slot, settings);
             // A namespace that is being deleted loses its Secrets before these steps have run.
             if slot.stage == Stage::PreDelete {
-                objects
-                    .into_iter()
-                    .for_each(|object| push(&mut spec.pre_delete, inline(&step, object)));
+                for object in objects {
+                    push(&mut spec.pre_delete, inline(&step, object));
+                }
                 continue;
             }
             for (hash, zipped) in chunks(&objects)? {

@@ -335,8 +335,8 @@ impl Store {
                 patch.push(operation("add", &format!("/metadata/{part}"), json!({})));
             }
             for (key, value) in entries {
-                let path = format!("/metadata/{part}/{}", key.replace('/', "~1"));
-                patch.push(operation("add", &path, value.into()));
+                let pointer = format!("/metadata/{part}/{}", key.replace('/', "~1"));
+                patch.push(operation("add", &pointer, value.into()));
             }
         }
         let patch = Patch::<()>::Json(serde_json::from_value(patch.into())?);

@@ -42,7 +42,7 @@ impl Converge<'_> {
             match self {
                 Self::Start { run, has_resumed } => match accept(cx, run, progress)? {
                     Ok((stages, news)) => {
-                        *self = Self::Witness(stages, news.has_object || *has_resumed)
+                        *self = Self::Witness(stages, news.has_object || *has_resumed);
                     }
                     Err(why) => {
                         witness::ensure(cx)?;
@@ -53,13 +53,13 @@ impl Converge<'_> {
                 Self::Witness(stages, must_store) => match witness::ensure(cx)? {
                     _ if *must_store => break cx.store_first("recording the steps"),
                     Verdict::Done => {
-                        *self = Self::Preflight(std::mem::take(stages), Trials::default())
+                        *self = Self::Preflight(std::mem::take(stages), Trials::default());
                     }
                     waiting => break waiting,
                 },
                 Self::Preflight(stages, trials) => match trials.run(cx, stages, progress)? {
                     Verdict::Done => {
-                        *self = Self::Stages(std::mem::take(stages), Cursor::default())
+                        *self = Self::Stages(std::mem::take(stages), Cursor::default());
                     }
                     waiting => break waiting,
                 },

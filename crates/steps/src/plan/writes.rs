@@ -78,7 +78,7 @@ pub(super) fn list<'a>(
             .any(|own| own.is_due && own.wanted.has_secret && own.cached.is_some());
         match &step.subject {
             Subject::Set(set) => {
-                all.extend(set.failure.as_ref().map(|why| What::Unreadable(set, why)))
+                all.extend(set.failure.as_ref().map(|why| What::Unreadable(set, why)));
             }
             Subject::Awaited(_) if status.state != StepState::Complete => all.push(What::Wait),
             Subject::Object(own) if own.purpose == Purpose::Tasklet => {

@@ -35,7 +35,7 @@ fn definition(kind: &str, versions: &[(&str, &[&str])]) -> Value {
     with(
         crd(kind, false),
         "spec.versions",
-        Value::from_iter(versions.iter().enumerate().map(version)),
+        versions.iter().enumerate().map(version).collect::<Value>(),
     )
 }
 
@@ -124,9 +124,9 @@ async fn a_kind_that_is_defined_again_under_another_plural_is_followed() -> Resu
 #[tokio::test]
 async fn what_a_controller_fills_in_is_no_drift() -> Result<()> {
     let lab = Lab::new().await;
-    let rule = json!({ "clusterRoleSelectors": [{ "matchLabels": { "rbac.authorization.k8s.io/aggregate-to-view": "true" } }] });
+    let aggregation = json!({ "clusterRoleSelectors": [{ "matchLabels": { "rbac.authorization.k8s.io/aggregate-to-view": "true" } }] });
     let name = format!("{}-whole", lab.name());
-    let role = json!({ "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": { "name": name }, "rules": [], "aggregationRule": rule });
+    let role = json!({ "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": { "name": name }, "rules": [], "aggregationRule": aggregation });
     let steps = |value: &str| {
         json!([
             step(role.clone()),

@@ -30,7 +30,7 @@ async fn release(lab: &Lab, is_second: bool) -> Result<()> {
     let steps = [with(many, "name", "all")]
         .into_iter()
         .chain(is_second.then(|| map("moves")));
-    lab.put(&tasklet(json!({ "install": Vec::from_iter(steps) })))
+    lab.put(&tasklet(json!({ "install": steps.collect::<Vec<_>>() })))
         .await?;
     Ok(())
 }
@@ -69,7 +69,7 @@ impl Scenario for Upgrade {
                 .into_iter()
                 .find(|name| !is_the_first(name))
             {
-                Some(name) => Err(format!("{name} was deleted on the way").into()),
+                Some(name) => Err(format!("{name} was deleted on the way")),
                 None => Ok(()),
             }
         });
