@@ -48,6 +48,7 @@ fn kinds_that_report_by_conditions() {
         cert-manager.io/Certificate              Failed      Ready=False Issuing=False/Failed
         cert-manager.io/CertificateRequest       InProgress  Approved=True
         cert-manager.io/CertificateRequest       Failed      Denied=True
+        monitoring.coreos.com/Prometheus         Current     Available=True
         monitoring.coreos.com/Prometheus         InProgress  Available=Degraded Reconciled=True
         monitoring.coreos.com/Alertmanager       Failed      Available=True Reconciled=False
         cluster.x-k8s.io/Cluster                 Current     Available=True RollingOut=False

@@ -10,8 +10,8 @@ use tokio::time::timeout;
 use tower::retry::RetryLayer;
 
 use super::{
-    CrashPoint, Fault, Injection, Match, Outcome, RecordedRequest, Verb,
-    rule::Tripwire,
+    request::{Outcome, RecordedRequest, Verb},
+    rule::{CrashPoint, Fault, Injection, Match, Tripwire},
     state::{Rule, State, WatchRule},
 };
 use crate::{Error, Result, wait::DEFAULT_LIMIT};

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{RecordedRequest, Verb};
+use super::request::{RecordedRequest, Verb};
 use crate::{Error, Result, wait::DEFAULT_LIMIT};
 
 type Test = Arc<dyn Fn(&RecordedRequest) -> bool + Send + Sync>;

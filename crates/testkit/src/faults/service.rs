@@ -13,8 +13,10 @@ use tokio::{sync::Mutex, time::sleep};
 use tower::{BoxError, Layer, Service, ServiceExt as _};
 
 use super::{
-    Fault, Faults, Outcome, RecordedRequest, Verb,
+    handle::Faults,
     reply::{Reply, ReplyBody, refusal},
+    request::{Outcome, RecordedRequest, Verb},
+    rule::Fault,
     state::Handling,
     watch,
 };

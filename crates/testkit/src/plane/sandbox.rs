@@ -22,7 +22,7 @@ use std::{
 
 use serde_json::json;
 
-use super::Process;
+use super::process::Process;
 use crate::{Result, error::Context as _};
 
 pub(super) const PROVISIONING_USER: &str = "system:kube-controller-manager";

@@ -7,7 +7,11 @@ use std::{
 use k8s_openapi::api::core::v1::Node;
 use kube::api::DeleteParams;
 
-use super::{Machine, NodeOptions, World, node_status};
+use super::{
+    node_options::NodeOptions,
+    node_status,
+    world::{Machine, World},
+};
 use crate::{Error, Result, wait_for};
 
 /// Whether a machine's Node object has yet to be created.

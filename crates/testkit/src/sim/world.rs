@@ -21,7 +21,7 @@ use tokio::{
     sync::{Mutex, watch},
 };
 
-use super::{NodeOptions, SimulatedCsi};
+use super::{csi::SimulatedCsi, node_options::NodeOptions};
 use crate::view::View;
 
 /// The latest state of all objects of a kind.

@@ -6,7 +6,11 @@ use futures::future::try_join_all;
 use tokio::{sync::watch, task::JoinHandle, time::timeout};
 use tower::BoxError;
 
-use super::{Invariant, Launch, Scenario, Trial, Violation};
+use super::{
+    invariant::Invariant,
+    outcome::{Trial, Violation},
+    scenario::{Launch, Scenario},
+};
 use crate::{Cluster, Faults, Injection, TestNamespace, background::Background};
 
 pub(super) type Failure = (Violation, String);

@@ -10,10 +10,13 @@ use kube::{
 use serde_json::json;
 use windlass_health::meta::has_finalizer;
 
-use super::{DiskState, SimulatedCsi, finalizer::set_finalizer};
+use super::{
+    driver::{DiskState, SimulatedCsi},
+    finalizer::set_finalizer,
+};
 use crate::sim::{
-    World,
     feed::{Feed, changed},
+    world::World,
 };
 
 pub(super) const FINALIZER: &str = "external-attacher/sim-csi-windlass-dev";

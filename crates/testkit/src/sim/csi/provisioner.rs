@@ -16,11 +16,15 @@ use kube::{
 use tokio::time::sleep;
 use windlass_health::meta::has_finalizer;
 
-use super::{DiskState, SimulatedCsi, attacher, finalizer::set_finalizer};
+use super::{
+    attacher,
+    driver::{DiskState, SimulatedCsi},
+    finalizer::set_finalizer,
+};
 use crate::sim::{
-    World,
     feed::{Feed, RETRY, changed},
     node_options::HOSTNAME,
+    world::World,
 };
 
 const FINALIZER: &str = "external-provisioner.volume.kubernetes.io/finalizer";

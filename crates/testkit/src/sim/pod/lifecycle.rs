@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 
-use super::{PodBehavior, behavior::RunTime};
+use super::behavior::{PodBehavior, RunTime};
 
 const SIGKILL: i32 = 137;
 const SIGTERM: i32 = 143;

@@ -21,8 +21,8 @@ use windlass_health::pod::has_finished;
 pub use self::behavior::PodBehavior;
 use self::{lifecycle::Lifecycle, mounts::Mounts, status::Report};
 use super::{
-    Machine, World,
     feed::{Feed, changed},
+    world::{Machine, World},
 };
 
 pub(super) async fn run(world: Arc<World>, mut feed: Feed<Pod>) {
