@@ -10,5 +10,5 @@ rules:
 - {apiGroups: [""], resources: [serviceaccounts], resourceNames: [previews], verbs: [impersonate]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
 - apiGroups: ["", storage.k8s.io, apps, pvpool.puppet.com]
-  resources: [namespaces, pods, storageclasses, deployments, checkouts]   # the last two are the steps' kinds
+  resources: [namespaces, pods, events, storageclasses, deployments, checkouts]   # the last two are the steps' kinds
   verbs: [list, watch]

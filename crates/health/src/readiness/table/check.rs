@@ -84,7 +84,7 @@ impl Check {
                     .find_map(|path| object.number(path))
                     .unwrap_or(0);
                 // A spec without a count asks for one. A status leaves out a count of none.
-                let default = i64::from(want.starts_with("spec."));
+                let default = i32::from(want.starts_with("spec."));
                 Reason::too_few(count, have, object.number(want).unwrap_or(default))?
             }
             Self::NoSurplus => Reason::too_many(
