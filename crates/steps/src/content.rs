@@ -76,13 +76,18 @@ impl Content {
         check_address(&name, namespace.as_deref())?;
         let annotations = object.labels().and(object.annotations());
         let annotations = annotations.map_err(|error| error.to_string())?;
-        let asks_to_stay = KEEP_MARKS.iter().any(|(key, word)| {
-            let mut words = annotations
-                .get(*key)
-                .into_iter()
-                .flat_map(|own| own.split(','));
-            words.any(|own| own.trim().eq_ignore_ascii_case(word))
-        });
+        // Each run of a hook replaces the last, whatever else it says.
+        let is_hook = |key: &&str| gvk.kind == "Job" && annotations.contains_key(*key);
+        let asks_to_stay = !["helm.sh/hook", "argocd.argoproj.io/hook"]
+            .iter()
+            .any(is_hook)
+            && KEEP_MARKS.iter().any(|(key, word)| {
+                let mut words = annotations
+                    .get(*key)
+                    .into_iter()
+                    .flat_map(|own| own.split(','));
+                words.any(|own| own.trim().eq_ignore_ascii_case(word))
+            });
         let ignored = annotations
             .get(&marks.ignore_annotation)
             .into_iter()

@@ -14,7 +14,7 @@ use crate::{
     action::Version,
     align,
     expression::Expressions,
-    failure::{Class, Failure},
+    failure::{Cause, Class, Failure},
     outcome::Verdict,
     reference::ObjectSet,
     run::Run,
@@ -69,6 +69,10 @@ pub(crate) struct Memory {
     applies: HashMap<String, Applies>,
     /// When a CRD was last applied. The server takes a moment to serve it.
     pub(crate) defined: Option<Timestamp>,
+    /// The causes of refusals that the steps' own objects may remove.
+    pub(crate) curable: Vec<Cause>,
+    /// For each object that was refused for such a cause, when that first was.
+    pub(crate) first_refused: HashMap<String, Timestamp>,
     /// For each object that has been ready and no longer is, since when.
     pub(crate) unready_since: HashMap<String, Timestamp>,
     /// For each object with criteria, its `resourceVersion` and what they said.

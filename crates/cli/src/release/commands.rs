@@ -5,6 +5,7 @@ use std::{io::Write, time::Duration};
 use anyhow::{Context, anyhow, bail, ensure};
 use kube::{Api, ResourceExt, api::DynamicObject};
 use windlass_api::paralus::{Tasklet, TaskletSpec};
+use windlass_conditions::Summary;
 use windlass_runtime::Connection;
 use windlass_steps::{Effect, preview_tasklet};
 
@@ -24,6 +25,8 @@ use crate::{
 
 /// How long a Tasklet may go unnoticed before we look for the operator.
 const SILENCE: Duration = Duration::from_secs(2);
+
+const DEGRADED_PATIENCE: Duration = Duration::from_mins(10);
 
 /// A Tasklet that is made from rendered manifests, as it was when this was opened. It needn't exist.
 ///
@@ -71,8 +74,11 @@ impl Release {
         log: &mut dyn Write,
     ) -> anyhow::Result<Ending> {
         let spec = self.spec_for(rendered)?;
+        let is_new = self
+            .writable()?
+            .is_none_or(|own| own.revision != spec.revision);
         self.write(rendered, spec, "apply").await?;
-        self.conclude(&rendered.settings, log).await
+        self.conclude(&rendered.settings, is_new, log).await
     }
 
     /// Takes over a Helm release of this namespace as it is, and retires Helm's record of it.
@@ -334,6 +340,7 @@ impl Release {
     async fn conclude(
         &mut self,
         settings: &Settings,
+        is_new: bool,
         log: &mut dyn Write,
     ) -> anyhow::Result<Ending> {
         let ending = self.watch(settings.timeout, log).await?;
@@ -344,10 +351,14 @@ impl Release {
             say(log, why);
             let generation = self.existing()?.metadata.generation;
             self.live = self.store.tasklet().await?;
-            let result = if self.existing()?.metadata.generation == generation {
+            let result = if self.existing()?.metadata.generation != generation {
+                Err(anyhow!("someone has changed the Tasklet meanwhile"))
+            } else if is_new || self.history().await?.is_unproven() {
                 self.go_back(None, log).await
             } else {
-                Err(anyhow!("someone has changed the Tasklet meanwhile"))
+                Err(anyhow!(
+                    "these manifests have worked before, so the fault is elsewhere"
+                ))
             };
             match result {
                 Err(error) => say(log, &format!("Can't go back: {error:#}")),
@@ -380,12 +391,18 @@ impl Release {
             if is_unseen && !setup::has_operator(&tasklets, account.clone()).await {
                 bail!(setup::operator_advice(&self.namespace));
             }
-            ending = follower
-                .follow(
-                    timeout.map(|own| own.saturating_sub(started.elapsed())),
-                    log,
-                )
-                .await?;
+            // Each step has a timeout, but a release whose steps are all done has none while it is degraded.
+            loop {
+                let left = timeout.map_or(DEGRADED_PATIENCE, |own| {
+                    own.saturating_sub(started.elapsed())
+                });
+                ending = follower.follow(Some(left), log).await?;
+                let summary = Summary::read(typed(follower.object())?.conditions());
+                let is_degraded = summary.is_some_and(|own| own.reason == "Degraded");
+                if timeout.is_some() || is_degraded || !matches!(ending, Ending::TimedOut(_)) {
+                    break;
+                }
+            }
         }
         let revision = follower.object().annotations().get(NUMBER);
         match &ending {

@@ -88,7 +88,10 @@ impl Revision {
                 message: summary.map(|own| own.message).unwrap_or_default(),
             },
             spec: spec.clone(),
-            jobs: jobs.map(|own| own.object_spec_hash.clone()).collect(),
+            jobs: jobs
+                .map(|own| own.object_spec_hash.clone())
+                .filter(|hash| !hash.is_empty())
+                .collect(),
         }
     }
 
@@ -135,6 +138,13 @@ impl History {
         stored.retain(|own| own.line.revision < present.line.revision);
         stored.push(present);
         Self(stored)
+    }
+
+    /// Whether the present revision is one of new manifests that has never succeeded.
+    pub(super) fn is_unproven(&self) -> bool {
+        (self.0.last()).is_some_and(|own| {
+            own.line.outcome != Outcome::Succeeded && own.spec.already_run.is_empty()
+        })
     }
 
     pub(super) fn next_number(&self) -> u64 {

@@ -119,11 +119,21 @@ impl PoolState {
         let coverage = self.coverage(&census, now);
         let size = self.size(&census, &coverage, now);
         let missing = census.fit_to_size(size.wanted, rng);
-        // The next plan fills their places, so the pool never has more than its size.
+        // The next plan fills their places, so the pool never has more than its size. While fills
+        // fail, it would only get emptier.
+        let stored = self
+            .pool
+            .status
+            .as_ref()
+            .and_then(|status| status.init_backoff.as_ref());
+        let can_fill = census.failed.is_empty()
+            && stored.is_none_or(|backoff| backoff.revision != self.revision)
+            && self.refusal.as_ref().is_none_or(|refusal| !refusal.holds);
         for spare in coverage
             .idle
             .iter()
             .take(coverage.lacking.saturating_sub(missing))
+            .filter(|_| can_fill)
         {
             census.give_up(spare);
         }

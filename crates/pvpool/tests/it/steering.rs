@@ -82,6 +82,15 @@ fn a_full_pool_grows_for_a_waiter_that_no_spare_suits_or_else_gives_one_up() {
 }
 
 #[test]
+fn no_good_spare_is_given_up_while_fills_fail() {
+    let spares = vec![spare_at(0, Kind::Available, "a"), spare(1, Kind::Failed)];
+    let waiters = ["b", "c"].map(|node| waiter_at(node, json!({})));
+    let state = PoolState::new(the_pool(2), spares).with_waiters(waiters);
+    let (deleted, _) = effects(state.plan(now(), &mut rand::rng()).actions());
+    assert!(!deleted.contains(&0));
+}
+
+#[test]
 fn a_spare_that_comes_out_elsewhere_is_not_made_again_and_again() {
     let (wish, _) = commission(&plan(
         None,

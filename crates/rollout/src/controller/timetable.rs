@@ -99,8 +99,8 @@ impl Timetable {
                 if let Err(error) = rollouts.create(&Key::of(&*rollout), &rollout).await {
                     let message =
                         format!("can't create {}: {}", rollout.name_any(), error.describe());
-                    let summary = Summary::waiting("ErrorCreatingRollout", message)
-                        .stalled_if(error.is_refusal());
+                    let summary =
+                        Summary::waiting(plan::NOT_CREATED, message).stalled_if(error.is_refusal());
                     writer.report(&schedule, &summary, events, |_| {}).await?;
                     return Err(error);
                 }

@@ -15,7 +15,7 @@ use windlass_health::{
 use super::{
     mark::{Mark, asks_to_stay},
     progress::Wait,
-    release::controller_uid,
+    release::{controller_uid, labels_in_its_set},
     treatment::{Exemption, Objection, Treatment},
 };
 use crate::objects::volumes;
@@ -103,7 +103,7 @@ impl Options {
         let selects = |selector: &Option<Selector>| {
             selector
                 .as_ref()
-                .is_some_and(|selector| selector.matches(pod.labels()))
+                .is_some_and(|selector| selector.matches(&labels_in_its_set(pod)))
         };
         if pod
             .annotations()

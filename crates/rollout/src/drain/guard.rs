@@ -19,7 +19,7 @@ use windlass_health::{
 use super::{
     budget,
     filter::Options,
-    mobility::is_tied_to,
+    mobility::{cannot_overlap, is_tied_to},
     progress::{PodRef, Wait},
     record::Target,
     release::{HASH, Parent, Release},
@@ -142,10 +142,6 @@ impl<'a> Guard<'a> {
         pod::is_ready(pod) && !is_terminating(pod) && !self.evicted.contains(uid(pod))
     }
 
-    fn is_tied(&self, pod: &Pod, to: &Pod, workload: &Workload) -> bool {
-        workload.names_a_node() || is_tied_to(node_name(to).unwrap_or_default(), pod, self.around)
-    }
-
     /// The release that would have the pod replaced first, or why there is none.
     fn surge(
         &self,
@@ -153,10 +149,13 @@ impl<'a> Guard<'a> {
         workload: &Workload,
         budgets: &[&PodDisruptionBudget],
     ) -> Result<Release, Veto> {
-        if self.is_tied(pod, pod, workload) {
+        let node = node_name(pod).unwrap_or_default();
+        if workload.names_a_node() || is_tied_to(node, pod, self.around) {
             return Err(Veto::TiedToNode);
         } else if let Some(veto) = Veto::of(pod, workload, budgets, self.around) {
             return Err(veto);
+        } else if cannot_overlap(node, pod, self.around) {
+            return Err(Veto::Affinity);
         } else if !self.options.surge {
             return Err(Veto::Disabled);
         }
@@ -217,7 +216,9 @@ impl<'a> Guard<'a> {
             .filter(|target| !target.late && target.controller.as_ref() == owner)
             .count();
         let replicas = workload.replicas.unwrap_or(workload.pods.len().max(had));
-        let tied = (workload.pods.iter()).filter(|other| self.is_tied(other, pod, workload));
+        let node = node_name(pod).unwrap_or_default();
+        let tied = (workload.pods.iter())
+            .filter(|other| uid(**other) != uid(pod) && cannot_overlap(node, other, self.around));
         // The pods of a set share its claims, and no other node can attach one that this pod holds.
         let holds_disk = !workload.sets.is_empty() && exclusive_volume(pod, self.around).is_some();
         if budgets.is_empty()

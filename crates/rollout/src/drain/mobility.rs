@@ -11,6 +11,22 @@ use crate::objects::{lasting_claims, selects};
 ///
 /// Room doesn't count, and neither do cordons and readiness: those pass, or an autoscaler mends them.
 pub(crate) fn is_tied_to(node: &str, pod: &Pod, around: &Surroundings) -> bool {
+    has_no_other(node, pod, around, |_, _| true)
+}
+
+/// The same, for as long as a pod like it still runs on `node`.
+pub(super) fn cannot_overlap(node: &str, pod: &Pod, around: &Surroundings) -> bool {
+    has_no_other(node, pod, around, |home, other| {
+        may_stand_beside(pod, home, other)
+    })
+}
+
+fn has_no_other(
+    node: &str,
+    pod: &Pod,
+    around: &Surroundings,
+    suits: impl Fn(&Node, &Node) -> bool,
+) -> bool {
     let (Some(spec), Some(home)) = (&pod.spec, find(&around.nodes, None, node)) else {
         return true;
     };
@@ -24,7 +40,7 @@ pub(crate) fn is_tied_to(node: &str, pod: &Pod, around: &Surroundings) -> bool {
             && selects_node(spec, other)
             && lasting_taints(other).all(|taint| tolerates(pod, taint))
             && volumes.iter().all(|volume| can_mount(other, volume))
-            && !shuns_itself(pod, home, other)
+            && suits(home, other)
     })
 }
 
@@ -38,21 +54,33 @@ fn lasting_taints(node: &Node) -> impl Iterator<Item = &Taint> {
     })
 }
 
-/// Whether the pod on `home` keeps its own replacement off `other`, by anti-affinity.
-fn shuns_itself(pod: &Pod, home: &Node, other: &Node) -> bool {
-    let rules =
-        (pod.spec.as_ref()).and_then(|spec| spec.affinity.as_ref()?.pod_anti_affinity.as_ref());
-    let terms = rules.and_then(|rules| {
-        rules
+/// Whether the pod's required affinity and anti-affinity to its own kind allow `other`, with one on `home`.
+fn may_stand_beside(pod: &Pod, home: &Node, other: &Node) -> bool {
+    let affinity = pod.spec.as_ref().and_then(|spec| spec.affinity.as_ref());
+    let apart = affinity.and_then(|own| {
+        own.pod_anti_affinity
+            .as_ref()?
             .required_during_scheduling_ignored_during_execution
             .as_ref()
     });
-    terms.into_iter().flatten().any(|term| {
-        let domain = home.labels().get(&term.topology_key);
-        selects(term.label_selector.as_ref(), pod)
-            && domain.is_some()
-            && domain == other.labels().get(&term.topology_key)
-    })
+    let together = affinity.and_then(|own| {
+        own.pod_affinity
+            .as_ref()?
+            .required_during_scheduling_ignored_during_execution
+            .as_ref()
+    });
+    [(apart, false), (together, true)]
+        .into_iter()
+        .all(|(terms, must_share)| {
+            let mut own = terms
+                .into_iter()
+                .flatten()
+                .filter(|term| selects(term.label_selector.as_ref(), pod));
+            own.all(|term| {
+                let domain = home.labels().get(&term.topology_key);
+                domain.is_none() || (domain == other.labels().get(&term.topology_key)) == must_share
+            })
+        })
 }
 
 /// Whether the scheduler would put the pod on a cordoned node.

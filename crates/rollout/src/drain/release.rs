@@ -3,6 +3,8 @@
 //! Without the label `pod-template-hash`, the set lets go of the pod and starts another. The pod
 //! stays in its Services and its budget, and the Deployment is never edited.
 
+use std::{borrow::Cow, collections::BTreeMap};
+
 use k8s_openapi::{
     api::{apps::v1::ReplicaSet, core::v1::Pod},
     apimachinery::pkg::apis::meta::v1::OwnerReference,
@@ -59,6 +61,15 @@ impl Parent {
             ..OwnerReference::default()
         }
     }
+}
+
+/// The pod's labels, with the one that a release has taken off.
+pub(super) fn labels_in_its_set(pod: &Pod) -> Cow<'_, BTreeMap<String, String>> {
+    let mut labels = Cow::Borrowed(pod.labels());
+    if let Some(release) = Release::on(pod) {
+        labels.to_mut().insert(HASH.into(), release.hash);
+    }
+    labels
 }
 
 impl Release {

@@ -16,6 +16,7 @@ use super::{
     caches::Caches,
     failed_to, list_pods, on_node,
     progress::{Outcome, Progress},
+    release::Release,
     treatment::Treatment,
     watches::Watches,
 };
@@ -128,7 +129,16 @@ impl Drain {
         self.cordon().await?;
         let pods = list_pods(&self.connection, &self.node).await;
         let pods = pods.map_err(failed_to("list the node's pods"))?;
-        self.advance_on(&Vec::from_iter(&pods), scope).await
+        let progress = self.advance_on(&Vec::from_iter(&pods), scope).await?;
+        // A pod that came to be ignored after its release would stay outside its set.
+        let is_stray = |pod: &Pod| {
+            Release::on(pod).is_some()
+                && matches!(self.options.treatment(pod), Treatment::Ignore(_))
+        };
+        if progress.outcome == Outcome::Drained && pods.iter().any(is_stray) {
+            self.undo_surges().await?;
+        }
+        Ok(progress)
     }
 
     async fn advance_on(&mut self, pods: &[&Pod], scope: &mut Scope) -> Result<Progress, Error> {

@@ -22,6 +22,8 @@ pub(crate) enum Veto {
     Disabled,
     NoDeployment,
     TiedToNode,
+    /// Its affinity to its own kind leaves a second pod no other node.
+    Affinity,
     Recreate,
     NoMaxSurge,
     ExclusiveVolume(String),
@@ -105,6 +107,7 @@ impl fmt::Display for Veto {
             Self::Disabled => f.write_str("surging is turned off"),
             Self::NoDeployment => f.write_str("only a Deployment's pod can be replaced first"),
             Self::TiedToNode => f.write_str("it can run on no other node"),
+            Self::Affinity => f.write_str("its pod affinity leaves a second pod no other node"),
             Self::Recreate => f.write_str("its strategy is Recreate"),
             Self::NoMaxSurge => f.write_str("its maxSurge is 0"),
             Self::ExclusiveVolume(volume) => write!(f, "its {volume} is ReadWriteOnce"),

@@ -7,7 +7,7 @@ use windlass_api::steps::Progress;
 
 use super::{
     context::{Context, Planned},
-    sources, tasklet,
+    remedy, sources, tasklet,
 };
 use crate::{
     align::{self, News},
@@ -68,6 +68,7 @@ pub(super) fn accept<'a>(
             cx.memory.adopting = Some(adopted.map(|object| object.intent()).collect());
             let ids: HashSet<_> = objects().map(|object| &object.id).collect();
             cx.memory.members.retain(|id, _| ids.contains(id));
+            cx.memory.curable = remedy::curable_causes(objects());
             cx.memory.began = Some(cx.now);
         }
         Ok((stages, news))

@@ -61,7 +61,8 @@ pub(super) fn apply(
         return Ok(Applied::Yes(applied));
     }
     let applied = catch(write(cx, target, wanted, actor, status))?;
-    Ok(applied.map_err(|failure| remedy::reconsider(cx, wanted, failure))?)
+    let applied = applied.map_err(|failure| remedy::reconsider(cx, wanted, failure));
+    Ok(applied.map_err(|failure| remedy::excuse(cx, wanted, failure))?)
 }
 
 fn reassign(

@@ -23,6 +23,9 @@ use crate::{
 /// How long the server may take to serve a CRD's new schema.
 const SCHEMA_DELAY: SignedDuration = SignedDuration::from_secs(10);
 
+/// How long one of our own writes may take to remove the cause of a refusal.
+const CURE_DELAY: SignedDuration = SignedDuration::from_secs(3);
+
 pub(super) enum Remedy {
     /// With these managed fields, the object takes the apply.
     Reassign(Object, Vec<ManagedFieldsEntry>),
@@ -116,4 +119,36 @@ pub(super) fn reconsider(cx: &Context<'_>, wanted: &WantedObject, failure: Failu
         Class::Refused
     };
     Failure { class, ..failure }.because(Cause::Schema)
+}
+
+/// A new role or quota takes a moment to count, and one Service may give up the port that another takes.
+pub(super) fn curable_causes<'a>(objects: impl Iterator<Item = &'a WantedObject>) -> Vec<Cause> {
+    let (mut grants, mut services) = (false, 0);
+    for object in objects {
+        grants |= object.gvk.group == "rbac.authorization.k8s.io" || object.is("", "ResourceQuota");
+        services += usize::from(object.is("", "Service"));
+    }
+    let causes = [(grants, Cause::Forbidden), (services > 1, Cause::Fields)];
+    causes
+        .into_iter()
+        .filter_map(|(applies, cause)| applies.then_some(cause))
+        .collect()
+}
+
+/// Such a refusal fails its step only once it has lasted, or a client would give up just before the cure.
+pub(super) fn excuse(cx: &mut Context<'_>, wanted: &WantedObject, failure: Failure) -> Failure {
+    if failure.class != Class::Refused || !cx.memory.curable.contains(&failure.cause) {
+        return failure;
+    }
+    let first = *cx
+        .memory
+        .first_refused
+        .entry(wanted.id.clone())
+        .or_insert(cx.now);
+    let class = if cx.now < first + CURE_DELAY {
+        Class::Transient
+    } else {
+        Class::Refused
+    };
+    Failure { class, ..failure }
 }

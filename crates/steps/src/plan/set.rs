@@ -130,7 +130,7 @@ impl SetRun {
             cx.recheck(Some(Duration::ZERO));
             return false;
         }
-        if tier == Tier::Workloads && step.restart_on.contains(&step.id) {
+        if tier >= Tier::Workloads && step.restart_on.contains(&step.id) {
             let settings =
                 reached().filter(|(own, _)| own.is("", "ConfigMap") || own.is("", "Secret"));
             cx.notes

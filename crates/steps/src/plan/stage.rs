@@ -14,6 +14,7 @@ use super::{
     wait_for,
 };
 use crate::{
+    job_status,
     outcome::Verdict,
     wanted::{Subject, Timing, WantedStep},
 };
@@ -118,6 +119,11 @@ fn run_step(
         for status in jobs.1.iter_mut().chain([status]) {
             (status.state, status.waiting_since) = (StepState::Complete, None);
             status.reason = "the hook isn't due".into();
+            // Once it is, its Jobs run, even for a revision that has been there before.
+            status.job_spec_hash.clear();
+            if job_status::of_object(status).is_some() {
+                status.object_spec_hash.clear();
+            }
         }
         return Ok(Verdict::Done);
     }

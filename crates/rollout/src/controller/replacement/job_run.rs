@@ -96,12 +96,43 @@ impl Observed<'_> {
     /// The exit codes other than 0 of the Job's containers.
     pub(super) fn exit_codes(&self, job: &Job) -> Vec<i32> {
         let pods = self.pods.iter().filter(|pod| controls(job, &***pod));
-        pods.filter_map(|pod| pod.status.as_ref())
-            .flat_map(|status| [&status.init_container_statuses, &status.container_statuses])
-            .flatten()
-            .flatten()
-            .filter_map(|container| Some(container.state.as_ref()?.terminated.as_ref()?.exit_code))
+        pods.flat_map(|pod| worker_exit_codes(pod))
             .filter(|code| *code != 0)
             .collect()
+    }
+}
+
+/// The kubelet kills sidecars once the work is done, so theirs mean nothing.
+fn worker_exit_codes(pod: &Pod) -> impl Iterator<Item = i32> {
+    let is_sidecar = |name: &str| {
+        let mut containers = pod
+            .spec
+            .iter()
+            .flat_map(|spec| spec.init_containers.iter().flatten());
+        containers.any(|own| own.name == name && own.restart_policy.as_deref() == Some("Always"))
+    };
+    let lists = pod
+        .status
+        .iter()
+        .flat_map(|status| [&status.init_container_statuses, &status.container_statuses]);
+    (lists.flatten().flatten())
+        .filter(move |container| !is_sidecar(&container.name))
+        .filter_map(|container| Some(container.state.as_ref()?.terminated.as_ref()?.exit_code))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_sidecars_exit_code_is_left_out() {
+        let ended = |name: &str, code: i32| json!({ "name": name, "state": { "terminated": { "exitCode": code } } });
+        let pod = from_value(json!({
+            "spec": { "initContainers": [{ "name": "setup" }, { "name": "proxy", "restartPolicy": "Always" }] },
+            "status": { "initContainerStatuses": [ended("setup", 0), ended("proxy", 143)], "containerStatuses": [ended("main", 10)] },
+        }));
+        assert!(worker_exit_codes(&pod.unwrap()).eq([0, 10]));
     }
 }

@@ -24,6 +24,9 @@ use crate::{
     window::Gate,
 };
 
+/// The reason of a schedule whose rollout the server refuses.
+pub(super) const NOT_CREATED: &str = "ErrorCreatingRollout";
+
 pub(super) struct Observed<'a> {
     pub(super) schedule: &'a NodeRolloutSchedule,
     /// Those that it controls, or that have its label: a restore from backup drops the owner.
@@ -137,6 +140,18 @@ impl Observed<'_> {
         }
         if let Some(flaw) = self.flaw() {
             return Summary::stalled("InvalidTemplate", flaw);
+        }
+        // It would otherwise look healthy between its times, and never make a rollout.
+        let status = self.schedule.status.as_ref();
+        let is_current =
+            status.map(|own| own.observed_generation) == self.schedule.metadata.generation;
+        if let Some(refusal) = Summary::read(self.schedule.conditions())
+            && refusal.reason == NOT_CREATED
+            && refusal.is_stalled()
+            && is_current
+            && last == Some(ScheduleResult::Missed)
+        {
+            return Summary::stalled(refusal.reason, refusal.message);
         }
         let remark = match last {
             Some(ScheduleResult::NoMatchingNodes) => "no node matched last time; ",
@@ -284,6 +299,21 @@ mod tests {
             ),
         ] {
             assert_eq!(plan(minutes, &extra, &[]), expected, "{minutes} {extra}");
+        }
+    }
+
+    #[test]
+    fn a_refusal_outlasts_the_time_that_it_made_it_miss_but_not_an_edit() {
+        let refused = json!({ "type": "Ready", "status": "False", "reason": NOT_CREATED, "message": "", "lastTransitionTime": NOW });
+        let stalled = overlaid(
+            refused.clone(),
+            &json!({ "type": "Stalled", "status": "True" }),
+        );
+        for (generation, expected) in [(1, "ErrorCreatingRollout Missed"), (2, "Scheduled Missed")]
+        {
+            let status = json!({ "observedGeneration": 1, "conditions": [refused, stalled] });
+            let extra = json!({ "metadata": { "generation": generation }, "status": status });
+            assert_eq!(plan(61, &extra, &[]), expected);
         }
     }
 

@@ -239,20 +239,52 @@ fn a_pod_that_can_run_nowhere_else_is_evicted_but_a_cordon_elsewhere_passes() {
             from_value(json!({ "taints": [{ "key": key, "effect": "NoSchedule" }] })).unwrap();
         lone(&json!({})).with(|scene| Arc::make_mut(&mut scene.around.nodes[1]).spec = spec)
     };
-    let term =
-        json!({ "topologyKey": "zone", "labelSelector": { "matchLabels": { "app": "web" } } });
-    let apart =
-        json!({ "podAntiAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": [term] } });
     let named = json!({ "template": { "spec": { "nodeName": "here" } } });
     for scene in [
         lone(&pinned()),
         tainted("node-role.kubernetes.io/control-plane"),
-        lone(&json!({ "spec": { "affinity": apart } })),
         Scene::new("Deployment", &named).pods(&["a"], "here"),
     ] {
         assert_eq!(scene.moves(), "outage: it can run on no other node");
     }
     assert_eq!(tainted("node.kubernetes.io/unschedulable").moves(), "surge");
+}
+
+#[test]
+fn affinity_to_its_own_kind_rules_out_an_overlap_and_ties_no_pod_to_its_node() {
+    let rule = |kind: &str, key: &str| {
+        let term =
+            json!({ "topologyKey": key, "labelSelector": { "matchLabels": { "app": "web" } } });
+        json!({ "spec": { "affinity": { kind: { "requiredDuringSchedulingIgnoredDuringExecution": [term] } } } })
+    };
+    let (apart, together) = (rule("podAntiAffinity", "zone"), rule("podAffinity", "id"));
+    for pod in [&apart, &together] {
+        let scene = Scene::deployment(1).pod("a", "here", pod);
+        assert!(scene.moves().starts_with("outage: its pod affinity"));
+        assert!(!is_tied_to("here", &scene.around.pods[0], &scene.around));
+    }
+    assert_eq!(
+        Scene::deployment(1)
+            .pod("a", "here", &rule("podAffinity", "zone"))
+            .moves(),
+        "surge"
+    );
+    let pair = Scene::deployment(2)
+        .pod("a", "here", &together)
+        .pod("b", "here", &together);
+    assert_eq!(pair.moves().matches("outage").count(), 2);
+
+    // Its sibling is coming back in a zone of its own.
+    let set = Scene::new("StatefulSet", &json!({ "replicas": 2 })).pod("a", "here", &apart);
+    assert_eq!(set.moves(), "LastReady(None)");
+}
+
+#[test]
+fn a_selector_still_finds_a_released_pod_by_its_hash() {
+    let mut scene = Scene::deployment(1).pod("a", "here", &released());
+    scene.options.only = Some([(HASH, "1")].into_iter().collect());
+    let treatment = scene.options.treatment(&scene.around.pods[0]);
+    assert_eq!(treatment, crate::drain::Treatment::Evict);
 }
 
 #[test]

@@ -72,3 +72,28 @@ fn going_back_runs_nothing_again_and_keeps_the_failed_job() {
     assert_eq!(world.runs(), ["hook", "v1", "v2", "v2", "hook"]);
     assert!(!world.cluster.objects.contains_key("new"));
 }
+
+#[test]
+fn a_revision_that_returns_after_going_back_runs_its_hooks_again_even_if_they_ask_to_stay() {
+    let annotations = json!({ "helm.sh/hook": "pre-upgrade", "helm.sh/resource-policy": "keep" });
+    let mut world = World::new([]);
+    world.publish(
+        "h",
+        &[with(
+            job_object("j", "hook"),
+            "object.metadata.annotations",
+            annotations,
+        )],
+    );
+    for (revision, already_run) in [("1", None), ("2", None), ("1", Some("1")), ("2", None)] {
+        world.already_run = already_run.into_iter().map(String::from).collect();
+        deploy(
+            &mut world,
+            revision,
+            &[hook(set("h"), json!({}))],
+            "Complete",
+        );
+        world.says(Reason::Ready, "");
+    }
+    assert_eq!(world.runs(), ["hook"; 3]);
+}

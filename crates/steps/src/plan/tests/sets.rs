@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::world::{World, and_job, job_object, map, object, set, widget, with};
+use super::{
+    model::refusal,
+    world::{Fate, World, and_job, job_object, map, object, set, widget, with},
+};
 use crate::{action::Verb, outcome::Reason};
 
 fn installed(members: &[Value]) -> World {
@@ -205,4 +208,21 @@ fn a_large_set_is_applied_in_several_calls_and_its_status_stays_small() {
     world.says(Reason::Ready, "");
     assert_eq!(world.sent(Verb::Apply).len(), 5000);
     assert!(json!(world.stored).to_string().len() < 30_000);
+}
+
+#[test]
+fn a_refusal_that_its_own_role_may_cure_fails_the_step_only_once_it_has_lasted() {
+    let mut world = World::new([set("all")]);
+    world.publish(
+        "all",
+        &[
+            object("rbac.authorization.k8s.io/v1", "Role", "r"),
+            map("a"),
+        ],
+    );
+    let refused = || Fate::Refused(refusal(403, "Forbidden"));
+    world.fates = [Fate::Served, refused(), refused()].into();
+    world.says(Reason::Progressing, "refused with 403");
+    world.wait(4).says(Reason::StepFailed, "refused with 403");
+    world.wait(4).says(Reason::Ready, "");
 }

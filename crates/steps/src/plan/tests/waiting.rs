@@ -95,7 +95,7 @@ fn a_guess_says_so_and_knowledge_does_not() {
 #[test]
 fn pods_restart_when_the_named_steps_change_and_only_then() {
     let workload = with(
-        object("apps/v1", "ReplicaSet", "app"),
+        object("argoproj.io/v1alpha1", "Rollout", "app"),
         "object.spec.template.spec.containers",
         json!([]),
     );
