@@ -17,8 +17,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kube::{Client, core::Request};
 use serde_json::{Value, json};
 use windlass_runtime::ErrorExt;
+use windlass_testkit::lab::with;
 
-use crate::idle_cluster;
+use crate::{
+    idle_cluster,
+    site::{STEPS, object},
+};
 
 fn validate(args: &[&str], input: &[u8]) -> Result<(i32, String)> {
     offline("validate", args, input)
@@ -82,7 +86,9 @@ async fn agreed_fields(objects: &[Value]) -> Result<Vec<Vec<String>>> {
     let report: Value = serde_json::from_str(&output)?;
     assert_eq!(report["skipped"], 0);
     let mut problems = BTreeMap::<_, Vec<_>>::new();
-    for problem in report["problems"].as_array().unwrap() {
+    // Those without a field are the operator's, which the server knows nothing of.
+    let all = report["problems"].as_array().unwrap().iter();
+    for problem in all.filter(|problem| problem["field"].is_string()) {
         problems
             .entry(problem["document"].as_u64().unwrap())
             .or_default()
@@ -147,5 +153,48 @@ async fn it_agrees_with_the_server_whichever_field_is_damaged() -> Result<()> {
         .count();
     println!("{valid} of {} are valid", damaged.len());
     assert!(valid > 200 && damaged.len() - valid > 200);
+    Ok(())
+}
+
+#[test]
+fn it_refuses_what_the_operator_would() -> Result<()> {
+    let step = |name: &str, kind: &str, object: &str| {
+        let version = if kind == "Tasklet" {
+            "cluster.paralus.dev/v2"
+        } else {
+            "v1"
+        };
+        json!({ "name": name, "object": { "apiVersion": version, "kind": kind, "metadata": { "name": object } } })
+    };
+    let map = |field: &str, value: Value| with(step("a", "ConfigMap", "m"), field, value);
+    for (steps, expected) in [
+        (json!([map("wait", json!(true))]), "2 valid"),
+        (
+            json!([map("object.data.k", json!("x".repeat(2 << 20)))]),
+            "size limit",
+        ),
+        (
+            json!([step("a", "ConfigMap", "m"), step("b", "ConfigMap", "m")]),
+            "the same object",
+        ),
+        (
+            json!([map("ignoreFields", json!(["data[*]"]))]),
+            "isn't a path",
+        ),
+        (
+            json!([map("readyWhen.expression", json!("data.k =="))]),
+            "readyWhen.expression",
+        ),
+        (json!([step("a", "Tasklet", "t")]), "its own resource"),
+    ] {
+        let spec = json!({ "install": steps });
+        let task = object(STEPS, "Task", "t", json!({ "tasklet": { "spec": spec } }));
+        let (code, output) = validate(
+            &["-"],
+            format!("{task}{}", object(STEPS, "Tasklet", "t", spec)).as_bytes(),
+        )?;
+        let count = if code == 0 { 1 } else { 2 };
+        assert_eq!(output.matches(expected).count(), count, "{output:.600}");
+    }
     Ok(())
 }

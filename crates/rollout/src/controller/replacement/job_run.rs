@@ -1,6 +1,6 @@
 //! Runs a Job on the node once, whatever it is for.
 
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 use kube::ResourceExt;
 use windlass_api::navarchos::JobRecord;
 use windlass_conditions::Summary;
