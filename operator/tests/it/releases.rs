@@ -123,6 +123,35 @@ async fn image(lab: &TestNamespace) -> Result<Value> {
     )
 }
 
+/// Manifests that have worked aren't rolled back for a fault of the cluster.
+async fn keeps_what_has_worked(cluster: &Cluster, lab: &TestNamespace) -> Result<()> {
+    let run = async |words: &str, input: &str, code| {
+        windlass(cluster, &format!("{words} -n {}", lab.name()), input, code).await
+    };
+    let hold = |holders: Value| json!({ "metadata": { "finalizers": holders } });
+    merge(
+        &lab.api::<ConfigMap>(),
+        "only-1",
+        hold(json!(["test.windlass.dev/hold"])),
+    )
+    .await?;
+    delete(&lab.api::<ConfigMap>(), "only-1").await?;
+    wait_for(&lab.api::<Tasklet>(), "web", |own| {
+        json!(own.status).to_string().contains("is being deleted")
+    })
+    .await?;
+    let unchanged = run(
+        "apply web -f - --rollback-on-failure --timeout 1s",
+        &chart("1", "0"),
+        3,
+    )
+    .await?;
+    assert_has(&unchanged, &["have worked before"]);
+    merge(&lab.api::<ConfigMap>(), "only-1", hold(json!([]))).await?;
+    run("apply web -f -", &chart("1", "0"), 0).await?;
+    Ok(())
+}
+
 async fn upgrades_and_goes_back(cluster: &Cluster) -> Result<()> {
     let lab = cluster.namespace("releases").await;
     let run = async |words: &str, input: &str, code| {
@@ -183,28 +212,7 @@ async fn upgrades_and_goes_back(cluster: &Cluster) -> Result<()> {
         &["replicsa", "back to revision 4"],
     );
     run("wait tasklet/web", "", 0).await?;
-    // Manifests that have worked aren't rolled back for a fault of the cluster.
-    let hold = |holders: Value| json!({ "metadata": { "finalizers": holders } });
-    merge(
-        &lab.api::<ConfigMap>(),
-        "only-1",
-        hold(json!(["test.windlass.dev/hold"])),
-    )
-    .await?;
-    delete(&lab.api::<ConfigMap>(), "only-1").await?;
-    wait_for(&lab.api::<Tasklet>(), "web", |own| {
-        json!(own.status).to_string().contains("is being deleted")
-    })
-    .await?;
-    let unchanged = run(
-        "apply web -f - --rollback-on-failure --timeout 1s",
-        &chart("1", "0"),
-        3,
-    )
-    .await?;
-    assert_has(&unchanged, &["have worked before"]);
-    merge(&lab.api::<ConfigMap>(), "only-1", hold(json!([]))).await?;
-    run("apply web -f -", &chart("1", "0"), 0).await?;
+    keeps_what_has_worked(cluster, &lab).await?;
     let history: Value = serde_json::from_str(&run("history web -o json", "", 0).await?)?;
     let outcomes = history["items"]
         .as_array()
