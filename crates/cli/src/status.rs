@@ -16,7 +16,7 @@ use kube::Client;
 pub use self::{printer::Printer, query::Query, watch::watch};
 use crate::Format;
 
-/// Prints a tree for each object that the query asks for. The [crate](crate) has an example.
+/// Prints a tree for each object that the query asks for. The [crate] has an example.
 ///
 /// # Errors
 /// If nothing that was asked for can be read, or the output can't be written.

@@ -62,12 +62,15 @@ pub(super) fn accept<'a>(
         );
         *progress = aligned;
 
-        if cx.memory.began.is_none() {
-            let objects = || steps().flat_map(WantedStep::objects);
-            let adopted = objects().filter(|object| object.policy.adopt);
-            cx.memory.adopting = Some(adopted.map(|object| object.intent()).collect());
+        let objects = || steps().flat_map(WantedStep::objects);
+        // Pruning spares the members that are remembered, and a hook's go without any change.
+        if cx.memory.began.is_none() || !progress.record.retired.is_empty() {
             let ids: HashSet<_> = objects().map(|object| &object.id).collect();
             cx.memory.members.retain(|id, _| ids.contains(id));
+        }
+        if cx.memory.began.is_none() {
+            let adopted = objects().filter(|object| object.policy.adopt);
+            cx.memory.adopting = Some(adopted.map(|object| object.intent()).collect());
             cx.memory.curable = remedy::curable_causes(objects());
             cx.memory.began = Some(cx.now);
         }
