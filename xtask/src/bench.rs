@@ -4,6 +4,8 @@ use std::{ffi::OsString, process::Command};
 
 use anyhow::{Context, ensure};
 
+use crate::image::{self, Profile};
+
 #[derive(clap::Args)]
 #[command(disable_help_flag = true)]
 pub(crate) struct Args {
@@ -14,7 +16,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let status = Command::new(crate::cargo::build_benchmarks()?)
-        .env("WINDLASS_BENCH_OPERATOR", crate::image::build()?)
+        .env("WINDLASS_BENCH_OPERATOR", image::build(Profile::Release)?)
         .args(&args.rest)
         .status()
         .context("can't start the benchmarks")?;

@@ -2,6 +2,8 @@ use std::{env, path::PathBuf, process::Command};
 
 use anyhow::{Context, ensure};
 
+use crate::image::{self, Profile};
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Use this cluster instead of starting one, which needs Linux, root and micromamba.
@@ -11,8 +13,11 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The operator's image in that cluster. Load or push what `cargo xtask image` writes.
-    #[arg(long, default_value = crate::image::TAG, requires = "kubeconfig")]
+    #[arg(long, default_value = image::TAG, requires = "kubeconfig")]
     image: String,
+    /// Test the optimised operator, which takes much longer to build.
+    #[arg(long, conflicts_with = "kubeconfig")]
+    release: bool,
     /// Run only the tests whose name, after `e2e::`, starts with this.
     filter: Option<String>,
 }
@@ -37,7 +42,12 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         command.env("WINDLASS_E2E_KUBECONFIG", kubeconfig);
     } else {
         let archive = scratch.path().join("image.tar");
-        crate::image::write(&archive)?;
+        let profile = if args.release {
+            Profile::Release
+        } else {
+            Profile::Dev
+        };
+        image::write(&archive, profile)?;
         command = Command::new(crate::checkout::root().join("xtask/realcluster"));
         command
             .arg("--image")
