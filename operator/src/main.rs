@@ -17,10 +17,11 @@ mod release;
 mod rollout;
 mod run;
 mod status;
+mod sweep;
 mod validate;
 mod wait;
 
-use std::process::ExitCode;
+use std::{ffi::OsString, process::ExitCode};
 
 use clap::{CommandFactory, Parser};
 
@@ -62,6 +63,12 @@ enum Command {
     /// Check any project's CRDs for breaking changes, without a cluster.
     #[command(subcommand)]
     Crd(crd::Command),
+    /// Crash any operator at each of its writes, on a local control plane, and see whether it recovers.
+    #[command(disable_help_flag = true, disable_version_flag = true)]
+    Sweep {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
     /// Print a script that completes these commands and their flags in a shell.
     Completions(completions::Args),
 }
@@ -87,6 +94,7 @@ fn main() -> ExitCode {
         Command::Status(args) => {
             unless_pipe_closed(block_on(status::run(args))).map(|()| ExitCode::SUCCESS)
         }
+        Command::Sweep { arguments } => sweep::run(&arguments),
         Command::Validate(args) => validate::run(&args),
     };
     match outcome {

@@ -5,6 +5,7 @@ mod hook;
 mod inventory;
 mod record;
 mod references;
+mod status;
 mod step;
 
 pub use criteria::{FailedWhen, MAX_EXPRESSION_LENGTH, ReadyWhen};
@@ -13,6 +14,7 @@ pub use inventory::ObjectGroup;
 pub(crate) use record::reference;
 pub use record::{JobState, ObjectState, Progress, StepRecord, StepState, StepStatus};
 pub use references::{ManifestSource, SourceName, WaitFor};
+pub use status::{HasProgress, RunStatus};
 pub use step::{OnFailed, Step, StepObject};
 pub use windlass_health::pod::DO_NOT_DISRUPT;
 

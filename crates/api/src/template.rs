@@ -1,6 +1,9 @@
 use std::collections::BTreeMap;
 
-use k8s_openapi::{api::batch::v1::JobSpec, apimachinery::pkg::apis::meta::v1::Time};
+use k8s_openapi::{
+    api::batch::v1::{Job, JobSpec},
+    apimachinery::pkg::apis::meta::v1::Time,
+};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -106,6 +109,22 @@ impl From<JobSpec> for JobTemplate {
         Self {
             metadata: TemplateMetadata::default(),
             spec,
+        }
+    }
+}
+
+impl From<&Job> for JobTemplate {
+    fn from(job: &Job) -> Self {
+        let Job { metadata, spec, .. } = job.clone();
+        Self {
+            metadata: TemplateMetadata {
+                name: metadata.name,
+                namespace: metadata.namespace,
+                labels: metadata.labels.unwrap_or_default(),
+                annotations: metadata.annotations.unwrap_or_default(),
+                ..TemplateMetadata::default()
+            },
+            ..spec.unwrap_or_default().into()
         }
     }
 }

@@ -1,7 +1,9 @@
 //! Applies objects and runs Jobs in order, prunes what left the spec, and tears down in reverse.
 //!
-//! The [`Executor`] works for a resource of your own. Give it the steps and what it returned last
-//! time. It goes as far as it can without waiting, and says what it waits for.
+//! Inside kube's `Controller`, use [`Steps`]: it is one call in your reconciler.
+//!
+//! Beneath it is the [`Executor`], which leaves the finalizer and the status to you. Give it the steps
+//! and what it returned last time. It goes as far as it can without waiting, and says what it waits for.
 //!
 //! ```no_run
 //! use windlass_api::steps::{Progress, Step};
@@ -36,6 +38,7 @@
 mod accessor;
 mod action;
 mod align;
+mod attached;
 mod cached;
 mod change;
 mod cluster;
@@ -76,6 +79,7 @@ mod wire;
 mod workload;
 
 pub use accessor::{Accessor, AccessorError};
+pub use attached::Steps;
 pub use change::{Change, Effect};
 #[cfg(feature = "controller")]
 pub use controller::{Options, check_resource, mount, preview_tasklet, rights, rules};

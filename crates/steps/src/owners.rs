@@ -309,6 +309,6 @@ enum Annotated<K> {
     Refused(String),
 }
 
-fn is_deleted(object: &impl kube::Resource) -> bool {
+pub(crate) fn is_deleted(object: &impl kube::Resource) -> bool {
     object.meta().deletion_timestamp.is_some()
 }

@@ -42,6 +42,7 @@
 //! | check what happened to a disk | [`SimulatedCsi`], [`storage_class`] |
 //! | record requests and inject faults | [`Faults`] |
 //! | crash a controller at every write | [`Sweep`], [`Scenario`] |
+//! | do so with a program in any language | [`Program`] |
 //! | test controllers that run on Windlass's runtime | [`lab`] |
 //! | find or install the binaries | [`Installer`] |
 
@@ -78,5 +79,9 @@ pub use plane::Process;
 pub use pool::{ClusterPool, Turn};
 pub use shared::SharedCluster;
 pub use sim::{DetachHold, DiskState, NodeOptions, PodBehavior, SimulatedCsi, SimulatedNode};
-pub use sweep::{Invariant, Launch, Scenario, Sweep, SweepFailure, SweepReport, Trial, Violation};
+pub use sweep::{
+    Invariant, Launch, Program, Scenario, Sweep, SweepFailure, SweepReport, Trial, Until, Verdict,
+    Violation,
+};
+pub use tower::BoxError;
 pub use wait::{Wait, eventually, wait_for, wait_for_list, wait_gone};

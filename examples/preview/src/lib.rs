@@ -6,4 +6,4 @@ mod resource;
 mod steps;
 
 pub use reconcile::mount;
-pub use resource::{Preview, PreviewSpec, PreviewStatus};
+pub use resource::{Preview, PreviewSpec};

@@ -1,6 +1,6 @@
-use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
-use windlass_runtime::{Identity, Key, Manager, Next, StatusWriter};
+use windlass_api::steps::RunStatus;
+use windlass_runtime::{Identity, Key, Manager, Next};
 use windlass_steps::{Marks, Owners, Run, Stage};
 
 use crate::{Preview, steps};
@@ -30,12 +30,7 @@ async fn reconcile(previews: Owners<Preview>, key: Key) -> kube::Result<Next> {
     let Some(outcome) = previews.drive(&preview, &run, &stored).await? else {
         return Ok(Next::OnChange);
     };
-    StatusWriter::for_cache(previews.cache())
-        .compare_and_swap(&preview, |status| {
-            outcome.set_conditions(&*preview, &mut status.conditions, Timestamp::now());
-            status.observed_generation = preview.metadata.generation;
-            status.progress = outcome.progress.clone();
-        })
-        .await?;
+    let record = |status: &mut RunStatus| status.progress = outcome.progress.clone();
+    previews.store(&preview, &run, &outcome, record).await?;
     Ok(outcome.recheck_after.into())
 }

@@ -1,8 +1,7 @@
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use windlass_api::steps::Progress;
+use windlass_api::steps::RunStatus;
 
 /// What to run, and on which data.
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -11,7 +10,7 @@ use windlass_api::steps::Progress;
     version = "v1",
     kind = "Preview",
     namespaced,
-    status = "PreviewStatus",
+    status = "RunStatus",
     doc = "A Preview runs one build of an app on its own copy of the data.",
     validation = Rule::new("size(self.metadata.name) <= 63").message("the name must fit in a label"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
@@ -31,20 +30,4 @@ pub struct PreviewSpec {
     #[serde(default)]
     #[schemars(length(max = 64))]
     pub serve: Vec<String>,
-}
-
-/// How far the Preview has come.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-// Without this, Helm takes a Preview that nobody has reconciled for ready.
-#[schemars(extend("default" = { "observedGeneration": -1 }))]
-pub struct PreviewStatus {
-    /// The generation that this status is about.
-    pub observed_generation: Option<i64>,
-    /// Ready, and Stalled while a person must act.
-    #[serde(default)]
-    pub conditions: Vec<Condition>,
-    /// The record of the steps, from which they resume after a restart.
-    #[serde(default)]
-    pub progress: Progress,
 }

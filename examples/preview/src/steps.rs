@@ -41,9 +41,7 @@ pub(crate) fn of(preview: &Preview) -> serde_json::Result<Vec<Step>> {
         },
     }))?;
     Ok(vec![
-        Step::builder("volume")
-            .object(StepObject::of(&checkout)?)
-            .build(),
+        Step::builder("volume").object(&checkout).build(),
         Step::builder("migrate").job_template(migration).build(),
         Step::builder("app").object(app).build(),
     ])

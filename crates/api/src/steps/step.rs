@@ -138,6 +138,13 @@ impl StepObject {
     }
 }
 
+/// An object that doesn't serialize gives an empty manifest, which makes its step invalid.
+impl<K: kube::Resource + Serialize> From<&K> for StepObject {
+    fn from(object: &K) -> Self {
+        Self::of(object).unwrap_or_default()
+    }
+}
+
 impl From<Map<String, Value>> for StepObject {
     fn from(fields: Map<String, Value>) -> Self {
         Self(fields)

@@ -210,6 +210,13 @@ impl Faults {
         .await
     }
 
+    /// Loses the reply to this write, as numbered in the trace.
+    pub(crate) fn lose_reply_to(&self, nth: usize) -> Injection {
+        let (wire, injection) = Tripwire::new();
+        self.update(|state| state.lost_write = Some((nth, wire)));
+        injection
+    }
+
     pub(crate) async fn until_stopped(&self) {
         self.until(|state| state.stopped && state.writes_in_flight == 0)
             .await;

@@ -42,6 +42,8 @@ pub(super) struct State {
     /// By resource. The token is cancelled when the watch closes, or to close it.
     pub(super) watches: Vec<(String, CancellationToken)>,
     pub(super) crash_point: Option<CrashPoint>,
+    /// The number of the write whose reply is to be lost.
+    pub(super) lost_write: Option<(usize, Tripwire)>,
     pub(super) stopped: bool,
     pub(super) writes_in_flight: usize,
 }
@@ -63,6 +65,11 @@ impl State {
         self.log.push(request.clone());
         if request.is_write() {
             self.writes += 1;
+            if let Some((_, wire)) = self.lost_write.take_if(|(nth, _)| *nth == self.writes)
+                && wire.is_active()
+            {
+                return (number, Handling::Inject(Fault::LoseReply, wire));
+            }
             let handling = match self.crash_point {
                 Some(CrashPoint::BeforeWrite(nth)) if nth <= self.writes => Handling::Withhold,
                 Some(CrashPoint::AfterWrite(nth)) if nth <= self.writes => {

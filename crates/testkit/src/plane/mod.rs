@@ -18,9 +18,9 @@ use std::{
 use kube::{Client, Config, config::Kubeconfig};
 use tokio::{net::TcpSocket, time::sleep};
 
-pub(crate) use self::flags::Tuning;
 pub use self::process::Process;
 use self::{flags::Component, pki::Authority, sandbox::Sandbox};
+pub(crate) use self::{flags::Tuning, sandbox::Family};
 use crate::{Binaries, Error, Result, Wait, error::Context as _};
 
 const MASTERS: &[&str] = &["system:masters"];

@@ -135,6 +135,35 @@ impl Drop for Sandbox {
     }
 }
 
+/// A program with a warden of its own, so that dropping this also kills its children.
+pub(crate) struct Family {
+    pub(crate) head: Process,
+    warden: Child,
+}
+
+impl Family {
+    pub(crate) fn spawn(command: &mut Command, log: PathBuf) -> Result<Self> {
+        let mut warden = shell(GUEST_WARDEN, &log, Stdio::piped(), Stdio::null())
+            .while_trying_to("start a watchdog")?;
+        command
+            .stdin(Stdio::null())
+            .process_group(warden.id().cast_signed());
+        match Process::spawn(command, log) {
+            Ok(head) => Ok(Self { head, warden }),
+            Err(error) => {
+                let _ = warden.wait();
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        let _ = self.warden.wait();
+    }
+}
+
 fn shell(script: &str, dir: &Path, input: Stdio, output: Stdio) -> io::Result<Child> {
     Command::new("/bin/sh")
         .args([

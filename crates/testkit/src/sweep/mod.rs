@@ -1,24 +1,28 @@
 //! Runs a scenario once for each way in which its controller could be interrupted.
 
 mod invariant;
+mod layers;
 mod outcome;
+mod program;
 mod run;
 mod scenario;
 
-use std::{collections::BTreeSet, env, time::Duration};
+use std::{collections::BTreeSet, env, ops::ControlFlow, time::Duration};
 
 use rand::{RngExt as _, SeedableRng as _, rngs::StdRng};
 
 pub use self::{
     invariant::Invariant,
-    outcome::{SweepFailure, SweepReport, Trial, Violation},
+    outcome::{SweepFailure, SweepReport, Trial, Verdict, Violation},
+    program::{Program, Until},
     scenario::{Launch, Scenario},
 };
 use self::{
-    outcome::REPLAY,
-    run::{Passed, Run, Timing},
+    layers::Timing,
+    outcome::{Finding, REPLAY},
+    run::{Passed, Run},
 };
-use crate::{Cluster, CrashPoint, Error};
+use crate::{Cluster, CrashPoint, Error, Faults};
 
 const EXTENT: &str = "WINDLASS_SWEEP";
 const LOG: &str = "WINDLASS_SWEEP_LOG";
@@ -43,6 +47,7 @@ pub struct Sweep {
     name: String,
     only: Option<Trial>,
     sample: Option<(usize, u64)>,
+    loses_replies: bool,
     timing: Timing,
 }
 
@@ -53,6 +58,7 @@ impl Sweep {
             name: name.into(),
             only: None,
             sample: None,
+            loses_replies: false,
             timing: Timing {
                 quiet: Duration::from_millis(500),
                 lag: Duration::from_millis(500),
@@ -77,6 +83,12 @@ impl Sweep {
             sample: Some((count, seed)),
             ..self
         }
+    }
+
+    /// Also makes a run for each write in which its reply is lost, and the controller lives on.
+    pub fn losing_replies(mut self) -> Self {
+        self.loses_replies = true;
+        self
     }
 
     /// Silence is `period` without a request (500 ms by default), which must begin within `limit`
@@ -110,35 +122,13 @@ impl Sweep {
         cluster: &Cluster,
         scenario: &impl Scenario,
     ) -> Result<SweepReport, SweepFailure> {
-        let mut report = SweepReport::default();
-        let sample = match env::var(EXTENT).unwrap_or_default().as_str() {
-            "" => self.sample,
-            "all" => None,
-            other => {
-                return Err(self.unusable(format!("{EXTENT} is {other:?}, and can only be all")));
-            }
+        let stop_at_a_failure = |_: &_, verdict: Verdict<'_>, _| match verdict {
+            Verdict::Failed(_) => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
         };
-        let trials = if let Some(trial) = self.replay()?.or_else(|| self.only.clone()) {
-            vec![trial]
-        } else {
-            let clean = self.attempt(cluster, scenario, &Trial::Clean).await?;
-            let writes = clean.writes;
-            if writes == 0 {
-                let detail = "the controller made no write, so there is nothing to sweep";
-                return Err(self.unusable(detail.to_owned()));
-            }
-            report.writes = Some(writes);
-            report.passed.push(Trial::Clean);
-            choose(writes, clean.watched, sample)
-        };
-        for trial in trials {
-            let passed = self.attempt(cluster, scenario, &trial).await?;
-            if passed.met_fault {
-                &mut report.passed
-            } else {
-                &mut report.unreached
-            }
-            .push(trial);
+        let mut report = self.survey(cluster, scenario, stop_at_a_failure).await?;
+        if let Some(failure) = report.failures.pop() {
+            return Err(failure);
         }
         if let Some(log) = env::var_os(LOG) {
             report
@@ -150,7 +140,67 @@ impl Sweep {
         Ok(report)
     }
 
-    fn replay(&self) -> Result<Option<Trial>, SweepFailure> {
+    /// Like [`run`](Self::run), but it goes on after a run that fails, unless that is a clean one.
+    ///
+    /// `progress` hears of each run, and of how many are left once that is known. It may end the sweep.
+    ///
+    /// # Errors
+    ///
+    /// If there is nothing to sweep, or a variable of the environment is malformed.
+    pub async fn survey<S: Scenario>(
+        &self,
+        cluster: &Cluster,
+        scenario: &S,
+        mut progress: impl FnMut(&Trial, Verdict<'_>, Option<usize>) -> ControlFlow<()>,
+    ) -> Result<SweepReport, SweepFailure> {
+        let sample = self.extent().map_err(|why| self.unusable(why))?;
+        let replay = self.replay().map_err(|why| self.unusable(why))?;
+        let only = replay.or_else(|| self.only.clone());
+        let mut report = SweepReport::default();
+        let mut trials: Vec<_> = only.iter().cloned().collect();
+        let clean_runs = if S::COMPARES {
+            trials.retain(|trial| *trial != Trial::Clean);
+            2
+        } else {
+            usize::from(only.is_none())
+        };
+        for _ in 0..clean_runs {
+            let outcome = self.attempt(cluster, scenario, &Trial::Clean).await;
+            if let Ok(clean) = &outcome {
+                if clean.writes == 0 {
+                    let detail = "the controller made no write, so there is nothing to sweep";
+                    return Err(self.unusable(detail.to_owned()));
+                }
+                if only.is_none() && report.writes < Some(clean.writes) {
+                    report.writes = Some(clean.writes);
+                    let loses_replies = self.loses_replies || S::COMPARES;
+                    trials = choose(every(clean.writes, &clean.watched, loses_replies), sample);
+                }
+            }
+            let verdict = record(&mut report, &Trial::Clean, outcome);
+            if progress(&Trial::Clean, verdict, None).is_break() || !report.failures.is_empty() {
+                return Ok(report);
+            }
+        }
+        for (done, trial) in (1..).zip(&trials) {
+            let outcome = self.attempt(cluster, scenario, trial).await;
+            let verdict = record(&mut report, trial, outcome);
+            if progress(trial, verdict, Some(trials.len() - done)).is_break() {
+                break;
+            }
+        }
+        Ok(report)
+    }
+
+    fn extent(&self) -> Result<Option<(usize, u64)>, String> {
+        match env::var(EXTENT).unwrap_or_default().as_str() {
+            "" => Ok(self.sample),
+            "all" => Ok(None),
+            other => Err(format!("{EXTENT} is {other:?}, and can only be all")),
+        }
+    }
+
+    fn replay(&self) -> Result<Option<Trial>, String> {
         let wanted = env::var(REPLAY).unwrap_or_default();
         let trial = match wanted.rsplit_once(':') {
             Some((name, trial)) if name == self.name => trial.parse().map(Some),
@@ -159,11 +209,11 @@ impl Sweep {
             }
             _ => Ok(None),
         };
-        trial.map_err(|error| self.unusable(format!("in {REPLAY}, {error}")))
+        trial.map_err(|error| format!("in {REPLAY}, {error}"))
     }
 
     fn unusable(&self, detail: String) -> SweepFailure {
-        self.failure(&Trial::Clean, Violation::Setup, detail)
+        self.failure(&Trial::Clean, Finding::setup(detail))
     }
 
     async fn attempt(
@@ -172,33 +222,61 @@ impl Sweep {
         scenario: &impl Scenario,
         trial: &Trial,
     ) -> Result<Passed, SweepFailure> {
-        let run = Run::new(self.timing, cluster, scenario);
-        Box::pin(run.execute(trial))
-            .await
-            .map_err(|(violation, detail)| SweepFailure {
-                traces: run.traces(),
-                ..self.failure(trial, violation, detail)
-            })
+        let run = Run::new(self.timing, cluster, scenario, trial);
+        Box::pin(run.execute()).await.map_err(|finding| {
+            let (layers, writes) = (run.layers.each(), run.layers.writes());
+            let write = trial.write().and_then(|nth| writes.get(nth - 1));
+            SweepFailure {
+                write: write.map(ToString::to_string),
+                output: scenario.output(),
+                traces: layers.iter().map(Faults::trace).collect(),
+                ..self.failure(trial, finding)
+            }
+        })
     }
 
-    fn failure(&self, trial: &Trial, violation: Violation, detail: String) -> SweepFailure {
+    fn failure(&self, trial: &Trial, finding: Finding) -> SweepFailure {
         SweepFailure {
             sweep: self.name.clone(),
             trial: trial.clone(),
-            violation,
-            detail,
+            violation: finding.violation,
+            detail: finding.detail,
+            write: None,
+            output: String::new(),
             traces: Vec::new(),
         }
     }
 }
 
-fn choose(writes: usize, watched: BTreeSet<String>, sample: Option<(usize, u64)>) -> Vec<Trial> {
-    let crashes =
-        (1..=writes).flat_map(|nth| [CrashPoint::BeforeWrite(nth), CrashPoint::AfterWrite(nth)]);
-    let all: Vec<_> = crashes
-        .map(Trial::Crash)
-        .chain(watched.into_iter().map(Trial::Stale))
-        .collect();
+fn record<'a>(
+    report: &'a mut SweepReport,
+    trial: &Trial,
+    outcome: Result<Passed, SweepFailure>,
+) -> Verdict<'a> {
+    match outcome {
+        Ok(passed) if passed.met_fault => {
+            report.passed.push(trial.clone());
+            Verdict::Passed
+        }
+        Ok(_) => {
+            report.unreached.push(trial.clone());
+            Verdict::Unreached
+        }
+        Err(failure) => Verdict::Failed(report.failures.push_mut(failure)),
+    }
+}
+
+fn every(writes: usize, watched: &BTreeSet<String>, loses_replies: bool) -> Vec<Trial> {
+    let at = |nth| {
+        let crashes = [CrashPoint::BeforeWrite(nth), CrashPoint::AfterWrite(nth)];
+        let lost = loses_replies.then_some(Trial::LostReply(nth));
+        crashes.map(Trial::Crash).into_iter().chain(lost)
+    };
+    let stale = watched.iter().cloned().map(Trial::Stale);
+    (1..=writes).flat_map(at).chain(stale).collect()
+}
+
+fn choose(all: Vec<Trial>, sample: Option<(usize, u64)>) -> Vec<Trial> {
     let Some((count, seed)) = sample else {
         return all;
     };
@@ -216,7 +294,12 @@ mod tests {
 
     #[test]
     fn a_sample_depends_only_on_its_seed() {
-        let choose = |count, seed| choose(20, ["pods".to_owned()].into(), Some((count, seed)));
+        let choose = |count, seed| {
+            choose(
+                every(20, &["pods".to_owned()].into(), false),
+                Some((count, seed)),
+            )
+        };
         assert_eq!(choose(5, 1).len(), 5);
         assert_eq!(choose(5, 1), choose(5, 1));
         assert_ne!(choose(5, 1), choose(5, 2));
@@ -225,9 +308,12 @@ mod tests {
 
     #[test]
     fn every_sample_has_an_early_crash() {
-        let is_early = |trial: &Trial| choose(5, BTreeSet::new(), None).contains(trial);
+        let is_early = |trial: &Trial| every(5, &BTreeSet::new(), false).contains(trial);
         for seed in 0..100 {
-            let sample = choose(14, ["jobs".into(), "pods".into()].into(), Some((3, seed)));
+            let sample = choose(
+                every(14, &["jobs".into(), "pods".into()].into(), false),
+                Some((3, seed)),
+            );
             assert!(is_early(&sample[0]), "{sample:?}");
         }
     }

@@ -1,28 +1,18 @@
 //! One run of a scenario.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
-use tokio::{sync::watch, task::JoinHandle, time::timeout};
+use tokio::{task::JoinHandle, time::timeout};
 use tower::BoxError;
 
 use super::{
     invariant::Invariant,
-    outcome::{Trial, Violation},
+    layers::{Layers, Timing},
+    outcome::{Finding, Trial, Violation},
     scenario::{Launch, Scenario},
 };
 use crate::{Cluster, Faults, Injection, TestNamespace, background::Background};
-
-pub(super) type Failure = (Violation, String);
-
-/// The periods and time limits of a run. The methods of `Sweep` explain each.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Timing {
-    pub(super) quiet: Duration,
-    pub(super) lag: Duration,
-    pub(super) limit: Duration,
-    pub(super) silence_limit: Duration,
-}
 
 pub(super) struct Passed {
     /// How many writes the first controller made, from the action to the silence.
@@ -35,44 +25,42 @@ pub(super) struct Run<'a, S> {
     timing: Timing,
     cluster: &'a Cluster,
     scenario: &'a S,
-    /// The layer of each controller so far.
-    layers: watch::Sender<Vec<Faults>>,
+    trial: &'a Trial,
+    pub(super) layers: Layers,
 }
 
 impl<'a, S: Scenario> Run<'a, S> {
-    pub(super) fn new(timing: Timing, cluster: &'a Cluster, scenario: &'a S) -> Self {
+    pub(super) fn new(
+        timing: Timing,
+        cluster: &'a Cluster,
+        scenario: &'a S,
+        trial: &'a Trial,
+    ) -> Self {
         Self {
             timing,
             cluster,
             scenario,
-            layers: watch::Sender::default(),
+            trial,
+            layers: Layers::new(timing, matches!(trial, Trial::Stale(_))),
         }
     }
 
-    pub(super) fn traces(&self) -> Vec<String> {
-        self.layers.borrow().iter().map(Faults::trace).collect()
-    }
-
-    pub(super) async fn execute(&self, trial: &Trial) -> Result<Passed, Failure> {
+    pub(super) async fn execute(&self) -> Result<Passed, Finding> {
+        self.step(Violation::Setup, self.scenario.reset()).await?;
         let namespace = TestNamespace::create(self.cluster.client(), "sweep")
             .await
-            .map_err(setup)?;
-        let first = self.new_layer();
+            .map_err(Finding::setup)?;
+        let first = self.layers.add();
         tokio::select! {
             failure = self.supervise(first.clone(), &namespace) => failure,
-            outcome = self.steps(trial, &first, &namespace) => outcome,
+            outcome = self.steps(&first, &namespace) => outcome,
         }
     }
 
-    async fn steps(
-        &self,
-        trial: &Trial,
-        first: &Faults,
-        namespace: &TestNamespace,
-    ) -> Result<Passed, Failure> {
+    async fn steps(&self, first: &Faults, namespace: &TestNamespace) -> Result<Passed, Finding> {
         self.step(Violation::Setup, self.scenario.prepare(namespace))
             .await?;
-        self.silence(self.timing.quiet).await?;
+        self.layers.silence_for(self.timing.quiet).await?;
         let mut invariants = self.scenario.invariants(namespace);
         let synced = try_join_all(
             invariants
@@ -81,24 +69,25 @@ impl<'a, S: Scenario> Run<'a, S> {
         );
         timeout(self.timing.limit, synced)
             .await
-            .map_err(|_| setup("an invariant's objects could not be listed"))?
+            .map_err(|_| Finding::setup("an invariant's objects could not be listed"))?
             .map_err(broken)?;
 
         first.clear();
-        let mut lag = None;
-        match trial {
-            Trial::Clean => {}
-            Trial::Crash(point) => first.stop_at(*point),
-            Trial::Stale(resource) => lag = Some(first.delay_watch(resource, self.timing.lag)),
-        }
-        // Events that are still on their way would make an idle controller look finished.
-        let quiet = self.timing.quiet + lag.as_ref().map_or(Duration::ZERO, |_| self.timing.lag);
+        let injection = match self.trial {
+            Trial::Clean => None,
+            Trial::Crash(point) => {
+                first.stop_at(*point);
+                None
+            }
+            Trial::LostReply(nth) => Some(first.lose_reply_to(*nth)),
+            Trial::Stale(resource) => Some(first.delay_watch(resource, self.timing.lag)),
+        };
         let settle = async {
             self.step(Violation::Convergence, self.scenario.act(namespace))
                 .await?;
             self.step(Violation::Convergence, self.scenario.converge(namespace))
                 .await?;
-            self.silence(quiet).await?;
+            self.layers.silence().await?;
             self.step(Violation::Convergence, self.scenario.converge(namespace))
                 .await
         };
@@ -116,15 +105,15 @@ impl<'a, S: Scenario> Run<'a, S> {
         .map_err(broken)?;
         settled?;
 
-        let met_fault = *trial == Trial::Clean
+        let met_fault = *self.trial == Trial::Clean
             || first.is_stopped()
-            || lag.as_ref().map_or(0, Injection::hits) > 0;
+            || injection.as_ref().map_or(0, Injection::hits) > 0;
         let passed = Passed {
             writes: first.writes().len(),
             watched: first.watched(),
             met_fault,
         };
-        drop(lag);
+        drop(injection);
         first.disarm();
         self.step(Violation::Setup, self.scenario.clean_up(namespace))
             .await?;
@@ -135,46 +124,18 @@ impl<'a, S: Scenario> Run<'a, S> {
         &self,
         violation: Violation,
         step: impl Future<Output = Result<(), BoxError>>,
-    ) -> Result<(), Failure> {
-        match timeout(self.timing.limit, step).await {
-            Ok(outcome) => outcome.map_err(|error| (violation, format!("{error:?}"))),
-            Err(_) => Err((
+    ) -> Result<(), Finding> {
+        let limit = self.timing.limit;
+        match timeout(limit, step).await {
+            Ok(outcome) => outcome.map_err(|error| match error.downcast::<Finding>() {
+                Ok(finding) => *finding,
+                Err(error) => Finding::new(violation, format!("{error:?}")),
+            }),
+            Err(_) => Err(Finding::new(
                 violation,
-                format!("a step took more than {:?}", self.timing.limit),
+                format!("a step took more than {limit:?}"),
             )),
         }
-    }
-
-    /// Waits until a live controller has made no request for `period`.
-    async fn silence(&self, period: Duration) -> Result<(), Failure> {
-        let mut layers = self.layers.subscribe();
-        let silent = async {
-            loop {
-                let current = layers
-                    .borrow_and_update()
-                    .last()
-                    .cloned()
-                    .unwrap_or_default();
-                // One that is still starting is silent too, but proves nothing.
-                current.until_first_request().await;
-                current.until_quiet(period).await;
-                if !current.is_stopped() {
-                    return;
-                }
-                let _ = layers.changed().await;
-            }
-        };
-        let limit = self.timing.silence_limit + period;
-        timeout(limit, silent).await.map_err(|_| {
-            if self.layers.borrow().iter().all(Faults::has_been_used) {
-                (
-                    Violation::Silence,
-                    format!("no {period:?} passed without a request, in {limit:?}"),
-                )
-            } else {
-                setup("the controller made no request through the layer in its `Launch`")
-            }
-        })
     }
 
     /// Keeps a controller running, and replaces it when it is stopped.
@@ -182,18 +143,18 @@ impl<'a, S: Scenario> Run<'a, S> {
         &self,
         mut faults: Faults,
         namespace: &TestNamespace,
-    ) -> Result<Passed, Failure> {
+    ) -> Result<Passed, Finding> {
         loop {
-            let runtime = Background::start().map_err(setup)?;
+            let runtime = Background::start().map_err(Finding::setup)?;
             let controller = self.launch(&runtime, &faults, namespace);
             tokio::select! {
                 () = faults.until_stopped() => {}
                 outcome = controller => {
                     let how = outcome.map_or_else(|error| error.to_string(), |()| "it returned".to_owned());
-                    return Err((Violation::ControllerEnded, how));
+                    return Err(Finding::new(Violation::ControllerEnded, how));
                 }
             }
-            faults = self.new_layer();
+            faults = self.layers.add();
         }
     }
 
@@ -208,22 +169,17 @@ impl<'a, S: Scenario> Run<'a, S> {
             config: self.cluster.config(),
             faults: faults.clone(),
             namespace: namespace.name().to_owned(),
+            trial: self.trial.clone(),
+            layers: self.layers.clone(),
         };
         tokio::spawn(self.scenario.controller(launch))
-    }
-
-    fn new_layer(&self) -> Faults {
-        let faults = Faults::new();
-        self.layers
-            .send_modify(|layers| layers.push(faults.clone()));
-        faults
     }
 }
 
 impl<S> Drop for Run<'_, S> {
     /// A runtime ends in its own time, and its controller must not write into the next run.
     fn drop(&mut self) {
-        self.layers.borrow().iter().for_each(Faults::stop);
+        self.layers.each().iter().for_each(Faults::stop);
     }
 }
 
@@ -233,11 +189,6 @@ async fn check_forever(invariant: &mut Invariant) -> Result<(), String> {
     }
 }
 
-fn broken(detail: String) -> Failure {
-    (Violation::Invariant, detail)
-}
-
-#[expect(clippy::needless_pass_by_value, reason = "it is given to `map_err`")]
-fn setup(error: impl ToString) -> Failure {
-    (Violation::Setup, error.to_string())
+fn broken(detail: String) -> Finding {
+    Finding::new(Violation::Invariant, detail)
 }

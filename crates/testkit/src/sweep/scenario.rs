@@ -1,6 +1,7 @@
 use kube::{Client, Config};
 use tower::BoxError;
 
+use super::{layers::Layers, outcome::Trial};
 use crate::{Faults, Invariant, Result, TestNamespace};
 
 /// A change to the cluster, the controller that should respond to it, and what must hold.
@@ -8,6 +9,15 @@ use crate::{Faults, Invariant, Result, TestNamespace};
 /// A [`Sweep`](crate::Sweep) runs it many times, each in a new namespace. The steps run in the order
 /// in which they are listed here, and can be written as `async fn`.
 pub trait Scenario {
+    /// Whether each run is compared with the clean ones. A sweep then begins with two of those, even
+    /// to replay a trial, and also [loses replies](crate::Sweep::losing_replies).
+    const COMPARES: bool = false;
+
+    /// Removes what the run before, which may have failed, left outside its namespace. No controller runs yet.
+    fn reset(&self) -> impl Future<Output = Result<(), BoxError>> {
+        async { Ok(()) }
+    }
+
     /// Runs the controller, with all its requests through [`Launch::client`] or [`Launch::faults`].
     ///
     /// It gets a runtime of its own, which a crash ends along with every task spawned on it. It is
@@ -33,6 +43,11 @@ pub trait Scenario {
     fn clean_up(&self, _namespace: &TestNamespace) -> impl Future<Output = Result<(), BoxError>> {
         async { Ok(()) }
     }
+
+    /// What the controller has printed in this run, for the report of a failure.
+    fn output(&self) -> String {
+        String::new()
+    }
 }
 
 /// What a [`Scenario`] needs to start its controller.
@@ -45,6 +60,9 @@ pub struct Launch {
     pub faults: Faults,
     /// The namespace of this run. Earlier runs' objects are still in theirs.
     pub namespace: String,
+    /// What goes wrong in this run.
+    pub trial: Trial,
+    pub(super) layers: Layers,
 }
 
 impl Launch {
