@@ -1,12 +1,14 @@
-"""The operator of Widgets again, written with kopf. BUG=generate-name makes it faulty."""
+"""The operator of Widgets again, written with kopf. It is sound unless BUG names a fault."""
 
 import os
 
 import kopf
 from kubernetes import client, config
 
+BUG = os.environ.get("BUG")
+READY = {"conditions": [{"type": "Ready", "status": "True"}]}
+
 config.load_kube_config()
-core = client.CoreV1Api()
 
 
 @kopf.on.login()
@@ -17,12 +19,18 @@ def login(**kwargs):
 
 @kopf.on.create("widgets.example.com", backoff=1)
 def create(name, namespace, spec, patch, **_):
-    naming = "generateName" if os.environ.get("BUG") == "generate-name" else "name"
+    naming = "generateName" if BUG == "generate-name" else "name"
     config_map = {"metadata": {naming: name}, "data": {"colour": spec["colour"]}}
     kopf.append_owner_reference(config_map)
     try:
-        core.create_namespaced_config_map(namespace, config_map)
+        client.CoreV1Api().create_namespaced_config_map(namespace, config_map)
     except client.ApiException as error:
         if error.status != 409:
             raise
-    patch.status["conditions"] = [{"type": "Ready", "status": "True"}]
+    if BUG == "flag-first":
+        # kopf marks the Widget as handled, and only then sends this.
+        patch.status.update(READY)
+    else:
+        client.CustomObjectsApi().patch_namespaced_custom_object_status(
+            "example.com", "v1", namespace, "widgets", name, {"status": READY}
+        )

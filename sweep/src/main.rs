@@ -99,7 +99,7 @@ fn progress(trial: &Trial, verdict: Verdict<'_>, left: Option<usize>) -> Control
         _ => "ok",
     };
     let left = left.map_or_else(String::new, |left| format!("{left} to go"));
-    let line = format!("{:<28}{verdict:<13}{left}", trial.to_string());
+    let line = format!("{:<27} {verdict:<13}{left}", trial.to_string());
     eprintln!("{}", line.trim_end());
     ControlFlow::Continue(())
 }

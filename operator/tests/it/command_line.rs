@@ -289,3 +289,23 @@ async fn no_log_level_shows_a_secret_that_the_server_quotes() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn sweep_hands_its_arguments_over_or_says_what_to_install() -> Result<()> {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    let program = folder.path().join("windlass");
+    std::fs::hard_link(env!("CARGO_BIN_EXE_windlass"), &program)?;
+    let sweep = || {
+        let arguments = ["sweep", "--help", "-o", "a b", "--", "./operator", "--"];
+        Command::new(&program)
+            .args(arguments)
+            .env("PATH", "")
+            .output()
+    };
+    let complaint = String::from_utf8(sweep()?.stderr)?;
+    assert!(complaint.contains("cargo install"), "{complaint}");
+
+    std::os::unix::fs::symlink("/bin/echo", folder.path().join("windlass-sweep"))?;
+    assert_eq!(sweep()?.stdout, b"--help -o a b -- ./operator --\n");
+    Ok(())
+}

@@ -68,12 +68,16 @@ where
         let recorded = RecordedRequest::new(&request);
         let (number, handling) = self.faults.update(|state| state.admit(&recorded));
         let in_flight = matches!(handling, Handling::SendLast);
-        let exchange = Exchange {
+        let mut exchange = Exchange {
             faults: self.faults.clone(),
             request: recorded,
             number,
             in_flight,
         };
+        // Here, since the crash may drop the future before it has run.
+        if matches!(handling, Handling::Withhold) {
+            exchange.settle(Outcome::Withheld);
+        }
         let inner = Arc::clone(&self.inner);
         let send = async move {
             let mut inner = inner.lock().await;
