@@ -16,6 +16,7 @@ mod dispatch;
 mod fixtures;
 mod inventory;
 mod jobs;
+mod lull;
 mod metrics;
 mod replacement;
 mod report;

@@ -27,7 +27,7 @@ pub(crate) mod veto;
 pub(crate) mod watches;
 pub(crate) mod workload;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use k8s_openapi::{
     api::{
@@ -136,6 +136,8 @@ pub struct Drain {
     options: Options,
     record: Option<Record>,
     agenda: Agenda,
+    /// The place of each pod that has left among those that did, by UID.
+    departures: HashMap<String, usize>,
 }
 
 impl Drain {
@@ -148,6 +150,7 @@ impl Drain {
             options,
             record: None,
             agenda: Agenda::default(),
+            departures: HashMap::new(),
         }
     }
 
@@ -195,6 +198,10 @@ impl Drain {
             .checked_add(self.options.timeout)
             .unwrap_or(Timestamp::MAX);
 
+        progress.drained.sort_by_cached_key(|pod| {
+            let next = self.departures.len();
+            *self.departures.entry(pod.uid.clone()).or_insert(next)
+        });
         self.agenda.clear();
         self.plan(pods, around, &mut progress, now);
         progress.outcome = if !progress.refused.is_empty() {

@@ -48,7 +48,7 @@ async fn a_checkout_takes_at_most_ten_writes_and_a_drain_does_not_poll() -> Resu
     assert_eq!(writes(floor.refilled), 4 * 5);
 
     let drained = drain::drain(&lab, drain::Side::Windlass, 1).await?;
-    assert!((6..=60).contains(&writes(drained)), "{drained:?}");
+    assert!((6..=45).contains(&writes(drained)), "{drained:?}");
     Ok(())
 }
 

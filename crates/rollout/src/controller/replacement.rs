@@ -19,7 +19,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
 use kube::{ResourceExt, api::PropagationPolicy};
 use parking_lot::Mutex;
-use windlass_api::navarchos::{NodeReplacement, Phase, Stage};
+use windlass_api::navarchos::{NodeReplacement, NodeReplacementStatus, Phase, Stage};
 use windlass_conditions::Summary;
 use windlass_health::{
     meta::{is_terminating, uid},
@@ -36,6 +36,7 @@ use super::{
     cordon,
     inventory::{Inventory, is_current, is_held},
     jobs,
+    lull::Lulls,
     report::{report, retry_request, status_saying},
     surges,
     timeline::Entry,
@@ -51,6 +52,7 @@ struct Replacements {
     inventory: Arc<Inventory>,
     /// Losing one only costs repeated evictions.
     drains: Mutex<HashMap<Key, (Version, Drain)>>,
+    lulls: Lulls,
 }
 
 /// The UID and generation of a replacement.
@@ -106,6 +108,7 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
     let replacements = Arc::new(Replacements {
         inventory: inventory.clone(),
         drains: Mutex::default(),
+        lulls: Lulls::default(),
     });
     manager.add_controller("replacement", &queue, move |key| {
         replacements.clone().reconcile(key)
@@ -260,7 +263,7 @@ impl Replacements {
                     surges::undo_among(&self.inventory, &observed.pods).await;
                 }
                 // First, so that no pod is evicted without a record of it.
-                report(&self.inventory, replacement, *status).await?;
+                let delay = self.report_when_due(replacement, *status).await?;
                 if is_draining
                     && let Some(reported) = self.inventory.replacements.get(&Key::of(replacement))
                     && uid(&*reported) == uid(replacement)
@@ -271,7 +274,7 @@ impl Replacements {
                 Ok(if has_answers {
                     Next::After(Duration::ZERO)
                 } else {
-                    recheck.into()
+                    recheck.into_iter().chain(delay).min().into()
                 })
             }
             Step::Act(action) => {
@@ -292,6 +295,24 @@ impl Replacements {
                 Ok(Next::OnChange)
             }
         }
+    }
+
+    /// Returns the time after which a status that it has held back is due.
+    async fn report_when_due(
+        &self,
+        replacement: &NodeReplacement,
+        next: NodeReplacementStatus,
+    ) -> kube::Result<Option<Duration>> {
+        let key = Key::of(replacement);
+        let stored = replacement.status.as_ref();
+        if stored.is_some_and(|stored| pod_lists::is_mere_progress(stored, &next))
+            && let Some(delay) = self.lulls.delay(&key, &next.conditions)
+        {
+            return Ok(Some(delay));
+        }
+        self.lulls.settle(&key);
+        report(&self.inventory, replacement, next).await?;
+        Ok(None)
     }
 
     async fn act(

@@ -1,9 +1,10 @@
 //! Reconciles a `NodeRollout`.
 
+mod cadence;
 mod plan;
 mod restore;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
@@ -18,12 +19,13 @@ use windlass_conditions::Summary;
 use windlass_health::meta::{controller_of_kind, has_finalizer, is_terminating, uid};
 use windlass_runtime::{ErrorExt, Key, Manager, Next, Queue, describe};
 
-use self::plan::Trouble;
+use self::{cadence::Due, plan::Trouble};
 use super::{
     checkpoint::{Link, Membership, ReplacementCheckpoint, RolloutCheckpoint},
     cordon,
     inventory::{Inventory, is_current, is_held, set_held},
     jobs,
+    lull::Lulls,
     roster::{Entry, Roster, label, refusal, replacement_name, resolved, scheduling_fields},
     taints,
     time::until,
@@ -62,13 +64,17 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
             wake_unfinished();
         }
     });
-    let inventory = inventory.clone();
+    let (inventory, lulls) = (inventory.clone(), Arc::<Lulls>::default());
     manager.add_controller("rollout", &queue, move |key| {
-        reconcile(inventory.clone(), key)
+        reconcile(inventory.clone(), lulls.clone(), key)
     });
 }
 
-async fn reconcile(inventory: Arc<Inventory>, key: Key) -> Result<Next, UpdateError> {
+async fn reconcile(
+    inventory: Arc<Inventory>,
+    lulls: Arc<Lulls>,
+    key: Key,
+) -> Result<Next, UpdateError> {
     let Some(rollout) = inventory.rollouts.get(&key) else {
         return Ok(Next::OnChange);
     };
@@ -90,7 +96,7 @@ async fn reconcile(inventory: Arc<Inventory>, key: Key) -> Result<Next, UpdateEr
     } else if rollout.phase() == Phase::Completed {
         return step.retire().await;
     } else if is_resolved {
-        return step.follow().await;
+        return step.follow(&lulls).await;
     } else {
         step.resolve().await?;
     }
@@ -164,7 +170,7 @@ impl Step<'_> {
     }
 
     /// Keeps a current replacement for each node that is to come, and sums up.
-    async fn follow(&self) -> Result<Next, UpdateError> {
+    async fn follow(&self, lulls: &Lulls) -> Result<Next, UpdateError> {
         let Self {
             inventory,
             rollout,
@@ -195,21 +201,42 @@ impl Step<'_> {
                 }
             }
         }
-        self.write(plan::progress(
-            rollout,
-            &self.roster(),
-            trouble.as_ref(),
-            &self.slot_holders(),
-            now,
-        )?)
-        .await?;
+        let (roster, holders) = (self.roster(), self.slot_holders());
+        let status = plan::progress(rollout, &roster, trouble.as_ref(), &holders, now)?;
+        let delay = self.write_when_due(status, &roster, lulls).await?;
         let next = before
             .next_change()
             .into_iter()
             .chain(self.next_restore_deadline())
             .min();
         let next = next.map(|at| until(at, Timestamp::now()));
+        let next = next.into_iter().chain(delay).min();
         failure.map_or(Ok(next.into()), |error| Err(error.into()))
+    }
+
+    /// Returns the time after which a status that it has held back is due.
+    async fn write_when_due(
+        &self,
+        next: NodeRolloutStatus,
+        roster: &Roster,
+        lulls: &Lulls,
+    ) -> Result<Option<Duration>, UpdateError> {
+        let key = Key::of(self.rollout);
+        // A completed replacement can't go before it is counted.
+        let is_awaited = (roster.in_phase(Phase::Completed))
+            .any(|entry| entry.replacement.as_deref().is_some_and(is_terminating));
+        let stored = self.rollout.status.as_ref().filter(|_| !is_awaited);
+        let due = stored.map_or(Due::Now, |stored| cadence::due(stored, &next));
+        if due == Due::InALull
+            && let Some(delay) = lulls.delay(&key, &next.conditions)
+        {
+            return Ok(Some(delay));
+        }
+        lulls.settle(&key);
+        if due != Due::NotYet {
+            self.write(next).await?;
+        }
+        Ok(None)
     }
 
     /// The nodes in progress, each with what it is worked on for.

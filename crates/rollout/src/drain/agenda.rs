@@ -8,7 +8,10 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::ResourceExt;
-use windlass_health::{meta::uid, pod::is_ready};
+use windlass_health::{
+    meta::uid,
+    pod::{has_finished, is_ready},
+};
 use windlass_runtime::{Connection, ErrorExt};
 
 use super::{
@@ -23,6 +26,9 @@ use super::{
 /// How many requests of one kind are in flight at once.
 const CONCURRENCY: usize = 32;
 
+/// How long an eviction counts against a budget that hasn't changed since.
+const BUDGET_LAG: Duration = Duration::from_millis(500);
+
 type Evictions = Vec<(PodRef, Circumstances)>;
 
 #[derive(Debug, Default)]
@@ -31,8 +37,10 @@ pub(super) struct Agenda {
     relabelings: Relabelings,
     /// By the pod that they rely on.
     evictions: BTreeMap<Option<Survivor>, Evictions>,
-    /// How many of those each budget has refused before, by its UID.
-    retries: BTreeMap<String, usize>,
+    /// How many of those each budget covers, by its UID.
+    claims: BTreeMap<String, usize>,
+    /// The accepted evictions that the budgets may not show yet, each with the time up to which it counts.
+    spent: Vec<(Circumstances, Timestamp)>,
     /// A pod that has its release already is put back.
     surges: Vec<(Pod, Release)>,
 }
@@ -40,7 +48,7 @@ pub(super) struct Agenda {
 impl Agenda {
     pub(super) fn clear(&mut self) {
         self.evictions.clear();
-        self.retries.clear();
+        self.claims.clear();
         self.surges.clear();
     }
 
@@ -78,25 +86,38 @@ impl Agenda {
         };
         let circumstances = Circumstances::of(pod, budgets);
         let (wait, timer) = self.attempts.last(uid(pod), &circumstances, now);
-        if self.attempts.is_due(uid(pod), &circumstances, now)
-            && self.has_a_chance(pod, &wait, budgets)
-        {
-            let group = self.evictions.entry(survivor).or_default();
-            group.push((PodRef::of(pod), circumstances));
+        if self.attempts.is_due(uid(pod), &circumstances, now) {
+            match self.obstacle(pod, &circumstances, budgets, now) {
+                Some(obstacle) => return obstacle,
+                None => (self.evictions.entry(survivor).or_default())
+                    .push((PodRef::of(pod), circumstances)),
+            }
         }
         (wait, timer.filter(|left| !left.is_zero()))
     }
 
-    /// Of the ready pods that a budget has refused, only as many try again as it now lets go.
-    fn has_a_chance(&mut self, pod: &Pod, last: &Wait, budgets: &[&PodDisruptionBudget]) -> bool {
-        match (last, &budget::covering(pod, budgets)[..]) {
-            (Wait::Budget(_), [only]) if is_ready(pod) => {
-                let retries = self.retries.entry(uid(*only).into()).or_default();
-                *retries += 1;
-                *retries <= budget::disruptions_allowed(only)
-            }
-            _ => true,
-        }
+    /// Of a budget's ready pods, only as many are sent as it lets go. The server would refuse the
+    /// rest, and take half a second over it if they came at once.
+    fn obstacle(
+        &mut self,
+        pod: &Pod,
+        present: &Circumstances,
+        budgets: &[&PodDisruptionBudget],
+        now: Timestamp,
+    ) -> Option<(Wait, Option<Duration>)> {
+        let covering = budget::covering(pod, budgets);
+        let ([only], true) = (&covering[..], is_ready(pod) && !has_finished(pod)) else {
+            return None;
+        };
+        self.spent.retain(|(_, until)| now < *until);
+        let unseen = self.spent.iter().filter(|(then, _)| then == present);
+        let claims = self.claims.entry(uid(*only).into()).or_default();
+        *claims += 1;
+        let timer = unseen.clone().map(|(_, until)| *until).min();
+        (*claims + unseen.count() > budget::disruptions_allowed(only)).then(|| {
+            let timer = timer.map(|until| now.duration_until(until).unsigned_abs());
+            (Wait::Budget(Some(only.name_any())), timer)
+        })
     }
 
     /// Sends what is due, and returns whether there are new answers.
@@ -110,6 +131,9 @@ impl Agenda {
 
         let (mut has_answers, now) = (!surges.is_empty(), Timestamp::now());
         for (pod, circumstances, answer) in evictions.into_iter().flatten() {
+            if answer.is_ok() {
+                self.spent.push((circumstances.clone(), now + BUDGET_LAG));
+            }
             self.attempts.record(pod.uid, &answer, circumstances, now);
             has_answers = true;
         }

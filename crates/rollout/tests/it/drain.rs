@@ -149,7 +149,7 @@ async fn pods_are_filtered_as_by_kubectl_and_a_refusal_comes_before_any_eviction
 }
 
 #[tokio::test]
-async fn a_budget_is_named_and_its_pod_is_tried_again_exactly_when_it_allows() -> Result<()> {
+async fn a_budget_is_named_and_its_pod_is_tried_exactly_when_it_allows() -> Result<()> {
     let lab = lab().await?;
     lab.pod("db", "a", &json!({})).await?;
     lab.pod("free", "a", &json!({})).await?;
@@ -168,11 +168,11 @@ async fn a_budget_is_named_and_its_pod_is_tried_again_exactly_when_it_allows() -
     wait_gone(&lab.pods, "free").await?;
     // Longer than the first retry timers, were there any.
     lab.faults.quiet_for(Duration::from_millis(1500)).await?;
-    assert_eq!(evictions(&lab).len(), 2);
+    assert_eq!(evictions(&lab).len(), 1);
 
     lab.budget("quorum", "db", 0).await?;
     assert_eq!(names(&running.0.await??.drained), ["db", "free"]);
-    assert_eq!(evictions(&lab).len(), 3);
+    assert_eq!(evictions(&lab).len(), 2);
     Ok(())
 }
 

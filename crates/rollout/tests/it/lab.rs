@@ -274,9 +274,9 @@ impl Lab {
             .collect())
     }
 
-    /// Waits until the operator has nothing more to say.
+    /// Waits until the operator has nothing more to say. It holds back a status for 1.5 s.
     pub(crate) async fn settle(&self) -> Result<()> {
-        Ok(self.faults.quiet_for(Duration::from_millis(400)).await?)
+        Ok(self.faults.quiet_for(Duration::from_millis(1800)).await?)
     }
 }
 

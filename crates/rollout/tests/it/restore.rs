@@ -2,6 +2,8 @@
 
 mod sweep;
 
+use std::time::Duration;
+
 use anyhow::Result;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::{
@@ -16,7 +18,7 @@ use windlass_testkit::{lab::overlaid, wait_for, wait_for_list};
 
 use crate::{
     lab::{Lab, delete, manifest, merge, wipe},
-    workloads::is_ready,
+    workloads::{is_ready, sim},
 };
 
 struct Backup {
@@ -306,5 +308,42 @@ async fn what_the_first_release_stored_gets_its_marks_on_first_sight() -> Result
     lab.end_job("0").await?;
     lab.says("r", "Completed").await?;
     assert_eq!(job_count(&lab).await?, 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_large_rollout_is_seldom_written_and_still_drains_no_node_twice() -> Result<()> {
+    let names: Vec<_> = (0..101).map(|index| format!("n{index:03}")).collect();
+    let mut lab = Lab::new(&Vec::from_iter(names.iter().map(String::as_str))).await?;
+    let slow = sim("stuck-terminating", "true");
+    lab.pod("slow", "n003", &slow).await?;
+    lab.roll("r", json!({})).await?;
+    lab.node_says("n003", "Draining", "slow").await?;
+
+    let backup = disaster(&mut lab).await?;
+    assert_eq!(lab.completed(&backup.rollouts[0]), [""; 0]);
+    lab.restart_operator();
+    restore(&lab.rollouts, &backup.rollouts).await?;
+    lab.says("r", "Restoring").await?;
+    // Longer than it waits for the replacements of nodes that hadn't started.
+    lab.faults.quiet_for(Duration::from_secs(3)).await?;
+    assert!(Backup::take(&lab).await?.replacements.is_empty());
+    restore(&lab.replacements, &backup.replacements).await?;
+    await_adoption(&lab, 101).await?;
+
+    lab.faults.clear();
+    lab.edit("r", json!({ "maxUnavailable": 20 })).await?;
+    merge(&lab.pods, "slow", sim("stuck-terminating", "false")).await?;
+    assert_eq!(lab.completed(&lab.says("r", "Completed").await?).len(), 101);
+    let writes = lab.faults.writes();
+    let to = |resource| {
+        writes
+            .iter()
+            .filter(move |write| write.resource == resource)
+    };
+    let done = [Some(lab.n("n000")), Some(lab.n("n002"))];
+    assert_eq!(to("nodes").find(|write| done.contains(&write.name)), None);
+    let stored = to("noderollouts").filter(|write| write.status() == Some(200));
+    assert!(stored.count() <= 2 * 20 + 6, "{}", lab.faults.trace());
     Ok(())
 }

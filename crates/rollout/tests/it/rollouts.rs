@@ -1,7 +1,5 @@
 //! From a spec to drained nodes.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use k8s_openapi::jiff::civil::DateTime;
 use kube::{
@@ -305,7 +303,7 @@ async fn a_blocked_drain_names_the_pod_and_budget_and_is_quiet() -> Result<()> {
         message(rollout.conditions()).contains("/db (budget quorum")
     })
     .await?;
-    lab.faults.quiet_for(Duration::from_millis(1500)).await?;
+    lab.settle().await?;
 
     lab.budget("quorum", "db", 0).await?;
     assert_eq!(

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
-use windlass_api::navarchos::{NodeRollout, NodeRolloutStatus};
+use windlass_api::navarchos::{NodeRollout, SelectedNode};
 use windlass_health::meta::uid;
 
 use super::annotation;
@@ -36,7 +36,7 @@ pub(in crate::controller) enum Selection {
 pub(in crate::controller) struct Group {
     pub(in crate::controller) priority: i64,
     pub(in crate::controller) waiting: Vec<String>,
-    /// In progress, or failed.
+    /// In progress or failed, or in a large rollout perhaps so.
     pub(in crate::controller) started: Vec<String>,
     pub(in crate::controller) completed: Vec<String>,
 }
@@ -50,12 +50,12 @@ pub(in crate::controller) fn original_uid(rollout: &NodeRollout) -> &str {
 
 impl Selection {
     pub(in crate::controller) fn of(
-        status: &NodeRolloutStatus,
+        nodes: &[SelectedNode],
         started: &BTreeSet<String>,
+        completed: &BTreeSet<String>,
     ) -> Self {
-        let completed: BTreeSet<_> = status.replacements_completed.iter().collect();
         let mut groups = BTreeMap::new();
-        for node in &status.selected_nodes {
+        for node in nodes {
             let group = groups.entry(node.priority).or_insert_with(|| Group {
                 priority: node.priority,
                 ..Group::default()

@@ -178,6 +178,12 @@ impl Observed<'_> {
     fn begin_recovery(&self, reopened: bool) -> Planned {
         let mut work = self.at(Stage::Recovering);
         work.reopened = reopened;
+        let Procedure {
+            recovery, uncordon, ..
+        } = self.procedure();
+        if recovery.disabled && !uncordon && self.work.stage == Stage::Drained {
+            return self.complete(work);
+        }
         let cordoned =
             reopened.then(|| Finding::reason("NodeUncordoned").with_error("the node was reopened"));
         let result = ReplacementResult {
@@ -212,7 +218,7 @@ impl Observed<'_> {
             self.now,
         );
         match shortfall.summary(self.now >= deadline) {
-            None => self.complete(),
+            None => self.complete(self.work.clone()),
             Some(summary) if summary.is_stalled() => self.fail(&summary.reason, summary.message),
             Some(summary) => self.report(
                 self.work.clone(),
@@ -222,7 +228,7 @@ impl Observed<'_> {
         }
     }
 
-    fn complete(&self) -> Planned {
+    fn complete(&self, work: Work) -> Planned {
         let message = match (self.work.reopened, self.procedure().uncordon) {
             (true, _) if self.work.skipped => "the node needed no more work, and was reopened",
             (false, _) if self.work.skipped => "the node needed no more work, and stays cordoned",
@@ -232,12 +238,9 @@ impl Observed<'_> {
             }
             (false, false) => "the node is drained, and stays cordoned",
         };
-        let status = completed(
-            self.replacement,
-            &Summary::ready("Completed", message),
-            self.now,
-        )?
-        .into();
+        let summary = Summary::ready("Completed", message);
+        let mut status = Box::new(completed(self.replacement, &summary, self.now)?);
+        status.work = Some(work);
         Ok(Step::Report {
             status,
             recheck: None,

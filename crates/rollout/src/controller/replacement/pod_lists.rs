@@ -1,6 +1,7 @@
 //! Between a drain and the pod lists of a replacement's status.
 
-use windlass_api::navarchos::{EvictionRecord, NodeReplacement, PodReason};
+use windlass_api::navarchos::{EvictionRecord, NodeReplacement, NodeReplacementStatus, PodReason};
+use windlass_conditions::{READY, Summary};
 
 use crate::{
     drain::{Outcome, PodRef, Progress, Record, Target},
@@ -14,6 +15,22 @@ pub(super) fn has_begun(replacement: &NodeReplacement) -> bool {
             .status
             .as_ref()
             .is_some_and(|status| status.node_pods.is_some())
+}
+
+/// Whether `next` only says which pods have left and what the rest wait for, which a restart finds out again.
+pub(super) fn is_mere_progress(
+    stored: &NodeReplacementStatus,
+    next: &NodeReplacementStatus,
+) -> bool {
+    let facts = |status: &NodeReplacementStatus| {
+        let reason = Summary::read(&status.conditions)?.reason;
+        let mut facts = status.clone();
+        (facts.evicted_pods, facts.evicted_pods_count) = Default::default();
+        (facts.failed_pods, facts.failed_pods_count) = Default::default();
+        facts.conditions.retain(|own| own.type_ != READY);
+        matches!(&*reason, "Draining" | "DrainBlocked").then_some(facts)
+    };
+    stored != next && facts(stored).is_some_and(|own| Some(own) == facts(next))
 }
 
 pub(super) fn record(replacement: &NodeReplacement) -> Option<Record> {

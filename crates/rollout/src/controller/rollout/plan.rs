@@ -8,6 +8,7 @@ use windlass_api::navarchos::{NodeRollout, NodeRolloutStatus, Phase, SelectedNod
 use windlass_conditions::Summary;
 use windlass_runtime::ErrorExt;
 
+use super::cadence::is_large;
 use crate::{
     controller::{
         checkpoint::{PATIENCE, after_restore},
@@ -230,6 +231,9 @@ fn under_way(roster: &Roster, slot_holders: &BTreeSet<String>) -> Summary {
         }
         Summary::waiting("Progressing", message)
     };
+    if summary.reason == "Progressing" && is_large(roster.entries.len()) {
+        summary.message = "under way; `windlass status` shows each node".into();
+    }
     for (what, entries) in [
         ("failed", roster.in_phase(Phase::Failed).collect::<Vec<_>>()),
         ("not Ready", roster.relapsed().collect()),

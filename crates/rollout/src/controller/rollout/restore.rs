@@ -11,7 +11,7 @@ use windlass_conditions::Summary;
 use windlass_health::meta::controller;
 use windlass_runtime::{Key, Next, StatusWriter};
 
-use super::{Step, plan};
+use super::{Step, cadence::is_large, plan};
 use crate::{
     controller::{
         checkpoint::{
@@ -35,9 +35,19 @@ impl Step<'_> {
         if self.rollout.phase() != Phase::Completed {
             hold(&mut next, true);
         }
-        if let Some(selection) = self.selection() {
-            RolloutCheckpoint::write(&mut next, selection);
+        let annotated = |selection| {
+            let mut annotated = next.clone();
+            RolloutCheckpoint::write(&mut annotated, selection);
+            annotated
+        };
+        let mut choices: Vec<_> = self.selections().into_iter().map(annotated).collect();
+        if choices
+            .iter()
+            .any(|own| own.metadata == self.rollout.metadata)
+        {
+            return Ok(false);
         }
+        let next = choices.pop().unwrap_or(next);
         let is_outdated = next.metadata != self.rollout.metadata;
         if is_outdated {
             (self.inventory.rollouts)
@@ -47,22 +57,34 @@ impl Step<'_> {
         Ok(is_outdated)
     }
 
-    fn selection(&self) -> Option<Selection> {
+    /// What the checkpoint may say, with the best last. A node's end needn't be in it before the
+    /// status has it, and so shares a write with the next node's start.
+    fn selections(&self) -> Vec<Selection> {
         let rollout = self.rollout;
         // With a checkpoint and no status of its own, it would pass for restored.
-        let status = (rollout.status.as_ref())
-            .filter(|status| status.observed_uid == rollout.metadata.uid)?;
+        let Some(status) =
+            (rollout.status.as_ref()).filter(|status| status.observed_uid == rollout.metadata.uid)
+        else {
+            return Vec::new();
+        };
         if status.selected_nodes.is_empty() && status.phase != Phase::Completed {
-            return refusal(rollout).map(|message| Selection::Refused(message.into()));
+            return Vec::from_iter(refusal(rollout).map(|why| Selection::Refused(why.into())));
         }
-        let mut started = BTreeSet::from_iter(status.awaited_replacements.clone());
-        let entries = self.roster().entries.into_iter();
-        started.extend(
-            entries
-                .filter(|entry| entry.phase != Phase::New)
-                .map(|entry| entry.selected.name),
-        );
-        Some(Selection::of(status, &started))
+        let entries = self.roster().entries;
+        // A large one isn't written at each start, so after a restore any of its nodes may have begun.
+        let is_coarse =
+            is_large(entries.len()) && entries.iter().any(|entry| entry.phase != Phase::New);
+        let names = |is_named: &dyn Fn(Phase) -> bool| {
+            let named = entries.iter().filter(|entry| is_named(entry.phase));
+            named.map(|entry| entry.selected.name.clone()).collect()
+        };
+        let mut started: BTreeSet<_> = names(&|phase| is_coarse || phase != Phase::New);
+        started.extend(status.awaited_replacements.clone());
+        let counted = BTreeSet::from_iter(status.replacements_completed.clone());
+        let done = (!is_coarse).then(|| names(&|phase| phase == Phase::Completed));
+        let completed = [counted].into_iter().chain(done);
+        let selection = |completed| Selection::of(&status.selected_nodes, &started, &completed);
+        completed.map(selection).collect()
     }
 
     /// Takes the next step from a checkpoint to a status. Nodes may have new UIDs, so names decide.
