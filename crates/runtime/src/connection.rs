@@ -273,6 +273,9 @@ impl Route {
             .await
             .unwrap_or_else(|_| Err(TimedOut(self.time_limit).into()));
         let status = answer.as_ref().ok().map(Response::status);
+        if status.is_some() {
+            crate::pulse::note_answer();
+        }
         self.requests.record(&method, status, start.elapsed());
         answer
     }

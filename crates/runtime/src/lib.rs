@@ -44,6 +44,7 @@ mod leader;
 mod manager;
 pub mod metrics;
 mod namespaces;
+mod pulse;
 mod queue;
 mod redact;
 mod refusals;

@@ -151,15 +151,15 @@ impl<T: Clone + Display + Eq + Hash + Send + Sync + 'static> Queue<T> {
                     }
                 }
                 Some(key) = next => {
-                    slots.start(key.clone(), Instant::now());
+                    let pulse = slots.start(key.clone(), Instant::now());
                     let span = tracing::info_span!("reconcile", controller, %key);
                     // What `reconcile` does before it returns its future can panic too.
                     let begun = catch_unwind(AssertUnwindSafe(|| reconcile(key.clone())));
                     let attempt =
                         attempts.clone().run(async { begun.unwrap_or_else(|panic| resume_unwind(panic)).await });
-                    tasks.spawn(attempt.map(|next| (key, next)).instrument(span));
+                    tasks.spawn(pulse.follow(attempt).map(|next| (key, next)).instrument(span));
                 }
-                () = sleep_until(stall.unwrap_or_else(Instant::now)), if stall.is_some() => slots.note_stall(),
+                () = sleep_until(stall.unwrap_or_else(Instant::now)), if stall.is_some() => slots.review(Instant::now()),
             }
         }
         // Not `join_all`, which panics if the runtime is shutting down and has cancelled a task.
@@ -319,11 +319,29 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn concurrency_is_bounded_and_no_namespace_takes_all_of_it() {
-        let (healthy, at) = (Key::namespaced("z", "healthy"), Duration::from_secs(3));
+        let (healthy, at) = (Key::namespaced("z", "healthy"), Duration::from_secs(4));
         let outcome = among_hanging(keys(&["a"], 1000), healthy.clone(), at).await;
         assert_eq!(outcome, (Duration::ZERO, 192));
         let (_, at_once) = among_hanging(keys(&["a", "b"], 150), healthy, at).await;
         assert_eq!(at_once, 256);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_server_that_answers_gets_no_more_at_once_for_ten_seconds() {
+        let queue = Queue::new();
+        for key in keys(&["a"], 64) {
+            queue.push(key);
+        }
+        let log = starts(queue, |_, _| async {
+            for _ in 0..400 {
+                sleep(Duration::from_millis(50)).await;
+                crate::pulse::note_answer();
+            }
+            Ok(Next::OnChange)
+        })
+        .await;
+        let seconds = [31, 32].map(|index| log[index].1.as_secs());
+        assert_eq!(seconds, [0, 10]);
     }
 
     #[tokio::test(start_paused = true)]

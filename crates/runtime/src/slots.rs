@@ -12,7 +12,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use crate::Key;
+use crate::{Key, pulse::Pulse};
 
 const SLOTS: usize = 32;
 const MAX_RUNNING: usize = 256;
@@ -22,20 +22,28 @@ const MAX_PER_NAMESPACE: usize = 192;
 /// room is kept for keys that may be healthy.
 const MAX_FOR_SLOW_KEYS: usize = 128;
 
-/// A reconcile is overdue after this long.
+/// A reconcile is overdue after this long without an answer from the server.
 const OVERDUE: Duration = Duration::from_secs(1);
 
-/// If all slots are taken and none is given back for this long, their reconciles are overdue too. A
+/// One that gets answers is overdue after this long, so that a few large ones don't hold up the rest.
+const LONGEST_TURN: Duration = Duration::from_secs(10);
+
+/// If all slots are taken and none has an answer for this long, their reconciles are overdue too. A
 /// server that is merely busy keeps answering some of them, and so gets no more requests at once.
 const STALL: Duration = Duration::from_millis(100);
+
+/// A server that got 32 requests at once may answer none for a while, and more would slow it further.
+/// So each stall doubles the wait for the next, until there has been none for this long.
+const CALM: Duration = Duration::from_secs(10);
 
 pub(crate) struct Slots<T> {
     /// When each running reconcile started.
     running: HashMap<T, Instant>,
-    with_slot: HashMap<T, Instant>,
+    with_slot: HashMap<T, Pulse>,
     by_namespace: HashMap<String, usize>,
     slow: HashSet<T>,
-    last_start: Instant,
+    /// When the last stall was, and how long the next takes.
+    last_stall: Option<(Instant, Duration)>,
 }
 
 fn namespace(key: &dyn Any) -> Option<&String> {
@@ -49,7 +57,7 @@ impl<T: Clone + Eq + Hash + 'static> Slots<T> {
             with_slot: HashMap::new(),
             by_namespace: HashMap::new(),
             slow: HashSet::new(),
-            last_start: Instant::now(),
+            last_stall: None,
         }
     }
 
@@ -68,14 +76,21 @@ impl<T: Clone + Eq + Hash + 'static> Slots<T> {
             && neighbours().is_none_or(|&count| count < MAX_PER_NAMESPACE)
     }
 
-    pub(crate) fn start(&mut self, key: T, now: Instant) {
+    pub(crate) fn start(&mut self, key: T, now: Instant) -> Pulse {
         if let Some(name) = namespace(&key) {
             *self.by_namespace.entry(name.clone()).or_default() += 1;
         }
-        self.with_slot.retain(|_, started| now < *started + OVERDUE);
-        self.with_slot.insert(key.clone(), now);
+        self.free_overdue(now);
+        let pulse = Pulse::new(now);
+        self.with_slot.insert(key.clone(), pulse.clone());
         self.running.insert(key, now);
-        self.last_start = now;
+        pulse
+    }
+
+    fn free_overdue(&mut self, now: Instant) {
+        self.with_slot.retain(|key, pulse| {
+            now < pulse.last() + OVERDUE && now < self.running[key] + LONGEST_TURN
+        });
     }
 
     pub(crate) fn finish(&mut self, key: &T, now: Instant) {
@@ -95,12 +110,22 @@ impl<T: Clone + Eq + Hash + 'static> Slots<T> {
         }
     }
 
-    /// When to call [`note_stall`](Self::note_stall), unless a reconcile ends before.
+    /// When to call [`review`](Self::review), unless a reconcile ends before.
     pub(crate) fn stalls_at(&self) -> Option<Instant> {
-        (self.with_slot.len() >= SLOTS).then(|| self.last_start + STALL)
+        let last_answer = self.with_slot.values().map(Pulse::last).max()?;
+        (self.with_slot.len() >= SLOTS).then(|| last_answer + self.patience(last_answer))
     }
 
-    pub(crate) fn note_stall(&mut self) {
-        self.with_slot.clear();
+    fn patience(&self, now: Instant) -> Duration {
+        let recent = self.last_stall.filter(|(at, _)| now < *at + CALM);
+        recent.map_or(STALL, |(_, patience)| patience)
+    }
+
+    pub(crate) fn review(&mut self, now: Instant) {
+        if self.stalls_at().is_some_and(|at| at <= now) {
+            self.with_slot.clear();
+            self.last_stall = Some((now, OVERDUE.min(2 * self.patience(now))));
+        }
+        self.free_overdue(now);
     }
 }

@@ -7,7 +7,10 @@ use k8s_openapi::api::{
     storage::v1::StorageClass,
 };
 use parking_lot::Mutex;
-use tokio::{sync::OnceCell, task::JoinSet};
+use tokio::{
+    sync::{OnceCell, Semaphore},
+    task::JoinSet,
+};
 use windlass_health::FAILED_CREATE;
 use windlass_runtime::{Cache, Cacheable, Connection, Identity, Index, Key, View};
 
@@ -29,6 +32,7 @@ pub(crate) struct Cluster {
     pub(crate) marks: Marks,
     pub(crate) kinds: Kinds,
     pub(crate) waker: Waker,
+    pub(crate) lanes: Semaphore,
     pods: ByWorkload<Pod>,
     events: ByWorkload<Event>,
     classes: OnDemand<StorageClass>,
@@ -93,6 +97,7 @@ impl Cluster {
                 OnceCell::new(),
             ),
             lasting: Mutex::default(),
+            lanes: crate::lanes::shared(),
             adopters: Mutex::default(),
             connection,
             marks,

@@ -16,11 +16,12 @@ use windlass_runtime::{Cache, Connection, Key, Manager, View};
 
 use crate::{
     cluster::{Cluster, Watches},
+    lanes::CONCURRENCY,
     marks::{Marks, Owner},
     memory::Memory,
     observed::Observed,
     outcome::{Outcome, Reason},
-    perform::{CONCURRENCY, Performer},
+    perform::Performer,
     plan::{Goal, Plan, Planner, Settings},
     resume::Lineage,
     run::{Run, Teardown},

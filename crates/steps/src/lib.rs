@@ -55,6 +55,7 @@ mod inventory;
 mod janitor;
 mod job_status;
 mod kinds;
+mod lanes;
 mod managers;
 mod manifest;
 mod marks;

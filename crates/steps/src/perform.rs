@@ -17,6 +17,7 @@ use crate::{
     failure::{Cause, Class, Failure},
     inquiry,
     kinds::found,
+    lanes::Lanes,
     run::Run,
     source::{Size, Source},
     target::{Object, Target},
@@ -25,9 +26,6 @@ use crate::{
     wire,
 };
 
-/// The most requests of one owner that are under way at once.
-pub(crate) const CONCURRENCY: usize = 32;
-
 /// Acts for one run.
 pub(crate) struct Performer<'a> {
     cluster: &'a Cluster,
@@ -35,6 +33,7 @@ pub(crate) struct Performer<'a> {
     watches: &'a Watches,
     /// Only a preview needs the objects that dry runs return, which take much memory.
     pub(crate) keeps_dry_runs: bool,
+    lanes: Lanes<'a>,
     account: OnceLock<Result<Client, Failure>>,
     missing_account: OnceCell<Option<String>>,
 }
@@ -46,6 +45,7 @@ impl<'a> Performer<'a> {
             run,
             watches,
             keeps_dry_runs: false,
+            lanes: Lanes::new(&cluster.lanes),
             account: OnceLock::new(),
             missing_account: OnceCell::new(),
         }
@@ -190,7 +190,8 @@ impl<'a> Performer<'a> {
         let (client, marks) = (self.client(request.actor)?, &self.cluster.marks);
         let creates =
             matches!(request.verb, Verb::Apply | Verb::Create) || request.verb.is_dry_run();
-        let object = match wire::send(&client, request, &marks.field_manager).await {
+        let sending = || Box::pin(wire::send(&client, request, &marks.field_manager));
+        let object = match self.lanes.run(sending).await {
             Ok(object) => object,
             Err(error) if error.is_not_found() && !creates => None,
             Err(error) => {

@@ -1,8 +1,9 @@
-//! An object as a store keeps it: decoded, or as JSON, which is a fraction of the size.
+//! An object as a store keeps it: decoded, or as compressed JSON, which is a fraction of the size.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use kube::Resource;
+use lz4_flex::block::{compress_with_dict, decompress_with_dict};
 use serde::de::DeserializeOwned;
 
 use crate::view::Encoder;
@@ -14,28 +15,47 @@ pub(super) enum Held<K> {
 
 pub(super) struct Packed {
     resource_version: Option<String>,
-    json: Box<str>,
+    compressed: Box<[u8]>,
+    length: usize,
+    dictionary: Arc<[u8]>,
 }
+
+/// The JSON of a store's first packed object. Objects of one kind have most of their text in common.
+pub(super) type Dictionary = OnceLock<Arc<[u8]>>;
+
+/// Compressing reads all of the dictionary each time.
+const DICTIONARY_BYTES: usize = 8 * 1024;
 
 impl<K: Resource + DeserializeOwned> Held<K> {
     /// An object that wouldn't come back out of its JSON stays whole.
-    pub(super) fn new(object: Arc<K>, encoder: Option<Encoder<K>>) -> Self {
+    pub(super) fn new(
+        object: Arc<K>,
+        encoder: Option<Encoder<K>>,
+        dictionary: &Dictionary,
+    ) -> Self {
         let json = encoder.and_then(|encode| encode(&object).ok());
-        match json.filter(|json| serde_json::from_str::<K>(json).is_ok()) {
-            Some(json) => Self::Packed(Arc::new(Packed {
-                resource_version: object.meta().resource_version.clone(),
-                // A copy: shrinking the buffer in place would leave a hole beside every object.
-                json: json.as_str().into(),
-            })),
-            None => Self::Whole(object),
-        }
+        let Some(json) = json.filter(|json| serde_json::from_str::<K>(json).is_ok()) else {
+            return Self::Whole(object);
+        };
+        let json = json.as_bytes();
+        let dictionary = dictionary.get_or_init(|| json[..json.len().min(DICTIONARY_BYTES)].into());
+        Self::Packed(Arc::new(Packed {
+            resource_version: object.meta().resource_version.clone(),
+            // A copy: shrinking the buffer in place would leave a hole beside every object.
+            compressed: compress_with_dict(json, dictionary).as_slice().into(),
+            length: json.len(),
+            dictionary: dictionary.clone(),
+        }))
     }
 
     pub(super) fn open(&self) -> Arc<K> {
         match self {
             Self::Whole(object) => object.clone(),
             Self::Packed(packed) => {
-                Arc::new(serde_json::from_str(&packed.json).expect("it decoded when it was packed"))
+                let json =
+                    decompress_with_dict(&packed.compressed, packed.length, &packed.dictionary);
+                let json = json.expect("it was compressed with this dictionary");
+                Arc::new(serde_json::from_slice(&json).expect("it decoded when it was packed"))
             }
         }
     }

@@ -8,7 +8,7 @@ use std::{
 use kube::Resource;
 use serde::de::DeserializeOwned;
 
-use super::held::Held;
+use super::held::{Dictionary, Held};
 use crate::{Key, Namespaces, view::Encoder};
 
 pub(super) type IndexFn<K> = Box<dyn Fn(&K) -> Vec<String> + Send + Sync>;
@@ -28,6 +28,7 @@ pub(super) struct Store<K> {
     indexes: Vec<(IndexFn<K>, KeysByTerm)>,
     changes: Vec<Change<K>>,
     pub(super) encoder: Option<Encoder<K>>,
+    dictionary: Dictionary,
 }
 
 /// The state of one watch. Those of different namespaces lag and list independently.
@@ -76,6 +77,7 @@ impl<K: Resource + DeserializeOwned> Store<K> {
             indexes: Vec::new(),
             changes: Vec::new(),
             encoder: None,
+            dictionary: Dictionary::new(),
         }
     }
 
@@ -140,7 +142,7 @@ impl<K: Resource + DeserializeOwned> Store<K> {
     pub(super) fn apply(&mut self, feed: usize, object: Arc<K>) {
         let reached = version(&*object);
         self.edit(&Key::of(&*object), |store, key| {
-            let held = Held::new(object, store.encoder);
+            let held = Held::new(object, store.encoder, &store.dictionary);
             store.watched.insert(key.clone(), held);
         });
         self.advance(feed, reached);
@@ -175,7 +177,7 @@ impl<K: Resource + DeserializeOwned> Store<K> {
             .filter(|known| known.resource_version() == object.meta().resource_version.as_deref());
         let held = known
             .cloned()
-            .unwrap_or_else(|| Held::new(object, self.encoder));
+            .unwrap_or_else(|| Held::new(object, self.encoder, &self.dictionary));
         self.feeds[feed].listing.insert(key, held);
     }
 
