@@ -4,7 +4,7 @@
 use std::{collections::HashSet, fmt::Debug};
 
 use anyhow::Result;
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolume, PersistentVolumeClaim};
 use kube::{
     Api, Resource, ResourceExt,
     api::{DeleteParams, ListParams, Patch, PatchParams},
@@ -17,7 +17,7 @@ use windlass_api::{
     pvpool::{Checkout, Pool},
 };
 
-use crate::{Lab, concurrently, observer::Observer};
+use crate::{Lab, concurrently, observer::Observer, steps::LABEL};
 
 impl Lab {
     /// Call it between turns, when no operator runs.
@@ -32,6 +32,18 @@ impl Lab {
         self.remove::<Pool>().await?;
         self.remove::<Tasklet>().await?;
         self.remove::<Task>().await?;
+        // The operator lists its ConfigMaps when a step first has one.
+        let maps = Api::<ConfigMap>::all(self.cluster.client());
+        let maps = maps
+            .list_metadata(&ListParams::default().labels(LABEL))
+            .await?;
+        let namespaces: HashSet<_> = maps.iter().filter_map(ResourceExt::namespace).collect();
+        for namespace in namespaces {
+            let maps = Api::<ConfigMap>::namespaced(self.cluster.client(), &namespace);
+            let ours = ListParams::default().labels(LABEL);
+            maps.delete_collection(&DeleteParams::default(), &ours)
+                .await?;
+        }
         volumes.until("the volumes to go", HashSet::is_empty).await
     }
 

@@ -1,4 +1,7 @@
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::Instant,
+};
 
 use anyhow::Result;
 use kube::Client;
@@ -6,7 +9,7 @@ use serde_json::json;
 use windlass_testkit::{Cluster, ClusterBuilder};
 
 use crate::{
-    Requests,
+    Requests, Sample,
     operator::Operator,
     requests::{self, GROUP},
 };
@@ -17,7 +20,7 @@ pub struct Lab {
     /// The contenders' client. What prepares and observes uses the administrator's, and isn't counted.
     pub(crate) client: Client,
     pub(crate) kubeconfig: PathBuf,
-    binary: PathBuf,
+    pub(crate) binary: PathBuf,
 }
 
 impl Lab {
@@ -48,6 +51,14 @@ impl Lab {
     /// It runs only during its own turn, so that it takes no time from the others.
     pub(crate) async fn operator(&self, flags: &[&str]) -> Result<Operator> {
         Operator::start(&self.binary, &self.kubeconfig, flags).await
+    }
+
+    /// Times the work, and counts its requests.
+    pub(crate) async fn measure(&self, work: impl Future<Output = Result<()>>) -> Result<Sample> {
+        let (before, start) = (self.requests().await?, Instant::now());
+        work.await?;
+        let time = start.elapsed();
+        Ok(Sample::counted(time, self.requests().await? - before))
     }
 
     pub(crate) async fn requests(&self) -> Result<Requests> {

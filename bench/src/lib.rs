@@ -6,6 +6,7 @@
 
 mod clearing;
 pub mod drain;
+pub mod fleet;
 mod lab;
 pub mod ledger;
 pub mod memory;
@@ -15,6 +16,7 @@ pub mod outage;
 pub mod pools;
 mod requests;
 pub mod settled;
+pub mod software;
 pub mod steps;
 mod tools;
 
@@ -51,6 +53,21 @@ impl Sample {
     }
 }
 
+impl std::ops::Add for Sample {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        let sum = |(own, other): (Requests, Requests)| Requests {
+            reads: own.reads + other.reads,
+            writes: own.writes + other.writes,
+        };
+        Self {
+            time: self.time + other.time,
+            requests: self.requests.zip(other.requests).map(sum),
+        }
+    }
+}
+
 /// Requests that a bare client has under way. More only queue in the API server.
 const CONCURRENCY: usize = 32;
 
@@ -69,4 +86,10 @@ where
     Ok(api
         .create(&kube::api::PostParams::default(), &object)
         .await?)
+}
+
+/// The objects as one YAML file.
+fn documents(objects: impl Iterator<Item = serde_json::Value>) -> String {
+    let lines: Vec<_> = objects.map(|object| object.to_string()).collect();
+    format!("---\n{}\n", lines.join("\n---\n"))
 }

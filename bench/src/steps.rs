@@ -3,17 +3,18 @@
 mod app;
 mod tasks;
 
-use std::{collections::HashMap, fs, time::Instant};
+use std::{collections::HashMap, fs};
 
 use anyhow::{Result, ensure};
 pub use app::App;
 use k8s_openapi::api::{apps::v1::Deployment, batch::v1::Job, core::v1::ConfigMap};
 use kube::{Api, ResourceExt, api::ListParams};
 use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 use windlass_testkit::TestNamespace;
 
-pub(crate) use self::tasks::Tasks;
-use crate::{Lab, Sample, Tools, concurrently, create};
+pub(crate) use self::{app::LABEL, tasks::Tasks};
+use crate::{Lab, Sample, Tools, concurrently, create, documents, tools};
 
 /// An install, and a change of one `ConfigMap` after it.
 #[derive(Clone, Copy, Debug)]
@@ -29,9 +30,26 @@ pub async fn by_windlass(lab: &Lab, app: App, copies: usize) -> Result<Release> 
     let namespace = lab.cluster.namespace("task").await;
     let _operator = lab.operator(&[]).await?;
     let tasks = Tasks::new(&lab.client, &namespace).await?;
-    let install = measure(lab, tasks.install(app, copies)).await?;
+    let install = lab.measure(tasks.install(app, copies)).await?;
     let before = check_installed(&namespace, app, copies).await?;
-    let change = measure(lab, tasks.change()).await?;
+    let change = lab.measure(tasks.change()).await?;
+    check_changed(&namespace, &before).await?;
+    Ok(Release { install, change })
+}
+
+/// The turn of `windlass apply`, from the command's start to its exit.
+pub async fn by_command(lab: &Lab, app: App) -> Result<Release> {
+    let (namespace, file) = (lab.cluster.namespace("apply").await, NamedTempFile::new()?);
+    let _operator = lab.operator(&[]).await?;
+    let apply = async |value| {
+        fs::write(&file, documents(app.chart(value)))?;
+        let path = file.path().to_string_lossy();
+        let args = ["apply", "app", "-f", &path, "-n", namespace.name()];
+        lab.measure(tools::windlass(lab, &args)).await
+    };
+    let install = apply(app::FIRST).await?;
+    let before = check_installed(&namespace, app, 1).await?;
+    let change = apply(app::CHANGED).await?;
     check_changed(&namespace, &before).await?;
     Ok(Release { install, change })
 }
@@ -44,11 +62,8 @@ pub async fn by_helm(lab: &Lab, tools: &Tools, app: App) -> Result<Release> {
     fs::write(chart.join("Chart.yaml"), about.to_string())?;
     fs::create_dir(chart.join("templates"))?;
     let helm = async |verb, value| {
-        let documents = app.chart(value).map(|object| format!("---\n{object}\n"));
-        fs::write(
-            chart.join("templates/all.yaml"),
-            documents.collect::<String>(),
-        )?;
+        let text = documents(app.chart(value));
+        fs::write(chart.join("templates/all.yaml"), text)?;
         let chart = chart.to_string_lossy();
         let args = [
             verb,
@@ -58,7 +73,7 @@ pub async fn by_helm(lab: &Lab, tools: &Tools, app: App) -> Result<Release> {
             "--namespace",
             namespace.name(),
         ];
-        measure(lab, tools.helm(lab, &args)).await
+        lab.measure(tools.helm(lab, &args)).await
     };
     let install = helm("install", app::FIRST).await?;
     let before = check_installed(&namespace, app, 1).await?;
@@ -75,16 +90,9 @@ pub async fn by_floor(lab: &Lab, app: App, copies: usize) -> Result<Sample> {
         .flat_map(|copy| app.config_maps(copy, app::FIRST))
         .collect();
     let creations = maps.into_iter().map(|map| create(&api, map));
-    let sample = measure(lab, concurrently(creations)).await?;
+    let sample = lab.measure(concurrently(creations)).await?;
     check_installed(&namespace, app, copies).await?;
     Ok(sample)
-}
-
-async fn measure(lab: &Lab, work: impl Future<Output = Result<()>>) -> Result<Sample> {
-    let (before, start) = (lab.requests().await?, Instant::now());
-    work.await?;
-    let time = start.elapsed();
-    Ok(Sample::counted(time, lab.requests().await? - before))
 }
 
 type Versions = HashMap<String, Option<String>>;

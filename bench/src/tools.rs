@@ -59,6 +59,10 @@ pub(crate) async fn kubectl(lab: &Lab, args: &[&str]) -> Result<()> {
     run(lab, kubectl, args).await
 }
 
+pub(crate) async fn windlass(lab: &Lab, args: &[&str]) -> Result<()> {
+    run(lab, &lab.binary, args).await
+}
+
 /// With a home in the cluster's folder, where its caches last from one round to the next.
 async fn run(lab: &Lab, program: impl AsRef<OsStr>, args: &[&str]) -> Result<()> {
     let mut command = Command::new(program);

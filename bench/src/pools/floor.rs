@@ -31,23 +31,24 @@ impl Floor {
         concurrently((0..size).map(|_| self.add_spare())).await
     }
 
-    /// Each spare is replaced once its volume has moved.
+    /// The spares are replaced last: the binder takes one claim at a time, and these can wait.
     pub(super) async fn check_out(
         &self,
         form: Form,
         names: impl Iterator<Item = String>,
         seen: &Observer<Claims>,
     ) -> Result<()> {
-        let pairs = names.zip(seen.read(Claims::bound_spares));
-        concurrently(pairs.map(async |(name, spare)| {
-            match form {
-                Form::Checkout => self.hand_over(&spare, &name, seen).await?,
-                Form::Claim => {
-                    self.swap(&spare, &create(&self.claims, claims::drawing(&name)).await?)
-                        .await?;
-                    seen.until(&name, |claims| claims.is_bound(&name)).await?;
-                }
+        let pairs: Vec<_> = names.zip(seen.read(Claims::bound_spares)).collect();
+        concurrently(pairs.iter().map(async |(name, spare)| match form {
+            Form::Checkout => self.hand_over(spare, name, seen).await,
+            Form::Claim => {
+                let claim = create(&self.claims, claims::drawing(name)).await?;
+                self.swap(spare, &claim).await?;
+                seen.until(name, |claims| claims.is_bound(name)).await
             }
+        }))
+        .await?;
+        concurrently(pairs.iter().map(async |(_, spare)| {
             let params = DeleteParams::default();
             let remove = async { Ok(self.claims.delete(&spare.name, &params).await?) };
             tokio::try_join!(remove, self.add_spare())

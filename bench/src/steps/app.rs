@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-pub(super) const LABEL: &str = "benchmark";
+pub(crate) const LABEL: &str = "benchmark";
 pub(super) const FIRST: &str = "first";
 pub(super) const CHANGED: &str = "changed";
 

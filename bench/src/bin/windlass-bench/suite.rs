@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use serde::de::DeserializeOwned;
 use tokio::process::Command;
-use windlass_bench::{Lab, Sample, Tools, drain, memory, outage::Harm, settled};
+use windlass_bench::{Lab, Sample, Tools, drain, fleet, memory, outage::Harm, settled};
 use windlass_testkit::{Cluster, ClusterBuilder};
 
 use crate::{
@@ -30,10 +30,16 @@ pub(crate) enum Group {
     LargeBurst,
     /// Checkouts and the burst at the controller manager's default rate limit
     StockLimit,
-    /// Installs and a change against Helm, and ten installs at once
+    /// Tasks of inline steps, against Helm, and ten installs at once
     Install,
+    /// `windlass apply`, against Helm
+    Apply,
+    /// `windlass apply` of kube-prometheus, against kubectl. Needs the folder of other projects' files
+    Software,
     /// Draining, against kubectl
     Drain,
+    /// What a rollout of 5,000 nodes writes to its own resource
+    Fleet,
     /// Outages and evictions in a drain of every node, against kubectl, on real containers. Needs Linux and root
     Outage,
     /// Requests when nothing changes
@@ -73,6 +79,9 @@ impl<'a> Suite<'a> {
             Group::LargeBurst => self.large_burst().await,
             Group::StockLimit => self.at_stock_limit().await,
             Group::Install => Box::pin(self.installs()).await,
+            Group::Apply => Box::pin(self.applies()).await,
+            Group::Software => Box::pin(self.software()).await,
+            Group::Fleet => self.fleet().await,
             Group::Drain => self.drains().await,
             Group::Outage => self.outages().await,
             Group::Settled => self.settled().await,
@@ -147,7 +156,23 @@ impl<'a> Suite<'a> {
         let [ours, kubectl, floor] = self.in_turn(&lab, sides, 3, turn).await?.map(Figure::of);
         let row = || Row::new("Drain 5 nodes of 6 pods, under a budget of 1", &ours);
         self.add(row().against("kubectl", &kubectl).ratio_at_most(0.33));
-        self.add(row().against("floor", &floor).ratio_at_most(1.25));
+        let row = row().against("floor", &floor).ratio_at_most(1.05);
+        self.add(row.target("writes", ours.writes(), Limit::AtMost(150.0)));
+        Ok(())
+    }
+
+    async fn fleet(&mut self) -> Result<()> {
+        let stored = async |nodes| {
+            let builder = Cluster::builder().node_monitor_grace_period(Duration::from_hours(1));
+            let bytes = fleet::stored_bytes(&self.lab(builder).await?, nodes).await?;
+            anyhow::Ok(Figure::new(
+                Unit::Mebibytes,
+                vec![number(bytes) / 1024.0 / 1024.0],
+            ))
+        };
+        let (small, large) = (stored(500).await?, stored(5000).await?);
+        let row = Row::new("All stored versions of a rollout of 5,000 nodes", &large);
+        self.add(row.against("500 nodes", &small).ratio_at_most(10.0));
         Ok(())
     }
 
@@ -204,7 +229,7 @@ impl<'a> Suite<'a> {
             .map(|bytes| Figure::new(Unit::Mebibytes, vec![number(bytes) / 1024.0 / 1024.0]));
         let work = "Peak memory with 500 nodes, 10,000 pods, 1,000 checkouts and 200 Tasks";
         let row = Row::new(work, &ours).against("reflectors", &plain);
-        self.add((row.ratio_at_most(0.25)).target("MiB", ours.median, Limit::AtMost(100.0)));
+        self.add((row.ratio_at_most(0.25)).target("MiB", ours.median, Limit::AtMost(75.0)));
         Ok(())
     }
 

@@ -1,16 +1,13 @@
 //! kube-prometheus and ingress-nginx, on simulated nodes.
 
-use std::{env, fs::File, io::Read, path::Path, time::Duration};
+use std::{env, fs::File, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
-use flate2::read::GzDecoder;
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::ConfigMap};
-use kube::{
-    Api,
-    api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
-};
+use kube::Api;
 use serde_json::{Value, json};
 use windlass_api::paralus::Tasklet;
+use windlass_bench::software::{kube_prometheus, objects, report_available};
 use windlass_testkit::{Cluster, Wait, lab::delete};
 
 use super::{assert_has, object, text, windlass};
@@ -18,39 +15,6 @@ use crate::site::{self, Operator};
 
 fn patiently() -> Wait {
     Wait::new().within(Duration::from_mins(5))
-}
-
-fn objects(source: impl Read) -> Result<Vec<Value>> {
-    let mut objects: Vec<_> = windlass_manifests::parse(source)?
-        .into_iter()
-        .map(|own| own.object)
-        .collect();
-    // No simulated pod serves an API. Without a service, the API server calls it available.
-    for api in objects.iter_mut().filter(|own| own["kind"] == "APIService") {
-        let spec = api["spec"].as_object_mut().unwrap();
-        spec.retain(|key, _| key != "service" && key != "insecureSkipTLSVerify");
-    }
-    Ok(objects)
-}
-
-/// Says what prometheus-operator would.
-async fn report_available(cluster: &Cluster) -> Result<()> {
-    let conditions = [
-        json!({ "type": "Available", "status": "True", "lastTransitionTime": "2030-01-01T00:00:00Z" }),
-    ];
-    let patch = Patch::Merge(json!({ "status": { "conditions": conditions } }));
-    for (kind, name) in [("Prometheus", "k8s"), ("Alertmanager", "main")] {
-        let resource =
-            ApiResource::from_gvk(&GroupVersionKind::gvk("monitoring.coreos.com", "v1", kind));
-        let (api, params) = (
-            Api::<DynamicObject>::namespaced_with(cluster.client(), "monitoring", &resource),
-            PatchParams::default(),
-        );
-        patiently()
-            .eventually(kind, || api.patch_status(name, &params, &patch))
-            .await?;
-    }
-    Ok(())
 }
 
 /// From the installed release: an upgrade, going back, and the teardown.
@@ -108,7 +72,7 @@ async fn real_software_installs_upgrades_goes_back_and_is_torn_down() -> Result<
     let open = |name: &str| File::open(Path::new(&folder).join("software").join(name));
     let (ingress, monitoring) = (
         objects(open("ingress-nginx.yaml")?)?,
-        objects(GzDecoder::new(open("kube-prometheus.yaml.gz")?))?,
+        kube_prometheus(Path::new(&folder))?,
     );
     let cluster = &site::builder().nodes(2).start().await?;
     let mut operator = Operator::start(cluster).await?;

@@ -57,7 +57,7 @@ impl Suite<'_> {
         let lab = self.pool_lab(binder).await?;
         let turn = async |side| pools::one_by_one(&lab, side, SIZE).await;
         for (form, work, most) in [
-            (Form::Checkout, "One checkout", 2.0),
+            (Form::Checkout, "One checkout", 1.3),
             (Form::Claim, "One claim that names a pool", 1.5),
         ] {
             let sides = [Side::Windlass(form), Side::Floor(form)];

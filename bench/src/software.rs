@@ -1,0 +1,82 @@
+//! Installing kube-prometheus, and applying it again unchanged. Each turn needs a new cluster.
+
+use std::{fs, path::Path, time::Duration};
+
+use anyhow::Result;
+use flate2::read::GzDecoder;
+use kube::{
+    Api,
+    api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
+};
+use serde_json::{Value, json};
+use windlass_testkit::{Cluster, Wait};
+
+use crate::{Lab, Sample, documents, tools};
+
+/// The objects of a YAML file, changed as far as simulated nodes need.
+pub fn objects(source: impl std::io::Read) -> Result<Vec<Value>> {
+    let manifests = windlass_manifests::parse(source)?.into_iter();
+    let mut objects: Vec<_> = manifests.map(|own| own.object).collect();
+    // No simulated pod serves an API. Without a service, the API server calls it available.
+    let apis = objects.iter_mut().filter(|own| own["kind"] == "APIService");
+    for spec in apis.filter_map(|api| api["spec"].as_object_mut()) {
+        spec.retain(|key, _| key != "service" && key != "insecureSkipTLSVerify");
+    }
+    Ok(objects)
+}
+
+/// Those of kube-prometheus, from the folder of other projects' files.
+pub fn kube_prometheus(fixtures: &Path) -> Result<Vec<Value>> {
+    let file = fs::File::open(fixtures.join("software/kube-prometheus.yaml.gz"))?;
+    objects(GzDecoder::new(file))
+}
+
+/// Says what prometheus-operator would, once its objects exist.
+pub async fn report_available(cluster: &Cluster) -> Result<()> {
+    let conditions = [
+        json!({ "type": "Available", "status": "True", "lastTransitionTime": "2030-01-01T00:00:00Z" }),
+    ];
+    let patch = Patch::Merge(json!({ "status": { "conditions": conditions } }));
+    for (kind, name) in [("Prometheus", "k8s"), ("Alertmanager", "main")] {
+        let resource =
+            ApiResource::from_gvk(&GroupVersionKind::gvk("monitoring.coreos.com", "v1", kind));
+        let api = Api::<DynamicObject>::namespaced_with(cluster.client(), "monitoring", &resource);
+        let (patient, params) = (
+            Wait::new().within(Duration::from_mins(5)),
+            PatchParams::default(),
+        );
+        (patient.eventually(kind, || api.patch_status(name, &params, &patch))).await?;
+    }
+    Ok(())
+}
+
+/// The turn of `windlass apply`, whose time includes its wait until everything is ready.
+pub async fn by_windlass(lab: &Lab, objects: &[Value]) -> Result<[Sample; 2]> {
+    let (_operator, file) = (lab.operator(&[]).await?, write(lab, "all", objects.iter())?);
+    let args = ["apply", "monitoring", "-f", &file];
+    let apply = || lab.measure(tools::windlass(lab, &args));
+    let (first, ()) = tokio::try_join!(apply(), report_available(&lab.cluster))?;
+    Ok([first, apply().await?])
+}
+
+/// kubectl's turn: the CRDs and namespaces, and then the rest. It waits for nothing but the CRDs.
+pub async fn by_kubectl(lab: &Lab, objects: &[Value]) -> Result<[Sample; 2]> {
+    let is_early =
+        |own: &&Value| own["kind"] == "CustomResourceDefinition" || own["kind"] == "Namespace";
+    let early = write(lab, "early", objects.iter().filter(is_early))?;
+    let rest = write(lab, "rest", objects.iter().filter(|own| !is_early(own)))?;
+    let apply = async |file| tools::kubectl(lab, &["apply", "--server-side", "-f", file]).await;
+    let established = ["wait", "--for=condition=Established", "crd", "--all"];
+    let both = async || {
+        let first = lab.measure(apply(&early)).await?;
+        tools::kubectl(lab, &established).await?;
+        anyhow::Ok(first + lab.measure(apply(&rest)).await?)
+    };
+    Ok([both().await?, both().await?])
+}
+
+fn write<'a>(lab: &Lab, name: &str, objects: impl Iterator<Item = &'a Value>) -> Result<String> {
+    let path = lab.cluster.dir().join(name).with_extension("yaml");
+    fs::write(&path, documents(objects.cloned()))?;
+    Ok(path.display().to_string())
+}
