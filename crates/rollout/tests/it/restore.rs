@@ -314,7 +314,7 @@ async fn what_the_first_release_stored_gets_its_marks_on_first_sight() -> Result
 #[tokio::test]
 async fn a_large_rollout_is_seldom_written_and_still_drains_no_node_twice() -> Result<()> {
     let names: Vec<_> = (0..101).map(|index| format!("n{index:03}")).collect();
-    let mut lab = Lab::new(&Vec::from_iter(names.iter().map(String::as_str))).await?;
+    let mut lab = Lab::new(&names.iter().map(String::as_str).collect::<Vec<_>>()).await?;
     let slow = sim("stuck-terminating", "true");
     lab.pod("slow", "n003", &slow).await?;
     lab.roll("r", json!({})).await?;
