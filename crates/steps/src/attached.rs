@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures::{StreamExt, channel::mpsc};
-use kube::core::object::HasStatus;
+use kube::core::{ObjectMeta, object::HasStatus};
 use kube_runtime::{Controller, controller::Action, reflector::ObjectRef};
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -127,7 +127,7 @@ where
     }
 
     /// Takes the resource's steps as far as they go without waiting, and writes its status. Return
-    /// the action from your reconciler.
+    /// the action from your reconciler. If that has written to the resource, pass what the write returned.
     ///
     /// Neither a failed step nor a conflict is an error: the first is in the status, and the second
     /// brings another reconcile.
@@ -141,10 +141,13 @@ where
             let why = format!("{key} is outside the namespaces that the connection is confined to");
             return Err(kube::Error::Service(why.into()));
         }
-        // If the two watches disagree on the spec, the slower one is about to bring another reconcile.
+        // Ours must have the same spec, and be no older. The slower watch is about to bring another reconcile.
         let is_the_same = |own: &K| {
-            let [own, given] = [own, resource].map(|it| (&it.meta().uid, it.meta().generation));
-            own == given && !is_deleted(resource)
+            let [own, given] = [own.meta(), resource.meta()];
+            let version = |meta: &ObjectMeta| meta.resource_version.as_ref()?.parse::<u64>().ok();
+            (&own.uid, own.generation) == (&given.uid, given.generation)
+                && version(own) >= version(given)
+                && !is_deleted(resource)
         };
         let recheck = self.driver.pass(&key, is_the_same).await?;
         Ok(recheck.map_or_else(Action::await_change, Action::requeue))

@@ -238,3 +238,22 @@ async fn the_manual_quotes_the_wiring_and_its_commands_work() -> Result<()> {
     assert!(shell.output().contains("all steps complete"));
     Ok(())
 }
+
+#[tokio::test]
+async fn the_plan_never_sees_an_older_resource_than_the_reconciler_has() -> Result<()> {
+    let (namespace, faults) = (cluster().await.namespace("stale").await, Faults::new());
+    let sites = namespace.api::<Website>();
+    namespace.apply(WEBSITE).await?;
+    let connection = Connection::with_layer(cluster().await.config(), &faults)?;
+    let connection = connection.confined_to(namespace.name().parse()?);
+    let controller = Controller::new(sites.clone(), watcher::Config::default());
+    let marks = Marks::new("example.com", "stale");
+    let (_controller, steps) = Steps::attach(controller, connection, marks, plan).await?;
+
+    let _stale = faults.hold_watch("websites");
+    let relabel = json!({ "metadata": { "labels": { "a": "b" } } });
+    edit(sites.clone(), relabel).await?;
+    let action = steps.reconcile(&sites.get(NAME).await?).await?;
+    assert_eq!((action, faults.writes()), (Action::await_change(), vec![]));
+    Ok(())
+}

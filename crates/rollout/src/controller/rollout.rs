@@ -4,7 +4,11 @@ mod cadence;
 mod plan;
 mod restore;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::{StreamExt, stream};
 use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
@@ -222,9 +226,13 @@ impl Step<'_> {
         lulls: &Lulls,
     ) -> Result<Option<Duration>, UpdateError> {
         let key = Key::of(self.rollout);
-        // A completed replacement can't go before it is counted.
+        // Until it is counted, a completed replacement can't go, or without our finalizer mustn't.
+        let counted = (self.rollout.status.iter()).flat_map(|own| &own.replacements_completed);
+        let counted: HashSet<_> = counted.collect();
         let is_awaited = (roster.in_phase(Phase::Completed))
-            .any(|entry| entry.replacement.as_deref().is_some_and(is_terminating));
+            .filter(|entry| !counted.contains(&entry.selected.name))
+            .filter_map(|entry| entry.replacement.as_deref())
+            .any(|replacement| is_terminating(replacement) || !is_held(replacement));
         let stored = self.rollout.status.as_ref().filter(|_| !is_awaited);
         let due = stored.map_or(Due::Now, |stored| cadence::due(stored, &next));
         if due == Due::InALull

@@ -14,7 +14,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use windlass_api::navarchos::{NodeReplacement, NodeRollout, Phase};
 use windlass_rollout::marks;
-use windlass_testkit::{lab::overlaid, wait_for, wait_for_list};
+use windlass_testkit::{Wait, lab::overlaid, wait_for, wait_for_list};
 
 use crate::{
     lab::{Lab, delete, manifest, merge, wipe},
@@ -64,11 +64,14 @@ async fn await_adoption(lab: &Lab, count: usize) -> Result<()> {
     let uid = lab.rollouts.get("r").await?.uid().unwrap();
     let is_owned =
         |one: &NodeReplacement| one.owner_references().iter().any(|owner| owner.uid == uid);
-    wait_for_list(&lab.replacements, |all| {
-        all.len() == count && all.iter().all(is_owned)
-    })
-    .await?;
+    let are_owned = |all: &[NodeReplacement]| all.len() == count && all.iter().all(is_owned);
+    patiently().for_list(&lab.replacements, are_owned).await?;
     Ok(())
+}
+
+/// For work on a hundred nodes, beside other tests.
+fn patiently() -> Wait {
+    Wait::new().within(Duration::from_mins(5))
 }
 
 async fn job_count(lab: &Lab) -> Result<usize> {
@@ -334,7 +337,9 @@ async fn a_large_rollout_is_seldom_written_and_still_drains_no_node_twice() -> R
     lab.faults.clear();
     lab.edit("r", json!({ "maxUnavailable": 20 })).await?;
     merge(&lab.pods, "slow", sim("stuck-terminating", "false")).await?;
-    assert_eq!(lab.completed(&lab.says("r", "Completed").await?).len(), 101);
+    let is_done = |rollout: &NodeRollout| rollout.phase() == Phase::Completed;
+    let done = patiently().for_object(&lab.rollouts, "r", is_done).await?;
+    assert_eq!(lab.completed(&done).len(), 101);
     let writes = lab.faults.writes();
     let to = |resource| {
         writes

@@ -51,6 +51,7 @@ fn facts(status: &NodeRolloutStatus) -> NodeRolloutStatus {
         facts.replacements_completed,
         facts.replacements_completed_count,
     ) = (Vec::new(), 0);
+    facts.replacements_skipped_count = 0;
     for condition in &mut facts.conditions {
         (condition.message, condition.last_update_time) = Default::default();
     }
@@ -75,6 +76,7 @@ mod tests {
             nodes
         ];
         status.replacements_completed_count = completed;
+        status.replacements_skipped_count = completed / 2;
         summary.write_status(&mut status, Some(1), Timestamp::UNIX_EPOCH);
         status
     }

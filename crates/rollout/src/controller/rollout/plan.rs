@@ -178,8 +178,13 @@ pub(super) fn progress(
     } else if let Some(trouble) = trouble {
         trouble.0.clone()
     } else if !awaited.is_empty() {
+        let caveat = if is_large(roster.entries.len()) {
+            ", and only they show which of these nodes are done"
+        } else {
+            ""
+        };
         let message = format!(
-            "the NodeReplacements of {} are yet to be restored. To start those nodes again, set the annotation {RETRY} to a new value",
+            "the NodeReplacements of {} are yet to be restored{caveat}. To start those nodes again, set the annotation {RETRY} to a new value",
             listing(awaited)
         );
         Summary::waiting("Restoring", message).stalled_if(now >= after_restore(rollout, PATIENCE))

@@ -115,7 +115,15 @@ impl Step<'_> {
         };
 
         let node_uid = |name: &String| inventory.nodes.get(&Key::cluster(name))?.uid();
-        let waiting = groups.iter().flat_map(|group| &group.waiting);
+        let sizes = groups
+            .iter()
+            .map(|own| own.waiting.len() + own.started.len() + own.completed.len());
+        let is_coarse = is_large(sizes.sum());
+        let perhaps_waiting = groups
+            .iter()
+            .filter(|_| is_coarse)
+            .flat_map(|group| &group.started);
+        let waiting = (groups.iter().flat_map(|group| &group.waiting)).chain(perhaps_waiting);
         let missing: Vec<_> = waiting.filter(|name| node_uid(name).is_none()).collect();
         let patience = after_restore(rollout, PATIENCE);
         if !missing.is_empty() && now < patience {

@@ -186,9 +186,20 @@ impl Reference {
         let all = objects.iter().map(name);
         let generated: BTreeSet<_> = all.filter(|name| !self.names.contains(*name)).collect();
         let plain = |text: &str| {
+            if generated.contains(text) {
+                return GENERATED.to_owned();
+            }
+            // A name may have dots, or be one key of a path.
             let text = WORD.replace_all(text, |word: &Captures<'_>| {
-                let is_generated = generated.contains(&word[0]);
-                if is_generated { GENERATED } else { &word[0] }.to_owned()
+                let hide = |name| {
+                    if generated.contains(name) {
+                        GENERATED
+                    } else {
+                        name
+                    }
+                };
+                let parts: Vec<_> = hide(&word[0]).split('.').map(hide).collect();
+                parts.join(".")
             });
             let mark = |found: &Captures<'_>| found.get(1).map_or("<uid>", |_| "<time>");
             VARYING.replace_all(&text, mark).into_owned()
@@ -200,7 +211,7 @@ impl Reference {
         };
         let shape = |object| Shape {
             title: title(object),
-            label: plain(&title(object)),
+            label: plain(title(object).trim_end_matches(name(object))) + &plain(name(object)),
             fields: (flatten(object).iter())
                 .filter(|(path, _)| is_compared(path))
                 .map(|(path, value)| (plain(path), plain(value)))
@@ -227,7 +238,7 @@ mod tests {
             json!({
                 "kind": "Widget",
                 "metadata": {"name": "first", "resourceVersion": (seed / 3).to_string()},
-                "status": {"conditions": conditions, "message": format!("made {secret}.")},
+                "status": {"conditions": conditions, "message": format!("made {secret}."), "keys": {&secret: {"ready": true}}},
             }),
             json!({
                 "kind": "Secret",
@@ -267,6 +278,13 @@ mod tests {
             differences(|objects| objects[1]["data"]["user"] = "root".into()),
             ["Secret a/key-3x: data.user is (hidden), and was (hidden)"]
         );
+    }
+
+    #[test]
+    fn a_generated_name_may_have_a_colon() {
+        let role = |name| [json!({"kind": "ClusterRole", "metadata": {"name": name}})];
+        let reference = Reference::learn(&role("a:x"), &role("a:y"), &[]).unwrap();
+        assert_eq!(reference.differences(&role("a:z")), [""; 0]);
     }
 
     #[test]
