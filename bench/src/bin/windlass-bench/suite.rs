@@ -38,7 +38,7 @@ pub(crate) enum Group {
     Software,
     /// Draining, against kubectl
     Drain,
-    /// What a rollout of 2,000 nodes writes to its own resource
+    /// What a rollout of 480 nodes writes to its own resource
     Fleet,
     /// Outages and evictions in a drain of every node, against kubectl, on real containers. Needs Linux and root
     Outage,
@@ -170,9 +170,9 @@ impl<'a> Suite<'a> {
                 vec![number(bytes) / 1024.0 / 1024.0],
             ))
         };
-        let (small, large) = (stored(200).await?, stored(2000).await?);
-        let row = Row::new("All stored versions of a rollout of 2,000 nodes", &large);
-        self.add(row.against("200 nodes", &small).ratio_at_most(10.0));
+        let (small, large) = (stored(120).await?, stored(480).await?);
+        let row = Row::new("All stored versions of a rollout of 480 nodes", &large);
+        self.add(row.against("120 nodes", &small).ratio_at_most(4.0));
         Ok(())
     }
 
