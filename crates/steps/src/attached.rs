@@ -18,13 +18,10 @@ use tokio::{
     task::JoinSet,
 };
 use windlass_api::steps::HasProgress;
+use windlass_health::meta::is_terminating;
 use windlass_runtime::{Cacheable, Connection, ErrorExt, Key, Manager, Next, WatchError};
 
-use crate::{
-    marks::Marks,
-    owners::{Owners, is_deleted},
-    run::Run,
-};
+use crate::{marks::Marks, owners::Owners, run::Run};
 
 /// Carries out the steps of a resource of yours, from a reconciler in kube's [`Controller`].
 ///
@@ -147,7 +144,7 @@ where
             let version = |meta: &ObjectMeta| meta.resource_version.as_ref()?.parse::<u64>().ok();
             (&own.uid, own.generation) == (&given.uid, given.generation)
                 && version(own) >= version(given)
-                && !is_deleted(resource)
+                && !is_terminating(resource)
         };
         let recheck = self.driver.pass(&key, is_the_same).await?;
         Ok(recheck.map_or_else(Action::await_change, Action::requeue))
@@ -173,12 +170,12 @@ where
         wake: mpsc::UnboundedSender<ObjectRef<K>>,
     ) -> kube::Result<Next> {
         match self.owners.cache().get(&key) {
-            Some(owner) if !is_deleted(&*owner) => {
+            Some(owner) if !is_terminating(&*owner) => {
                 // It fails only once the controller has ended.
                 let _ = wake.unbounded_send(ObjectRef::from_obj(&*owner));
                 Ok(Next::OnChange)
             }
-            _ => self.pass(&key, is_deleted).await.map(Next::from),
+            _ => self.pass(&key, is_terminating).await.map(Next::from),
         }
     }
 

@@ -11,6 +11,7 @@ use kube::{
 use serde::Serialize;
 use windlass_api::steps::{Progress, StepRecord};
 use windlass_conditions::StandardStatus;
+use windlass_health::meta::is_terminating;
 use windlass_runtime::{
     Cache, Cacheable, ErrorExt, Events, Key, Manager, Queue, StatusWriter, Written,
 };
@@ -92,7 +93,8 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
         queue.follow(
             &namespaces,
             move |namespace: &PartialObjectMeta<Namespace>| {
-                let doomed = is_deleted(namespace).then(|| by_namespace.get(&namespace.name_any()));
+                let doomed =
+                    is_terminating(namespace).then(|| by_namespace.get(&namespace.name_any()));
                 doomed.into_iter().flatten().map(|owner| Key::of(&*owner))
             },
         );
@@ -130,7 +132,7 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
     pub async fn hold(&self, key: &Key) -> kube::Result<Option<Arc<K>>> {
         match self.cache.get(key) {
             Some(owner) if owner.finalizers().contains(&self.finalizer) => Ok(Some(owner)),
-            Some(owner) if !is_deleted(&*owner) => {
+            Some(owner) if !is_terminating(&*owner) => {
                 let hold = |owner: &mut K| owner.finalizers_mut().push(self.finalizer.clone());
                 self.cache.patch(&owner, hold).await
             }
@@ -158,7 +160,7 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
         run: &Run<'_>,
         stored: &Progress,
     ) -> kube::Result<Option<Outcome>> {
-        if !is_deleted(owner) {
+        if !is_terminating(owner) {
             return Ok(Some(match self.annotate(owner, run, stored).await? {
                 Annotated::Written(_) => Outcome::unchanged(stored.clone()),
                 Annotated::Already => self.executor.advance(run, stored).await,
@@ -174,7 +176,7 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
         }
         let namespace =
             (owner.namespace()).and_then(|name| self.namespaces.get(&Key::cluster(name)));
-        let is_enclosed = namespace.is_some_and(|namespace| is_deleted(&*namespace));
+        let is_enclosed = namespace.is_some_and(|namespace| is_terminating(&*namespace));
         let mode = if is_enclosed {
             Teardown::BestEffort
         } else {
@@ -213,7 +215,7 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
         let mut current =
             cached.filter(|cached| cached.resource_version() == owner.resource_version());
         if current.is_some()
-            && !is_deleted(owner)
+            && !is_terminating(owner)
             && let Annotated::Written(annotated) =
                 self.annotate(owner, run, &outcome.progress).await?
         {
@@ -307,8 +309,4 @@ enum Annotated<K> {
     Written(Option<Arc<K>>),
     /// With the warning that says so.
     Refused(String),
-}
-
-pub(crate) fn is_deleted(object: &impl kube::Resource) -> bool {
-    object.meta().deletion_timestamp.is_some()
 }
