@@ -192,10 +192,12 @@ impl<K: Cacheable> Cache<K> {
         // Removing the last finalizer deletes the object, and still returns it.
         let is_deleted =
             meta.deletion_grace_period_seconds == Some(0) && object.finalizers().is_empty();
-        if is_deleted || !self.shared.view.selector.matches(object.labels()) {
+        if is_deleted {
             self.record_gone(&object);
-        } else {
+        } else if self.shared.view.selector.matches(object.labels()) {
             self.change(|store| store.record(object.clone()));
+        } else {
+            self.change(|store| store.record_unselected(&object));
         }
         object
     }

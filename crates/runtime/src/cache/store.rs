@@ -244,6 +244,15 @@ impl<K: Resource + DeserializeOwned> Store<K> {
         }
     }
 
+    /// The server answered with a version that the selector doesn't match. Unlike a deleted object, it
+    /// can match again. If that is shown already, the watch has no removal left that would lift a mark.
+    pub(super) fn record_unselected(&mut self, object: &K) {
+        let shown = self.get(&Key::of(object));
+        if shown.is_some_and(|shown| version(&*shown) < version(object)) {
+            self.record_gone(object);
+        }
+    }
+
     fn overlay(&mut self, key: &Key, object: Arc<K>, is_gone: bool) {
         let epoch = self.feed_of(key).map_or(0, |feed| feed.epoch);
         let ahead = Ahead {

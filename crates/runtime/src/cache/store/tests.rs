@@ -48,6 +48,18 @@ fn a_late_answer_does_not_revive_a_deleted_object() {
 }
 
 #[test]
+fn a_late_answer_without_the_label_does_not_hide_an_object_that_has_it_again() {
+    let mut store = Store::new(&Namespaces::all());
+    store.apply(0, object("a", 1, 5));
+    store.record_unselected(&object("a", 1, 6));
+    assert_eq!(shown(&store, "a"), None);
+    store.delete(0, &*object("a", 1, 6));
+    store.apply(0, object("a", 1, 7));
+    store.record_unselected(&object("a", 1, 6));
+    assert_eq!(shown(&store, "a"), Some(7));
+}
+
+#[test]
 fn a_relist_drops_what_vanished_and_keeps_what_was_written_during_it() {
     let mut store = Store::new(&Namespaces::all());
     store.apply(0, object("vanished", 1, 1));
