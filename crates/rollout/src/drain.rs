@@ -198,10 +198,13 @@ impl Drain {
             .checked_add(self.options.timeout)
             .unwrap_or(Timestamp::MAX);
 
-        progress.drained.sort_by_cached_key(|pod| {
+        for pod in &progress.drained {
             let next = self.departures.len();
-            *self.departures.entry(pod.uid.clone()).or_insert(next)
-        });
+            self.departures.entry(pod.uid.clone()).or_insert(next);
+        }
+        progress
+            .drained
+            .sort_by_key(|pod| self.departures[&pod.uid]);
         self.agenda.clear();
         self.plan(pods, around, &mut progress, now);
         progress.outcome = if !progress.refused.is_empty() {

@@ -42,7 +42,7 @@ impl PodRef {
 pub struct Progress {
     /// Whether it has ended, and how.
     pub outcome: Outcome,
-    /// The pods that are gone. One whose eviction was merely accepted is still waited for.
+    /// The pods that are gone, in the order in which they were seen to go. One whose eviction was merely accepted is still waited for.
     pub drained: Vec<PodRef>,
     /// The pods that have yet to go.
     pub waiting: Vec<(PodRef, Wait)>,

@@ -136,7 +136,9 @@ async fn pods_are_filtered_as_by_kubectl_and_a_refusal_comes_before_any_eviction
         ) = (true, true, Some(7));
     });
     let end = consenting.await?.run(|_| {}).await?;
-    assert_eq!(names(&end.drained), ["bare", "done", "plain", "scratch"]);
+    let mut drained = names(&end.drained);
+    drained.sort_unstable();
+    assert_eq!(drained, ["bare", "done", "plain", "scratch"]);
     assert_eq!(
         end.ignored.iter().map(|(_, why)| *why).collect::<Vec<_>>(),
         [Exemption::DaemonSet, Exemption::Mirror]
@@ -165,13 +167,13 @@ async fn a_budget_is_named_and_its_pod_is_tried_exactly_when_it_allows() -> Resu
             .contains("/db (budget quorum allows no disruption)"),
         "{progress}"
     );
-    wait_gone(&lab.pods, "free").await?;
+    running.1.wait_for(|now| !now.drained.is_empty()).await?;
     // Longer than the first retry timers, were there any.
     lab.faults.quiet_for(Duration::from_millis(1500)).await?;
     assert_eq!(evictions(&lab).len(), 1);
 
     lab.budget("quorum", "db", 0).await?;
-    assert_eq!(names(&running.0.await??.drained), ["db", "free"]);
+    assert_eq!(names(&running.0.await??.drained), ["free", "db"]);
     assert_eq!(evictions(&lab).len(), 2);
     Ok(())
 }
@@ -292,9 +294,9 @@ async fn a_pod_counts_once_it_is_gone_and_a_late_one_is_drained_too() -> Result<
     let late = json!({ "apiVersion": "v1", "kind": "Pod", "metadata": lab.pods.get("plug-a").await?.metadata.owner_references.map(|owners| json!({ "name": "late", "ownerReferences": owners })),
         "spec": { "nodeName": lab.n("a"), "containers": [{ "name": "app", "image": "busybox" }] } });
     lab.put(&late).await?;
-    wait_gone(&lab.pods, "late").await?;
+    running.1.wait_for(|now| !now.drained.is_empty()).await?;
     lab.unplug("a").await?;
-    assert_eq!(names(&running.0.await??.drained), ["plug-a", "late"]);
+    assert_eq!(names(&running.0.await??.drained), ["late", "plug-a"]);
     Ok(())
 }
 
