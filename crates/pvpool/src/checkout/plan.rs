@@ -125,7 +125,10 @@ impl CheckoutState {
             action,
             Some(CheckoutAction::Expire | CheckoutAction::AbandonClaim(_))
         );
-        if is_ending || meta::is_terminating(checkout) {
+        // The prompt that follows the move would wait for the marks.
+        let is_moving =
+            matches!(action, Some(CheckoutAction::MoveVolume { .. })) && self.refusal.is_none();
+        if is_ending || is_moving || meta::is_terminating(checkout) {
             return None;
         }
         match &self.claim {
