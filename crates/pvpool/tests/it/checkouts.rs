@@ -102,16 +102,18 @@ async fn thirty_at_once_from_a_pool_of_ten_get_different_volumes_and_a_bystander
         .await?;
 
     let names: Vec<_> = (0..30).map(|index| format!("c{index}")).collect();
+    // Other tests have volumes in this cluster too.
+    let mut ours = HashSet::new();
     let never_free = wait_for_list(&lab.volumes, |volumes| {
-        let holders: Vec<_> = volumes
-            .iter()
+        let held = volumes.iter().filter(|volume| is_in(volume, lab.name()));
+        ours.extend(held.map(ResourceExt::name_any));
+        let holders: Vec<_> = (volumes.iter())
+            .filter(|volume| ours.contains(&volume.name_any()))
             .map(|volume| volume.spec.as_ref().unwrap().claim_ref.as_ref().unwrap())
             .collect();
         assert!(holders.iter().all(|holder| holder.uid.is_some()));
-        let ours = holders
-            .iter()
-            .filter(|holder| holder.namespace.as_deref() == Some(lab.name()));
-        ours.filter(|holder| names.contains(holder.name.as_ref().unwrap()))
+        (holders.iter())
+            .filter(|holder| names.contains(holder.name.as_ref().unwrap()))
             .count()
             == 30
     });

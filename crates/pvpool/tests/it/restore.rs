@@ -215,15 +215,20 @@ impl Scenario for InVelerosOrder {
     }
 }
 
-#[tokio::test]
-async fn restore_from_backup() -> Result<()> {
-    let (cluster, _turn) = exclusive().await;
-    let backup = Mutex::default();
-    let sweep = Sweep::new("restore_from_backup").sample(1, 1);
-    sweep
-        .run(cluster, &InVelerosOrder { cluster, backup })
-        .await?;
-    Ok(())
+/// `cargo xtask sweep` finds sweeps by this name.
+mod crashes {
+    use super::*;
+
+    #[tokio::test]
+    async fn restore_from_backup() -> Result<()> {
+        let (cluster, _turn) = exclusive().await;
+        let backup = Mutex::default();
+        let sweep = Sweep::new("restore_from_backup").sample(1, 1);
+        sweep
+            .run(cluster, &InVelerosOrder { cluster, backup })
+            .await?;
+        Ok(())
+    }
 }
 
 #[tokio::test]
