@@ -1,10 +1,10 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::ensure;
-use windlass_cli::Format;
+use windlass_cli::{Format, conventions::FOUND};
 use windlass_crdgen::{compare, read};
 
-use crate::process::{FOUND, print};
+use crate::process::print;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {

@@ -7,13 +7,13 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     sync::oneshot,
 };
-use windlass_cli::drain::{self, Ending, parse_selector};
+use windlass_cli::{
+    conventions::{FOUND, INTERRUPTED, duration},
+    drain::{self, Ending, parse_selector},
+};
 use windlass_rollout::direct::Options;
 
-use crate::{
-    cluster_args::ClusterArgs,
-    process::{FOUND, INTERRUPTED, duration, print},
-};
+use crate::{cluster_args::ClusterArgs, process::print};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum DryRun {

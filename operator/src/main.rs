@@ -9,6 +9,7 @@ mod election;
 mod endpoints;
 mod file_args;
 mod health;
+mod heap;
 mod install;
 mod logging;
 mod plan;

@@ -1,11 +1,8 @@
 use std::{path::PathBuf, process::ExitCode};
 
-use windlass_cli::{Format, plan};
+use windlass_cli::{Format, conventions::FOUND, plan};
 
-use crate::{
-    cluster_args::ClusterArgs,
-    process::{FOUND, print},
-};
+use crate::{cluster_args::ClusterArgs, process::print};
 
 #[derive(clap::Args)]
 #[command(

@@ -5,10 +5,7 @@ use std::{
     ffi::OsString,
     io::{self, ErrorKind, Write},
     path::Path,
-    time::Duration,
 };
-
-use k8s_openapi::jiff::SignedDuration;
 
 /// The command line. As kubectl's plugin, the program has the name that its user types.
 pub(crate) fn arguments() -> Vec<OsString> {
@@ -20,12 +17,6 @@ pub(crate) fn arguments() -> Vec<OsString> {
     }
     arguments
 }
-
-/// The exit code of a command that has worked, and found a failure or a difference.
-pub(crate) const FOUND: u8 = 3;
-
-/// What a shell reports after Ctrl-C.
-pub(crate) const INTERRUPTED: u8 = 130;
 
 /// Returns once every task has ended, so that none can log after the last line.
 pub(crate) fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
@@ -44,14 +35,4 @@ pub(crate) fn unless_pipe_closed(outcome: anyhow::Result<()>) -> anyhow::Result<
         }
         outcome => outcome,
     }
-}
-
-pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
-    let signed = if text == "0" {
-        Some(SignedDuration::ZERO)
-    } else {
-        text.parse().ok()
-    };
-    (signed.and_then(|signed| signed.try_into().ok()))
-        .ok_or("expected a duration such as 90s, 5m or 1h30m")
 }

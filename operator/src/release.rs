@@ -4,14 +4,11 @@ use std::{io, path::PathBuf, process::ExitCode, time::Duration};
 
 use windlass_cli::{
     Format,
+    conventions::{FOUND, duration},
     release::{Manifests, Release, Rendered, Settings},
 };
 
-use crate::{
-    cluster_args::NamespacedArgs,
-    process::{FOUND, duration, print},
-    wait::exit_code,
-};
+use crate::{cluster_args::NamespacedArgs, process::print, wait::exit_code};
 
 /// Which release.
 #[derive(clap::Args)]

@@ -57,6 +57,7 @@ fn period(text: &str) -> Result<Duration, String> {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    crate::heap::share_among_threads();
     args.log_format.start();
     match block_on(operate(args)) {
         Ok(()) => {

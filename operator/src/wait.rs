@@ -4,14 +4,12 @@ use std::{io, process::ExitCode, time::Duration};
 
 use anyhow::Context;
 use windlass_cli::{
+    conventions::{FOUND, INTERRUPTED, duration},
     status::Query,
     wait::{Ending, wait},
 };
 
-use crate::{
-    cluster_args::NamespacedArgs,
-    process::{FOUND, INTERRUPTED, duration, print},
-};
+use crate::{cluster_args::NamespacedArgs, process::print};
 
 #[derive(clap::Args)]
 #[command(

@@ -1,6 +1,6 @@
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
-use k8s_openapi::jiff::SignedDuration;
+use windlass_cli::{Format, conventions};
 use windlass_testkit::{Trial, Until};
 
 /// Crash an operator before and after each of its writes, lose its replies and lag its watches.
@@ -69,17 +69,8 @@ pub(crate) struct Args {
     pub(crate) command: Vec<OsString>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub(crate) enum Format {
-    /// For people
-    Text,
-    /// For programs
-    Json,
-}
-
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    (text.parse::<SignedDuration>().ok())
-        .filter(|time| time.is_positive() && time.as_hours() < 24)
-        .map(SignedDuration::unsigned_abs)
+    (conventions::duration(text).ok())
+        .filter(|time| !time.is_zero() && *time < Duration::from_hours(24))
         .ok_or("expected a duration below a day, such as 500ms, 90s or 5m")
 }

@@ -13,18 +13,13 @@ use std::{
 use anyhow::{Context as _, anyhow, bail, ensure};
 use clap::Parser as _;
 use serde_json::json;
+use windlass_cli::conventions::{FOUND, INTERRUPTED};
 use windlass_testkit::{Cluster, Program, Sweep, SweepReport, Trial, Verdict, Violation};
 
 use self::{
-    args::{Args, Format},
+    args::Args,
     report::{Report, lines},
 };
-
-/// The exit code of a sweep that has worked, and found a failure.
-const FOUND: u8 = 3;
-
-/// What a shell reports after Ctrl-C.
-const INTERRUPTED: u8 = 130;
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -48,11 +43,7 @@ async fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
     let found = sweep(args, &cluster, apply).await?;
     let report = Report::new(&found, args.replay.is_some());
-    let text = match args.output {
-        Format::Text => report.to_string(),
-        Format::Json => serde_json::to_string_pretty(&report)? + "\n",
-    };
-    io::stdout().write_all(text.as_bytes())?;
+    io::stdout().write_all(args.output.render(&report)?.as_bytes())?;
     Ok(if found.failures.is_empty() { 0 } else { FOUND }.into())
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::Serialize;
+use windlass_cli::one_line;
 use windlass_testkit::{SweepFailure, SweepReport, Trial, Violation};
 
 #[derive(Serialize)]
@@ -60,8 +61,7 @@ impl Failure {
 
 /// Text from the program or the cluster, made unable to steer the terminal.
 pub(crate) fn lines(text: &str) -> Vec<String> {
-    let plain = |line: &str| line.replace(char::is_control, " ");
-    text.lines().map(plain).collect()
+    text.lines().map(one_line).collect()
 }
 
 impl fmt::Display for Report {

@@ -16,6 +16,7 @@
 //! # Ok(()) }
 //! ```
 
+pub mod conventions;
 pub mod drain;
 pub mod fit;
 pub mod health;
@@ -29,4 +30,4 @@ pub mod status;
 pub mod validate;
 pub mod wait;
 
-pub use output::Format;
+pub use output::{Format, one_line};

@@ -28,6 +28,6 @@ impl Format {
 }
 
 /// Text from a file or a cluster, made unable to break a line or steer the terminal.
-pub(crate) fn one_line(text: &str) -> String {
+pub fn one_line(text: &str) -> String {
     text.replace(char::is_control, " ")
 }

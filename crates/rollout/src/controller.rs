@@ -16,7 +16,6 @@ mod dispatch;
 mod fixtures;
 mod inventory;
 mod jobs;
-mod lull;
 mod metrics;
 mod replacement;
 mod report;

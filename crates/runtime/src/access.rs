@@ -159,14 +159,13 @@ async fn check_roles(
     connection: &Connection,
     roles: &BTreeMap<Option<String>, Vec<PolicyRule>>,
 ) -> Result<(), AccessError> {
-    let reviews = Api::<SelfSubjectAccessReview>::all(connection.client());
     let mut questions = Vec::new();
     for (namespace, rules) in roles {
         for attributes in rules
             .iter()
             .flat_map(|rule| requests(rule, namespace.as_ref()))
         {
-            questions.push(ask(&reviews, attributes));
+            questions.push(ask(connection, attributes));
         }
     }
     let answers: Vec<_> = stream::iter(questions)
@@ -224,7 +223,7 @@ fn requests(rule: &PolicyRule, namespace: Option<&String>) -> Vec<ResourceAttrib
 
 /// Returns the resource and the verb if they are denied.
 async fn ask(
-    reviews: &Api<SelfSubjectAccessReview>,
+    connection: &Connection,
     attributes: ResourceAttributes,
 ) -> kube::Result<Option<(String, String)>> {
     let verb = attributes.verb.clone().unwrap_or_default();
@@ -239,13 +238,25 @@ async fn ask(
             .map(|name| format!(" in namespace {name}")),
     ];
     let name = parts.into_iter().flatten().collect();
+    Ok((!is_allowed(connection, attributes).await?).then_some((name, verb)))
+}
+
+/// Asks the server whether the connection's user may make one request.
+///
+/// # Errors
+/// If the server can't be asked.
+pub async fn is_allowed(
+    connection: &Connection,
+    attributes: ResourceAttributes,
+) -> kube::Result<bool> {
     let review = SelfSubjectAccessReview {
         spec: SelfSubjectAccessReviewSpec {
             resource_attributes: Some(attributes),
-            ..Default::default()
+            ..SelfSubjectAccessReviewSpec::default()
         },
         ..SelfSubjectAccessReview::default()
     };
+    let reviews = Api::all(connection.client());
     let answer = reviews.create(&PostParams::default(), &review).await?;
-    Ok((!answer.status.is_some_and(|status| status.allowed)).then_some((name, verb)))
+    Ok(answer.status.is_some_and(|status| status.allowed))
 }

@@ -2,8 +2,8 @@
 
 mod kind;
 mod metrics;
-mod pace;
 mod reconcile;
+mod relay;
 mod report;
 mod tasklet;
 
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use windlass_api::paralus::{self, Namespace, Task, Tasklet};
 use windlass_runtime::{Connection, Manager, Rights, rule};
 
-use self::{kind::Kind, pace::Pace, reconcile::Reconciler};
+use self::{kind::Kind, reconcile::Reconciler, relay::Relays};
 use crate::{change::Change, executor::Executor, marks::Marks, owners::Owners, preview};
 
 /// Settings of the reconcilers.
@@ -70,7 +70,7 @@ fn mount_kind<K: Kind>(
     let reconciler = Arc::new(Reconciler {
         default_account: options.default_service_account.clone(),
         owners,
-        pace: Pace::default(),
+        relays: Relays::new(),
     });
     manager.add_controller(name, &queue, move |key| reconciler.clone().reconcile(key));
 }

@@ -1,19 +1,14 @@
 //! The performer's questions that are about no object of a step.
 
 use k8s_openapi::{
-    api::{
-        authorization::v1::{
-            ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
-        },
-        core::v1::ServiceAccount,
-    },
+    api::{authorization::v1::ResourceAttributes, core::v1::ServiceAccount},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::{
     Api,
-    api::{ApiResource, DynamicObject, ListParams, PostParams},
+    api::{ApiResource, DynamicObject, ListParams},
 };
-use windlass_runtime::{Connection, Identity};
+use windlass_runtime::{Connection, Identity, is_allowed};
 
 use crate::{
     action::Survey,
@@ -88,13 +83,6 @@ pub(crate) async fn heir(
         verb: Some("patch".into()),
         ..ResourceAttributes::default()
     };
-    let review = SelfSubjectAccessReview {
-        spec: SelfSubjectAccessReviewSpec {
-            resource_attributes: Some(attributes),
-            ..SelfSubjectAccessReviewSpec::default()
-        },
-        ..SelfSubjectAccessReview::default()
-    };
     for (other, identity) in candidates {
         let connection = match identity {
             Some(identity) => cluster.connection.impersonating(&identity).ok(),
@@ -103,10 +91,7 @@ pub(crate) async fn heir(
         let Some(connection) = connection else {
             continue;
         };
-        let answer = Api::all(connection.client())
-            .create(&PostParams::default(), &review)
-            .await?;
-        if answer.status.is_some_and(|status| status.allowed) {
+        if is_allowed(&connection, attributes.clone()).await? {
             return Ok(Some(other));
         }
     }

@@ -130,16 +130,42 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
     /// # Errors
     /// If the finalizer can't be added.
     pub async fn hold(&self, key: &Key) -> kube::Result<Option<Arc<K>>> {
+        self.hold_if(key, |_| true).await
+    }
+
+    /// The first outcome of a new owner has no effects: it only asks to be stored. So unless the owner
+    /// `has_begun`, its finalizer can wait for [`store`](Self::store), which saves a write.
+    pub(crate) async fn hold_if(
+        &self,
+        key: &Key,
+        has_begun: impl FnOnce(&K) -> bool,
+    ) -> kube::Result<Option<Arc<K>>> {
         match self.cache.get(key) {
-            Some(owner) if owner.finalizers().contains(&self.finalizer) => Ok(Some(owner)),
+            Some(owner) if self.is_held(&owner) => Ok(Some(owner)),
             Some(owner) if !is_terminating(&*owner) => {
-                let hold = |owner: &mut K| owner.finalizers_mut().push(self.finalizer.clone());
-                self.cache.patch(&owner, hold).await
+                let resume = &self.executor.marks().resume_annotation;
+                if has_begun(&owner) || owner.annotations().contains_key(resume) {
+                    return self
+                        .cache
+                        .patch(&owner, |own| self.add_finalizer(own))
+                        .await;
+                }
+                Ok(Some(owner))
             }
             _ => {
                 self.executor.forget::<K>(key);
                 Ok(None)
             }
+        }
+    }
+
+    fn is_held(&self, owner: &K) -> bool {
+        owner.finalizers().contains(&self.finalizer)
+    }
+
+    fn add_finalizer(&self, owner: &mut K) {
+        if !self.is_held(owner) {
+            owner.finalizers_mut().push(self.finalizer.clone());
         }
     }
 
@@ -221,6 +247,12 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
         {
             current = annotated;
         }
+        if let Some(new) = current.take_if(|own| !self.is_held(own) && !is_terminating(&**own)) {
+            current = self
+                .cache
+                .patch(&new, |own| self.add_finalizer(own))
+                .await?;
+        }
         let Some(owner) = current else {
             return Ok(None);
         };
@@ -281,7 +313,10 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
         let failure = if let Some(held) = held {
             held.error
         } else {
-            let annotate = |owner: &mut K| drop(owner.annotations_mut().insert(key.clone(), value));
+            let annotate = |owner: &mut K| {
+                owner.annotations_mut().insert(key.clone(), value);
+                self.add_finalizer(owner);
+            };
             match self.cache.patch(owner, annotate).await {
                 Err(error) if error.is_refusal() => {
                     let failure = Failure::withholding(&error, "the controller cannot patch it");

@@ -9,7 +9,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use windlass_api::steps::{JobState, Progress, StepStatus};
+use windlass_api::steps::{JobState, Progress, StepState, StepStatus};
 
 use crate::{
     inventory::{self, PARTLY_APPLIED},
@@ -102,7 +102,11 @@ impl Lineage {
         if *progress == Progress::default() {
             return None;
         }
-        let essence = essence(run, progress);
+        let mut essence = essence(run, progress);
+        if let Some(tasklet) = stage_about_to_apply(run, progress) {
+            let statuses = essence.stages.get_mut(tasklet).into_iter().flatten();
+            statuses.for_each(|status| status.awaits_restore = true);
+        }
         let unchanged = |packed: &&String| unpack(packed).is_ok_and(|known| known == essence);
         let packed = self.packed.as_ref().filter(unchanged).cloned();
         let annotation = json!(Annotation {
@@ -113,6 +117,15 @@ impl Lineage {
         Some(annotation.to_string())
             .filter(|text| run.owner_annotations.0.get(&marks.resume_annotation) != Some(text))
     }
+}
+
+/// The stage of a Task's Tasklet, if no step comes before it. The Tasklet may then be applied at any
+/// moment, so it counts as applied, as a Job that has a name counts as started.
+fn stage_about_to_apply<'a>(run: &'a Run<'_>, progress: &Progress) -> Option<&'a str> {
+    let stage = run.tasklet_stage()?.name.as_str();
+    let is_next = progress.stages.keys().eq([stage])
+        && (progress.stages[stage].iter()).all(|own| own.state == StepState::NotExecuted);
+    is_next.then_some(stage)
 }
 
 fn pack(progress: &Progress) -> std::io::Result<String> {
@@ -221,6 +234,7 @@ mod tests {
     use serde_json::{Value, from_value};
 
     use super::*;
+    use crate::run::{Purpose, Stage};
 
     fn marks() -> Marks {
         Marks::new("example.com", "us")
@@ -310,6 +324,31 @@ mod tests {
         ]));
         let awaited = objects.iter().map(|object| object.awaits_restore);
         assert!(awaited.eq([true, true, false, false]));
+    }
+
+    #[test]
+    fn a_tasklet_is_waited_for_as_soon_as_nothing_comes_before_it() {
+        let task = |uid, annotation: Option<&str>| {
+            let mut stage = Stage::new("main", Vec::new());
+            stage.purpose = Purpose::Tasklet;
+            run("app", uid, annotation).stage(stage)
+        };
+        let named = object("cluster.paralus.dev/v2", "Tasklet", None);
+        let mut refused = named.clone();
+        refused["state"] = "StepFailed".into();
+        for (stages, is_awaited) in [
+            (json!({ "main": [named] }), true),
+            (json!({ "main": [refused] }), false),
+            (json!({ "init": [{}], "main": [named] }), false),
+        ] {
+            let before = from_value(json!({ "stages": stages })).unwrap();
+            let backup = annotation(&task("1", None), &before);
+            let after = resumed(&task("2", backup.as_deref())).unwrap().unwrap();
+            assert_eq!(
+                after.stages["main"][0].awaits_restore, is_awaited,
+                "{stages}"
+            );
+        }
     }
 
     #[test]

@@ -3,17 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use k8s_openapi::api::{
-    authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec},
-    core::v1::ServiceAccount,
-};
+use k8s_openapi::api::{authorization::v1::ResourceAttributes, core::v1::ServiceAccount};
 use kube::{
     Api, ResourceExt,
     api::{DeleteParams, PostParams},
     runtime::wait::await_condition,
 };
 use windlass_api::paralus::{Tasklet, TaskletSpec};
-use windlass_runtime::{Connection, Identity};
+use windlass_runtime::{Connection, Identity, is_allowed};
 
 /// An operator puts its finalizer on a new Tasklet within milliseconds.
 const PROBE_PATIENCE: Duration = Duration::from_secs(6);
@@ -60,21 +57,7 @@ pub(super) async fn check_account(
         verb: Some("get".into()),
         ..ResourceAttributes::default()
     };
-    let review = SelfSubjectAccessReview {
-        spec: SelfSubjectAccessReviewSpec {
-            resource_attributes: Some(attributes),
-            ..SelfSubjectAccessReviewSpec::default()
-        },
-        ..SelfSubjectAccessReview::default()
-    };
-    let answer = Api::all(as_account.client())
-        .create(&PostParams::default(), &review)
-        .await;
-    if answer
-        .ok()
-        .and_then(|own| own.status)
-        .is_none_or(|status| status.allowed)
-    {
+    if is_allowed(&as_account, attributes).await.unwrap_or(true) {
         return Ok(());
     }
     let accounts = Api::<ServiceAccount>::namespaced(connection.client(), namespace);

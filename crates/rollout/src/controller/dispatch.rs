@@ -19,13 +19,13 @@ use windlass_runtime::{ErrorExt, Key, Manager, Next, Queue};
 use super::{
     capacity::Capacity,
     checkpoint::{ReplacementCheckpoint, RolloutCheckpoint},
-    inventory::Inventory,
+    inventory::{Inventory, refresh_each},
     report::{report, status_saying},
     roster::{Roster, refusal, resolved, scheduling_fields},
     schedule::{Decision, decide},
     slots::{Slot, Slots},
     taints,
-    time::until,
+    time::{rest_after, until},
 };
 use crate::{
     hold::Hold, objects::borrowed, order::is_control_plane, selection::select, status::on_the_wire,
@@ -46,8 +46,14 @@ struct Dispatcher {
     inventory: Arc<Inventory>,
     capacity: Arc<Capacity>,
     leases: Api<Lease>,
-    /// The UIDs in the record as we last left it. They only tell whether to look at it again.
-    recorded: Mutex<Option<BTreeSet<String>>>,
+    /// `None` after a pass that has failed.
+    recorded: Mutex<Option<Recorded>>,
+}
+
+/// The record of the slots, as we last left it.
+struct Recorded {
+    uids: BTreeSet<String>,
+    version: Option<String>,
 }
 
 pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>, slots_namespace: &str) {
@@ -108,17 +114,16 @@ impl Dispatcher {
             .map(|replacement| uid(&**replacement).to_owned())
             .collect();
         let recorded = self.recorded.lock().take();
-        let recorded =
-            match recorded.filter(|recorded| *recorded == running && decision.starts.is_empty()) {
-                Some(unchanged) => unchanged,
-                None => match self.grant(&mut decision).await {
-                    Ok(recorded) => recorded,
-                    Err(error) => {
-                        self.explain_failure(&decision, &error).await;
-                        return Err(error);
-                    }
-                },
-            };
+        let recorded = match recorded {
+            Some(unchanged) if unchanged.uids == running && decision.starts.is_empty() => unchanged,
+            last => match self.grant(&mut decision, last).await {
+                Ok(recorded) => recorded,
+                Err(error) => {
+                    self.explain_failure(&decision, &error).await;
+                    return Err(error);
+                }
+            },
+        };
         *self.recorded.lock() = Some(recorded);
         let tainted = taints::keep(&self.inventory, &decision.awaiting).await;
         let awaits_room = decision
@@ -137,6 +142,7 @@ impl Dispatcher {
         }))
         .await?;
         tainted?;
+        rest_after(cost).await;
         let put_off = (awaits_room && cost > SLOW_PASS).then(|| {
             self.capacity.stop_waking();
             cost * 10
@@ -205,12 +211,23 @@ impl Dispatcher {
     }
 
     /// Decides again on fresh facts, records the slots, and starts the nodes that got one.
-    async fn grant(&self, decision: &mut Decision) -> kube::Result<BTreeSet<String>> {
+    async fn grant(
+        &self,
+        decision: &mut Decision,
+        last: Option<Recorded>,
+    ) -> kube::Result<Recorded> {
         let inventory = &*self.inventory;
         // In this order: whatever starts after the record was read makes the swap fail.
         let slots = Slots::read(&self.leases).await?;
         inventory.catch_up(&inventory.rollouts).await?;
-        inventory.catch_up(&inventory.replacements).await?;
+        // Every start changes the record. So if nobody else has changed it, only its nodes can be in
+        // progress or have failed unseen, and listing thousands of others for each start can be spared.
+        if slots.version.is_some() && last.is_some_and(|last| last.version == slots.version) {
+            let holders = slots.taken.iter().map(|slot| &slot.replacement);
+            refresh_each(&inventory.replacements, holders.map(Key::cluster).collect()).await?;
+        } else {
+            inventory.catch_up(&inventory.replacements).await?;
+        }
         for slot in &slots.taken {
             self.void_if_unused(slot).await?;
         }
@@ -236,7 +253,7 @@ impl Dispatcher {
             .map(slot_of)
             .collect();
         taken.sort_by(|a, b| a.uid.cmp(&b.uid));
-        slots.swap(&self.leases, &taken).await?;
+        let version = slots.swap(&self.leases, &taken).await?;
 
         // Before the first eviction. The taint is only a hint, so a failure is left to the next try.
         if !decision.starts.is_empty() {
@@ -258,7 +275,8 @@ impl Dispatcher {
                 inventory.events.normal(&*replacement, "Started", &note);
             }
         }
-        Ok(taken.into_iter().map(|slot| slot.uid).collect())
+        let uids = taken.into_iter().map(|slot| slot.uid).collect();
+        Ok(Recorded { uids, version })
     }
 
     /// Reads the control-plane nodes from the server if one is to start, and returns whether it did.

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::ClusterResourceScope;
 use k8s_openapi::api::{
     apps::v1::DaemonSet,
@@ -166,20 +167,31 @@ impl Inventory {
         for gone in known.iter().filter(|known| !uids.contains(uid(&***known))) {
             cache.record_gone(gone);
         }
-        for version in &live {
+        let outdated = live.iter().filter_map(|version| {
             let key = Key::cluster(&version.name);
-            if cache.get(&key).is_none_or(|cached| {
-                cached.resource_version().as_ref() != Some(&version.resource_version)
-            }) {
-                match cache.refresh(&key).await {
-                    // One that doesn't decode harms only itself.
-                    Ok(_) | Err(kube::Error::SerdeError(_)) => {}
-                    Err(error) => return Err(error),
-                }
-            }
-        }
-        Ok(())
+            let cached = cache.get(&key).and_then(|cached| cached.resource_version());
+            (cached.as_ref() != Some(&version.resource_version)).then_some(key)
+        });
+        refresh_each(cache, outdated.collect()).await
     }
+}
+
+/// Reads these objects from the server. One that doesn't decode harms only itself.
+pub(super) async fn refresh_each<K: Cacheable>(
+    cache: &Cache<K>,
+    keys: Vec<Key>,
+) -> kube::Result<()> {
+    let refresh = |key| async move {
+        match cache.refresh(&key).await {
+            Ok(_) | Err(kube::Error::SerdeError(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    };
+    stream::iter(keys)
+        .map(refresh)
+        .buffer_unordered(8)
+        .try_collect()
+        .await
 }
 
 fn awaited_namespaces(replacement: &NodeReplacement) -> BTreeSet<String> {

@@ -25,7 +25,7 @@ use windlass_health::{
     meta::{is_terminating, uid},
     pod::node_name,
 };
-use windlass_runtime::{Cache, Cacheable, ErrorExt, Key, Manager, Next, Queue};
+use windlass_runtime::{Cache, Cacheable, ErrorExt, Key, Lulls, Manager, Next, Queue};
 
 use self::{
     observe::Observed,
@@ -36,7 +36,6 @@ use super::{
     cordon,
     inventory::{Inventory, is_current, is_held},
     jobs,
-    lull::Lulls,
     report::{report, retry_request, status_saying},
     surges,
     timeline::Entry,
@@ -108,7 +107,7 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
     let replacements = Arc::new(Replacements {
         inventory: inventory.clone(),
         drains: Mutex::default(),
-        lulls: Lulls::default(),
+        lulls: super::time::lulls(),
     });
     manager.add_controller("replacement", &queue, move |key| {
         replacements.clone().reconcile(key)
@@ -306,7 +305,8 @@ impl Replacements {
         let key = Key::of(replacement);
         let stored = replacement.status.as_ref();
         if stored.is_some_and(|stored| pod_lists::is_mere_progress(stored, &next))
-            && let Some(delay) = self.lulls.delay(&key, &next.conditions)
+            && let Some(summary) = Summary::read(&next.conditions)
+            && let Some(delay) = self.lulls.delay(&key, &summary.message)
         {
             return Ok(Some(delay));
         }

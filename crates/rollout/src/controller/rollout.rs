@@ -7,7 +7,7 @@ mod restore;
 use std::{
     collections::{BTreeSet, HashSet},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use futures::{StreamExt, stream};
@@ -21,7 +21,7 @@ use windlass_api::navarchos::{
 };
 use windlass_conditions::Summary;
 use windlass_health::meta::{controller_of_kind, has_finalizer, is_terminating, uid};
-use windlass_runtime::{ErrorExt, Key, Manager, Next, Queue, describe};
+use windlass_runtime::{ErrorExt, Key, Lulls, Manager, Next, Queue, describe};
 
 use self::{cadence::Due, plan::Trouble};
 use super::{
@@ -29,10 +29,9 @@ use super::{
     cordon,
     inventory::{Inventory, is_current, is_held, set_held},
     jobs,
-    lull::Lulls,
     roster::{Entry, Roster, label, refusal, replacement_name, resolved, scheduling_fields},
     taints,
-    time::until,
+    time::{self, rest_after, until},
 };
 use crate::{marks::RETRY, selection::select, status::UpdateError, text::listing};
 
@@ -68,7 +67,7 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
             wake_unfinished();
         }
     });
-    let (inventory, lulls) = (inventory.clone(), Arc::<Lulls>::default());
+    let (inventory, lulls) = (inventory.clone(), Arc::new(time::lulls()));
     manager.add_controller("rollout", &queue, move |key| {
         reconcile(inventory.clone(), lulls.clone(), key)
     });
@@ -205,9 +204,12 @@ impl Step<'_> {
                 }
             }
         }
+        let began = Instant::now();
         let (roster, holders) = (self.roster(), self.slot_holders());
         let status = plan::progress(rollout, &roster, trouble.as_ref(), &holders, now)?;
+        let cost = began.elapsed();
         let delay = self.write_when_due(status, &roster, lulls).await?;
+        rest_after(cost).await;
         let next = before
             .next_change()
             .into_iter()
@@ -236,7 +238,8 @@ impl Step<'_> {
         let stored = self.rollout.status.as_ref().filter(|_| !is_awaited);
         let due = stored.map_or(Due::Now, |stored| cadence::due(stored, &next));
         if due == Due::InALull
-            && let Some(delay) = lulls.delay(&key, &next.conditions)
+            && let Some(summary) = Summary::read(&next.conditions)
+            && let Some(delay) = lulls.delay(&key, &summary.message)
         {
             return Ok(Some(delay));
         }

@@ -38,7 +38,7 @@ impl Slot {
 /// One version of the record.
 pub(super) struct Slots {
     pub(super) taken: Vec<Slot>,
-    version: Option<String>,
+    pub(super) version: Option<String>,
 }
 
 impl Slots {
@@ -56,10 +56,14 @@ impl Slots {
         })
     }
 
-    /// Replaces exactly this version of the record, if `taken` differs from it.
-    pub(super) async fn swap(self, leases: &Api<Lease>, taken: &[Slot]) -> kube::Result<()> {
+    /// Replaces exactly this version of the record, if `taken` differs from it. Returns its version then.
+    pub(super) async fn swap(
+        self,
+        leases: &Api<Lease>,
+        taken: &[Slot],
+    ) -> kube::Result<Option<String>> {
         if taken == self.taken {
-            return Ok(());
+            return Ok(self.version);
         }
         let metadata = ObjectMeta {
             name: Some(SLOTS_LEASE.into()),
@@ -77,7 +81,7 @@ impl Slots {
             // Lease to the authorizer, so we need no right on any other.
             None => (PatchParams::apply("windlass"), Patch::Apply(lease)),
         };
-        leases.patch(SLOTS_LEASE, &params, &patch).await?;
-        Ok(())
+        let written = leases.patch(SLOTS_LEASE, &params, &patch).await?;
+        Ok(written.metadata.resource_version)
     }
 }

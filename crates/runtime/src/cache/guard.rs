@@ -52,7 +52,9 @@ impl<K: DeserializeOwned> Guard<K> {
         let decoded = if self.is_cut {
             Err(format!("it is nested more than {MAX_DEPTH} levels deep"))
         } else {
-            serde_json::from_str(&self.json).map_err(|error| explain(&error, &self.json))
+            // From bytes, as everywhere: each kind of input adds a copy of every decoder to the binary.
+            serde_json::from_slice(self.json.as_bytes())
+                .map_err(|error| explain(&error, &self.json))
         };
         DeserializeGuard(decoded.map_err(|error| {
             let value: Value = self.json.parse().unwrap_or_default();

@@ -34,7 +34,8 @@ impl<K: Resource + DeserializeOwned> Held<K> {
         dictionary: &Dictionary,
     ) -> Self {
         let json = encoder.and_then(|encode| encode(&object).ok());
-        let Some(json) = json.filter(|json| serde_json::from_str::<K>(json).is_ok()) else {
+        let Some(json) = json.filter(|json| serde_json::from_slice::<K>(json.as_bytes()).is_ok())
+        else {
             return Self::Whole(object);
         };
         let json = json.as_bytes();

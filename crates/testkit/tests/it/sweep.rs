@@ -1,12 +1,12 @@
-use std::{env, process::Command, time::Duration};
+use std::{env, ops::ControlFlow, process::Command, time::Duration};
 
 use futures::{FutureExt as _, future::OptionFuture};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use tower::BoxError;
 use windlass_testkit::{
-    CrashPoint, Invariant, Launch, Scenario, Sweep, SweepFailure, TestNamespace, Trial, Violation,
-    wait_for_list,
+    CrashPoint, Invariant, Launch, Scenario, Sweep, SweepFailure, TestNamespace, Trial, Verdict,
+    Violation, wait_for_list,
 };
 
 use crate::{
@@ -110,6 +110,31 @@ async fn work_repeated_after_a_crash_is_caught_and_can_be_replayed() {
         .output();
     let output = String::from_utf8(replay.unwrap().stdout).unwrap();
     assert!(output.contains("1 passed"), "{output}");
+}
+
+#[tokio::test]
+async fn a_survey_goes_on_after_a_failure() {
+    let scenario = PlaceOrder(Some(Bug::RepeatsAfterCrash));
+    let go_on = |_: &_, _: Verdict<'_>, _| ControlFlow::Continue(());
+    let sweep = Sweep::new("survey");
+    let report = sweep
+        .survey(cluster().await, &scenario, go_on)
+        .await
+        .unwrap();
+    let failed: Vec<_> = report
+        .failures
+        .iter()
+        .map(|it| it.trial.to_string())
+        .collect();
+    for trial in ["after-write-1", "before-write-2"] {
+        assert!(failed.contains(&trial.to_owned()), "{failed:?}");
+    }
+    assert!(
+        report
+            .passed
+            .contains(&Trial::Crash(CrashPoint::AfterWrite(2))),
+        "{report:?}"
+    );
 }
 
 #[tokio::test]

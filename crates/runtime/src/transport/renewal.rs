@@ -2,23 +2,19 @@
 
 use std::sync::Arc;
 
-use http::{Request, Response};
 use http_body_util::BodyExt;
 use k8s_openapi::jiff::Timestamp;
 use kube::{
     Client, Config,
-    client::{Body, ClientBuilder, DynBody},
+    client::{ClientBuilder, DynBody},
 };
 use tokio::sync::Mutex;
 use tower::{BoxError, util::BoxService};
 
-pub(crate) type Transport = BoxService<Request<Body>, Response<Box<DynBody>>, BoxError>;
+use super::stack::Transport;
 
-/// kube's own builder, or for an exec plugin one whose connections are made anew when that is due.
-pub(crate) fn builder(config: Config) -> kube::Result<ClientBuilder<Transport>> {
-    if config.auth_info.exec.is_none() {
-        return ClientBuilder::try_from(config);
-    }
+/// Its connections are made anew when the certificate has expired.
+pub(super) fn builder(config: Config) -> kube::Result<ClientBuilder<Transport>> {
     let namespace = config.default_namespace.clone();
     let shared = Arc::new((Mutex::new(Client::try_from(config.clone())?), config));
     let send = move |request| {
