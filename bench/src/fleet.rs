@@ -13,12 +13,12 @@ use serde_json::json;
 use windlass_api::navarchos::NodeRollout;
 use windlass_conditions::{READY, is_true};
 
-use crate::{Lab, concurrently, create};
+use crate::{Lab, Sample, concurrently, create};
 
-/// Rolls out so many empty nodes, 20 at a time. Returns the bytes of all versions of the rollout.
+/// Rolls out so many empty nodes, 20 at a time. Returns the bytes of all versions of the rollout, and its time.
 ///
 /// The nodes send no heartbeats, so the cluster must give them an hour of grace.
-pub async fn stored_bytes(lab: &Lab, nodes: usize) -> Result<u64> {
+pub async fn roll_out(lab: &Lab, nodes: usize) -> Result<(u64, Sample)> {
     let api = Api::<Node>::all(lab.cluster.client());
     let node = |index| {
         let metadata = json!({"name": format!("worker-{index:05}"), "labels": {"fleet": "yes"}});
@@ -27,7 +27,12 @@ pub async fn stored_bytes(lab: &Lab, nodes: usize) -> Result<u64> {
     };
     concurrently((0..nodes).map(node)).await?;
     let _operator = lab.operator(&[]).await?;
+    let mut bytes = 0;
+    let sample = lab.measure(follow(lab, &mut bytes)).await?;
+    Ok((bytes, sample))
+}
 
+async fn follow(lab: &Lab, bytes: &mut u64) -> Result<()> {
     let rollouts = Api::<NodeRollout>::all(lab.cluster.client());
     let spec = json!({
         "nodeSelectors": [{"matchLabels": {"fleet": "yes"}}],
@@ -40,13 +45,13 @@ pub async fn stored_bytes(lab: &Lab, nodes: usize) -> Result<u64> {
     )
     .await?;
     let versions = watcher(rollouts, watcher::Config::default()).applied_objects();
-    let (mut versions, mut bytes) = (versions.boxed(), 0);
+    let mut versions = versions.boxed();
     loop {
         let next = tokio::time::timeout(Duration::from_mins(10), versions.next()).await;
         let rollout = next?.context("the watch ended")??;
-        bytes += serde_json::to_vec(&rollout)?.len() as u64;
+        *bytes += serde_json::to_vec(&rollout)?.len() as u64;
         if is_true(rollout.conditions(), READY) {
-            return Ok(bytes);
+            return Ok(());
         }
     }
 }

@@ -6,6 +6,7 @@ use std::{
 use anyhow::Result;
 use kube::Client;
 use serde_json::json;
+use windlass_runtime::Connection;
 use windlass_testkit::{Cluster, ClusterBuilder};
 
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
 /// A cluster on which the contenders take turns, under one account.
 pub struct Lab {
     pub(crate) cluster: Cluster,
-    /// The contenders' client. What prepares and observes uses the administrator's, and isn't counted.
+    /// The contenders' client, on the same kind of sockets as the operator's. What prepares and observes uses the administrator's, and isn't counted.
     pub(crate) client: Client,
     pub(crate) kubeconfig: PathBuf,
     pub(crate) binary: PathBuf,
@@ -41,7 +42,7 @@ impl Lab {
             .await?;
         requests::start_counting(&cluster).await?;
         Ok(Self {
-            client: Client::try_from(cluster.config_for(USER, &[GROUP]))?,
+            client: Connection::new(cluster.config_for(USER, &[GROUP]))?.client(),
             kubeconfig: cluster.kubeconfig_for(USER, &[GROUP])?,
             binary: binary.into(),
             cluster,

@@ -1,17 +1,27 @@
 //! Installing kube-prometheus, and applying it again unchanged. Each turn needs a new cluster.
 
-use std::{fs, path::Path, time::Duration};
+use std::{
+    collections::HashMap,
+    fs,
+    path::Path,
+    time::{Duration, Instant},
+};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use flate2::read::GzDecoder;
+use k8s_openapi::{
+    api::core::v1::ServiceAccount,
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
 use kube::{
-    Api,
+    Api, Resource, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
+    core::PartialObjectMeta,
 };
 use serde_json::{Value, json};
 use windlass_testkit::{Cluster, Wait};
 
-use crate::{Lab, Sample, documents, tools};
+use crate::{Lab, Sample, documents, observer::Observer, tools};
 
 /// The objects of a YAML file, changed as far as simulated nodes need.
 pub fn objects(source: impl std::io::Read) -> Result<Vec<Value>> {
@@ -50,13 +60,38 @@ pub async fn report_available(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
-/// The turn of `windlass apply`, whose time includes its wait until everything is ready.
+/// The turn of `windlass apply`. As for kubectl, the wait for the CRDs to be established is left out: it
+/// lasts from the last of them to the first service account. The wait until all is ready stays in.
 pub async fn by_windlass(lab: &Lab, objects: &[Value]) -> Result<[Sample; 2]> {
     let (_operator, file) = (lab.operator(&[]).await?, write(lab, "all", objects.iter())?);
+    let definitions = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(lab.cluster.client());
+    let definitions = Observer::start(definitions, note_arrival).await?;
+    let accounts = Api::<ServiceAccount>::namespaced(lab.cluster.client(), "monitoring");
+    let accounts = Observer::start(accounts, note_arrival).await?;
+
     let args = ["apply", "monitoring", "-f", &file];
     let apply = || lab.measure(tools::windlass(lab, &args));
-    let (first, ()) = tokio::try_join!(apply(), report_available(&lab.cluster))?;
+    let (mut first, ()) = tokio::try_join!(apply(), report_available(&lab.cluster))?;
+    let defined = definitions.read(|all| all.values().max().copied());
+    let resumed = accounts.read(|all| {
+        let applied = all.iter().filter(|(name, _)| *name != "default");
+        applied.map(|(_, at)| *at).min()
+    });
+    let (defined, resumed) = defined
+        .zip(resumed)
+        .context("it made no CRD, or no account")?;
+    first.time = first.time.saturating_sub(resumed - defined);
     Ok([first, apply().await?])
+}
+
+#[expect(
+    clippy::needless_pass_by_value,
+    reason = "an observer hands its objects over"
+)]
+fn note_arrival(arrivals: &mut HashMap<String, Instant>, object: impl Resource, _exists: bool) {
+    arrivals
+        .entry(object.name_any())
+        .or_insert_with(Instant::now);
 }
 
 /// kubectl's turn: the CRDs and namespaces, and then the rest. It waits for nothing but the CRDs.

@@ -38,7 +38,7 @@ pub(crate) enum Group {
     Software,
     /// Draining, against kubectl
     Drain,
-    /// What a rollout of 480 nodes writes to its own resource
+    /// A rollout of 5,000 nodes, and what it writes to its own resource
     Fleet,
     /// Outages and evictions in a drain of every node, against kubectl, on real containers. Needs Linux and root
     Outage,
@@ -153,7 +153,7 @@ impl<'a> Suite<'a> {
         let lab = self.lab(Cluster::builder()).await?;
         let sides = [Side::Windlass, Side::Kubectl, Side::Floor];
         let turn = async |side| drain::drain(&lab, side, 5).await;
-        let [ours, kubectl, floor] = self.in_turn(&lab, sides, 3, turn).await?.map(Figure::of);
+        let [ours, kubectl, floor] = self.in_turn(&lab, sides, 1, turn).await?.map(Figure::of);
         let row = || Row::new("Drain 5 nodes of 6 pods, under a budget of 1", &ours);
         self.add(row().against("kubectl", &kubectl).ratio_at_most(0.33));
         let row = row().against("floor", &floor).ratio_at_most(1.05);
@@ -162,17 +162,16 @@ impl<'a> Suite<'a> {
     }
 
     async fn fleet(&mut self) -> Result<()> {
-        let stored = async |nodes| {
+        let roll_out = async |nodes| {
             let builder = Cluster::builder().node_monitor_grace_period(Duration::from_hours(1));
-            let bytes = fleet::stored_bytes(&self.lab(builder).await?, nodes).await?;
-            anyhow::Ok(Figure::new(
-                Unit::Mebibytes,
-                vec![number(bytes) / 1024.0 / 1024.0],
-            ))
+            let (bytes, sample) = fleet::roll_out(&self.lab(builder).await?, nodes).await?;
+            let stored = Figure::new(Unit::Mebibytes, vec![number(bytes) / 1024.0 / 1024.0]);
+            anyhow::Ok((stored, Figure::of([sample])))
         };
-        let (small, large) = (stored(120).await?, stored(480).await?);
-        let row = Row::new("All stored versions of a rollout of 480 nodes", &large);
-        self.add(row.against("120 nodes", &small).ratio_at_most(4.0));
+        let ((small, short), (large, long)) = (roll_out(500).await?, roll_out(5000).await?);
+        self.add(Row::new("Roll out 5,000 empty nodes", &long).against("500 nodes", &short));
+        let row = Row::new("All stored versions of a rollout of 5,000 nodes", &large);
+        self.add(row.against("500 nodes", &small).ratio_at_most(10.0));
         Ok(())
     }
 

@@ -97,14 +97,8 @@ impl Suite<'_> {
         }
         let [[first, again], [kubectl_first, kubectl_again]] = [ours, kubectl]
             .map(|turns| [0, 1].map(|part| Figure::of(turns.iter().map(|turn| turn[part]))));
-        let row = Row::new(
-            "`windlass apply` of kube-prometheus, until it is ready",
-            &first,
-        );
-        self.add(
-            row.against("kubectl, which doesn't wait", &kubectl_first)
-                .ratio_at_most(1.0),
-        );
+        let row = Row::new("`windlass apply` of kube-prometheus", &first);
+        self.add(row.against("kubectl", &kubectl_first).ratio_at_most(1.0));
         let row = Row::new("The same, unchanged", &again).against("kubectl", &kubectl_again);
         self.add((row.ratio_at_most(0.2)).target("writes", again.writes(), Limit::AtMost(0.0)));
         Ok(())

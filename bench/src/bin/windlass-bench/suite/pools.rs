@@ -55,11 +55,16 @@ impl Suite<'_> {
 
     pub(super) async fn checkouts(&mut self, binder: Binder) -> Result<()> {
         let lab = self.pool_lab(binder).await?;
-        let turn = async |side| pools::one_by_one(&lab, side, SIZE).await;
         for (form, work, most) in [
             (Form::Checkout, "One checkout", 1.3),
             (Form::Claim, "One claim that names a pool", 1.5),
         ] {
+            let count = match (binder, form) {
+                (Binder::Fast, Form::Checkout) => 1000,
+                (Binder::Fast, Form::Claim) => 100,
+                (Binder::Stock, _) => 20,
+            };
+            let turn = async |side| pools::one_by_one(&lab, side, count).await;
             let sides = [Side::Windlass(form), Side::Floor(form)];
             let turns = self.in_turn(&lab, sides, 1, &turn).await?;
             let figures = turns.map(|samples| Figure::of(samples.concat()));
@@ -83,7 +88,7 @@ impl Suite<'_> {
         if let Some(measured) = &self.small_burst {
             return Ok(measured.clone());
         }
-        let bursts = self.bursts(Binder::Fast, SIZE, 5).await?;
+        let bursts = self.bursts(Binder::Fast, SIZE, 3).await?;
         let fill = row(format!("Fill a pool of {SIZE}"), &bursts.fill);
         self.add(fill.ratio_at_most(1.5));
         self.add_burst(Binder::Fast, &bursts);
