@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_mins(10);
 /// let key = Key::namespaced("shop", "web");
 /// // Return `Next::After(delay)`, and ask again then.
 /// assert!(lulls.delay(&key, "3 of 9 are ready").is_some());
-/// // The final status is written at once.
+/// // After each write, whether it was held back or not:
 /// lulls.settle(&key);
 /// ```
 #[derive(Debug)]
@@ -63,14 +63,13 @@ impl Lulls {
             message: message.into(),
         };
         let due = (pending.since + self.lull).min(pending.behind_since + self.longest);
-        let left = due
-            .checked_duration_since(now)
-            .filter(|left| !left.is_zero())?;
         all.insert(key.clone(), pending);
-        Some(left)
+        due.checked_duration_since(now)
+            .filter(|left| !left.is_zero())
     }
 
-    /// Notes that the status is up to date, or is about to be.
+    /// Notes that the status is written. Until then an overdue one stays so, and a write that fails is
+    /// left to the queue's backoff.
     pub fn settle(&self, key: &Key) {
         self.behind.lock().remove(key);
     }
@@ -86,7 +85,10 @@ mod tests {
         let mut seconds = Vec::new();
         for (second, message) in messages.enumerate() {
             let delay = lulls.delay(&Key::cluster("a"), &message.to_string());
-            seconds.extend(delay.is_none().then_some(second));
+            if delay.is_none() {
+                seconds.push(second);
+                lulls.settle(&Key::cluster("a"));
+            }
             tokio::time::advance(Duration::from_secs(1)).await;
         }
         seconds
@@ -96,5 +98,14 @@ mod tests {
     async fn what_lasts_is_told_soon_and_steady_progress_now_and_then() {
         assert_eq!(writes([1, 2, 3, 3, 3].into_iter()).await, [4]);
         assert_eq!(writes(0..25).await, [10, 21]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_that_has_failed_is_not_held_back_again() {
+        let (second, key) = (Duration::from_secs(1), Key::cluster("a"));
+        let lulls = Lulls::new(second, second);
+        assert_eq!(lulls.delay(&key, "a"), Some(second));
+        tokio::time::advance(second).await;
+        assert_eq!([lulls.delay(&key, "a"), lulls.delay(&key, "b")], [None; 2]);
     }
 }

@@ -310,8 +310,8 @@ impl Replacements {
         {
             return Ok(Some(delay));
         }
-        self.lulls.settle(&key);
         report(&self.inventory, replacement, next).await?;
+        self.lulls.settle(&key);
         Ok(None)
     }
 

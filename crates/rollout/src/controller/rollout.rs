@@ -243,10 +243,10 @@ impl Step<'_> {
         {
             return Ok(Some(delay));
         }
-        lulls.settle(&key);
         if due != Due::NotYet {
             self.write(next).await?;
         }
+        lulls.settle(&key);
         Ok(None)
     }
 

@@ -55,7 +55,6 @@ impl<K: Kind> Reconciler<K> {
                 ));
             }
         }
-        self.relays.settle(&key);
         let storing = self.owners.store(&resource, &run, &outcome, |status| {
             status.set_progress(outcome.progress.clone());
             report::write_stages::<K::Stage>(&outcome, status.conditions_mut(), Timestamp::now());
@@ -63,6 +62,7 @@ impl<K: Kind> Reconciler<K> {
         let Some(written) = storing.await? else {
             return Ok(Next::OnChange);
         };
+        self.relays.settle(&key);
         let pruned = &outcome.progress.record.pruned;
         if !pruned.is_empty() && written.meta().deletion_timestamp.is_none() {
             let note = |own: &mut K| {
