@@ -54,6 +54,8 @@ struct Dispatcher {
 struct Recorded {
     uids: BTreeSet<String>,
     version: Option<String>,
+    /// The versions of all rollouts at that time.
+    rollouts: BTreeSet<String>,
 }
 
 pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>, slots_namespace: &str) {
@@ -220,9 +222,14 @@ impl Dispatcher {
         // In this order: whatever starts after the record was read makes the swap fail.
         let slots = Slots::read(&self.leases).await?;
         inventory.catch_up(&inventory.rollouts).await?;
-        // Every start changes the record. So if nobody else has changed it, only its nodes can be in
-        // progress or have failed unseen, and listing thousands of others for each start can be spared.
-        if slots.version.is_some() && last.is_some_and(|last| last.version == slots.version) {
+        let rollouts = inventory.rollouts.all();
+        let rollouts = (rollouts.iter())
+            .filter_map(|rollout| rollout.resource_version())
+            .collect();
+        // Every start changes the record, and a restore changes its rollout. If neither has happened
+        // unseen, only the record's nodes can have news, which spares listing thousands for each start.
+        let is_same = |last: Recorded| last.version == slots.version && last.rollouts == rollouts;
+        if slots.version.is_some() && last.is_some_and(is_same) {
             let holders = slots.taken.iter().map(|slot| &slot.replacement);
             refresh_each(&inventory.replacements, holders.map(Key::cluster).collect()).await?;
         } else {
@@ -276,7 +283,11 @@ impl Dispatcher {
             }
         }
         let uids = taken.into_iter().map(|slot| slot.uid).collect();
-        Ok(Recorded { uids, version })
+        Ok(Recorded {
+            uids,
+            version,
+            rollouts,
+        })
     }
 
     /// Reads the control-plane nodes from the server if one is to start, and returns whether it did.

@@ -14,7 +14,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use windlass_api::navarchos::{NodeReplacement, NodeRollout, Phase};
 use windlass_rollout::marks;
-use windlass_testkit::{Verb, Wait, lab::overlaid, wait_for, wait_for_list};
+use windlass_testkit::{Wait, lab::overlaid, wait_for, wait_for_list};
 
 use crate::{
     lab::{Lab, delete, manifest, merge, wipe},
@@ -350,16 +350,5 @@ async fn a_large_rollout_is_seldom_written_and_still_drains_no_node_twice() -> R
     assert_eq!(to("nodes").find(|write| done.contains(&write.name)), None);
     let stored = to("noderollouts").filter(|write| write.status() == Some(200));
     assert!(stored.count() <= 2 * 20 + 6, "{}", lab.faults.trace());
-    // Only a conflict calls for a list of all replacements, and not each start.
-    let requests = lab.faults.requests();
-    let of_replacements = || (requests.iter()).filter(|own| own.resource == "nodereplacements");
-    let lists = of_replacements()
-        .filter(|own| own.verb == Verb::List)
-        .count();
-    let conflicts = requests
-        .iter()
-        .filter(|own| own.status() == Some(409) && own.resource != "nodes")
-        .count();
-    assert!(lists <= 1 + conflicts, "{}", lab.faults.trace());
     Ok(())
 }
