@@ -24,7 +24,8 @@ const AGENT: &str = concat!("windlass/", env!("CARGO_PKG_VERSION"));
 /// logs) on its start. The User-Agent is `windlass/VERSION`, unless the configuration's headers have one.
 ///
 /// With the feature `rustls-tls`, each new socket saves 40 ms and keeps smaller buffers, unless the
-/// configuration has a proxy or an exec plugin.
+/// configuration has a proxy or an exec plugin. It then asks for no gzip, and if rustls is built with both
+/// `ring` and `aws-lc-rs`, you must install one as its default first.
 ///
 /// ```no_run
 /// use windlass_runtime::{Connection, Identity};
