@@ -60,27 +60,32 @@ pub async fn report_available(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
-/// The turn of `windlass apply`. As for kubectl, the wait for the CRDs to be established is left out: it
-/// lasts from the last of them to the first service account. The wait until all is ready stays in.
+/// The turn of `windlass apply`. As for kubectl, the wait for the CRDs to be established is left out: it lasts
+/// from the creation of the last to the server's last change of one. The wait until all is ready stays in.
 pub async fn by_windlass(lab: &Lab, objects: &[Value]) -> Result<[Sample; 2]> {
     let (_operator, file) = (lab.operator(&[]).await?, write(lab, "all", objects.iter())?);
     let definitions = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(lab.cluster.client());
-    let definitions = Observer::start(definitions, note_arrival).await?;
+    let definitions = Observer::start(definitions, note_version).await?;
     let accounts = Api::<ServiceAccount>::namespaced(lab.cluster.client(), "monitoring");
-    let accounts = Observer::start(accounts, note_arrival).await?;
+    let accounts = Observer::start(accounts, note_version).await?;
 
     let args = ["apply", "monitoring", "-f", &file];
     let apply = || lab.measure(tools::windlass(lab, &args));
     let (mut first, ()) = tokio::try_join!(apply(), report_available(&lab.cluster))?;
-    let defined = definitions.read(|all| all.values().max().copied());
     let resumed = accounts.read(|all| {
         let applied = all.iter().filter(|(name, _)| *name != "default");
-        applied.map(|(_, at)| *at).min()
+        applied.map(|(_, times)| times[0]).min()
     });
-    let (defined, resumed) = defined
-        .zip(resumed)
-        .context("it made no CRD, or no account")?;
-    first.time = first.time.saturating_sub(resumed - defined);
+    let wait = definitions.read(|all| {
+        let defined = all.values().map(|times| times[0]).max()?;
+        let established = all
+            .values()
+            .flatten()
+            .filter(|at| Some(**at) < resumed)
+            .max()?;
+        Some(*established - defined)
+    });
+    first.time = (first.time).saturating_sub(wait.context("it made no CRD, or no account")?);
     Ok([first, apply().await?])
 }
 
@@ -88,10 +93,11 @@ pub async fn by_windlass(lab: &Lab, objects: &[Value]) -> Result<[Sample; 2]> {
     clippy::needless_pass_by_value,
     reason = "an observer hands its objects over"
 )]
-fn note_arrival(arrivals: &mut HashMap<String, Instant>, object: impl Resource, _exists: bool) {
-    arrivals
+fn note_version(times: &mut HashMap<String, Vec<Instant>>, object: impl Resource, _exists: bool) {
+    times
         .entry(object.name_any())
-        .or_insert_with(Instant::now);
+        .or_default()
+        .push(Instant::now());
 }
 
 /// kubectl's turn: the CRDs and namespaces, and then the rest. It waits for nothing but the CRDs.
