@@ -7,6 +7,7 @@ mod census;
 mod coverage;
 mod plan;
 mod restore;
+mod rush;
 mod sizing;
 mod state;
 mod status;

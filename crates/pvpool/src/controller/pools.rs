@@ -1,12 +1,17 @@
 use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{api::core::v1::PersistentVolumeClaim, jiff::Timestamp};
 use kube::ResourceExt;
 use windlass_api::pvpool::Pool;
-use windlass_runtime::{Key, Manager, Next, Queue};
+use windlass_runtime::{Index, Key, Manager, Next, Queue};
 
 use super::{dispatch::Dispatcher, refusals::SharedRefusals, spares};
-use crate::{error::Error, inventory::Inventory, pool::PoolState};
+use crate::{
+    error::Error,
+    handover::awaited_volume,
+    inventory::{Inventory, pool_key},
+    pool::PoolState,
+};
 
 /// How long a pool gathers changes of its spares. A status for each would double the writes of a
 /// fill, and a refill that starts at once would slow the hand-over that caused it.
@@ -16,6 +21,8 @@ struct Pools {
     inventory: Inventory,
     refusals: SharedRefusals,
     dispatcher: Arc<Dispatcher>,
+    /// The Checkouts' claims that aren't bound yet, under the empty term.
+    handed_over: Index<PersistentVolumeClaim>,
     default_init_image: String,
 }
 
@@ -49,6 +56,7 @@ pub(super) fn mount(
     let pools = Arc::new(Pools {
         inventory: inventory.clone(),
         refusals,
+        handed_over: (inventory.claims).index(|claim| awaited_volume(claim).map(|_| String::new())),
         dispatcher: dispatcher.clone(),
         default_init_image,
     });
@@ -56,6 +64,17 @@ pub(super) fn mount(
 }
 
 impl Pools {
+    /// When the claims were made that the pool's Checkouts wait to have bound.
+    fn pending_claims(&self, pool: &Key) -> Vec<Timestamp> {
+        let claims = self.handed_over.get("").into_iter().filter(|claim| {
+            let checkout = self.inventory.checkout_of(claim);
+            checkout.is_some_and(|checkout| pool_key(&checkout) == *pool)
+        });
+        claims
+            .filter_map(|claim| Some(claim.creation_timestamp()?.0))
+            .collect()
+    }
+
     async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next, Error> {
         let inventory = &self.inventory;
         inventory.claims.settle(key.namespace.as_deref()).await?;
@@ -70,6 +89,7 @@ impl Pools {
         let plan = PoolState::observe(&pool, inventory)
             .with_waiters(self.dispatcher.waiters(&key))
             .with_demand(self.dispatcher.traffic.demand(&key))
+            .with_pending_claims(self.pending_claims(&key))
             .with_refusal(recalled.0.clone())
             .with_default_init_image(&self.default_init_image)
             .plan(Timestamp::now(), &mut rand::rng());

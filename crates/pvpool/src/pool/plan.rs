@@ -16,6 +16,7 @@ use super::{
     backoff,
     census::Census,
     coverage::{self, Coverage},
+    rush,
     state::PoolState,
     status::Report,
 };
@@ -165,8 +166,11 @@ impl PoolState {
         actions.extend(reschedulings(&coverage));
 
         let restore_wait = self.restore_wait(now).filter(|_| missing > 0);
+        let hold = rush::pause(&self.pending_claims, now)
+            .filter(|_| missing > 0 && coverage.unmet.is_empty());
+        let hold = restore_wait.or(hold);
         let allowed = match &backoff {
-            _ if restore_wait.is_some() || self.adoptions().next().is_some() => 0,
+            _ if hold.is_some() || self.adoptions().next().is_some() => 0,
             _ if self.refusal.as_ref().is_some_and(|refusal| refusal.holds) => 0,
             Some(backoff) => {
                 let is_trying = census
@@ -201,7 +205,7 @@ impl PoolState {
             unmarked: self.unmarked(&census),
             recheck_after: pause
                 .into_iter()
-                .chain(restore_wait)
+                .chain(hold)
                 .chain(size.recheck_after)
                 .chain(coverage.recheck_after)
                 .chain(self.next_deadline(&census, now))

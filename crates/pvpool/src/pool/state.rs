@@ -1,6 +1,6 @@
 use std::{collections::HashMap, sync::Arc};
 
-use k8s_openapi::api::storage::v1::StorageClass;
+use k8s_openapi::{api::storage::v1::StorageClass, jiff::Timestamp};
 use kube::ResourceExt;
 use windlass_api::pvpool::Pool;
 use windlass_health::meta;
@@ -30,6 +30,7 @@ pub struct PoolState {
     pub(super) default_init_image: String,
     pub(super) waiters: Vec<Waiter>,
     pub(super) demand: Demand,
+    pub(super) pending_claims: Vec<Timestamp>,
 }
 
 impl PoolState {
@@ -55,6 +56,7 @@ impl PoolState {
             default_init_image: DEFAULT_INIT_IMAGE.into(),
             waiters: Vec::new(),
             demand: Demand::default(),
+            pending_claims: Vec::new(),
         }
     }
 
@@ -91,6 +93,13 @@ impl PoolState {
     /// Sets the history that sizes a pool with `maxReplicas`.
     pub fn with_demand(mut self, demand: Demand) -> Self {
         self.demand = demand;
+        self
+    }
+
+    /// Sets when the claims of its Checkouts were made that are yet to be bound. While there are many,
+    /// and every waiter has a spare, the pool creates none.
+    pub fn with_pending_claims(mut self, made: impl IntoIterator<Item = Timestamp>) -> Self {
+        self.pending_claims = made.into_iter().collect();
         self
     }
 

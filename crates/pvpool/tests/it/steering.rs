@@ -61,6 +61,27 @@ fn commission(plan: &PoolPlan) -> (String, String) {
 }
 
 #[test]
+fn a_burst_is_bound_before_the_refill_unless_it_is_stuck_or_someone_lacks_a_spare() {
+    for (pending, age, waiter, creations) in [
+        (7, 0, None, 2),
+        (8, 59, None, 0),
+        (8, 60, None, 2),
+        (8, 0, Some(waiter_at("a", json!({}))), 2),
+    ] {
+        let state = PoolState::new(the_pool(2), [])
+            .with_pending_claims(vec![now() - Duration::from_secs(age); pending])
+            .with_waiters(waiter);
+        let plan = state.plan(now(), &mut rand::rng());
+        assert_eq!(
+            effects(plan.actions()).1,
+            creations,
+            "{pending} for {age} s"
+        );
+        assert_eq!(plan.recheck_after().is_some(), creations == 0);
+    }
+}
+
+#[test]
 fn a_full_pool_grows_for_a_waiter_that_no_spare_suits_or_else_gives_one_up() {
     let full = [0, 1].map(|index| spare_at(index, Kind::Available, "a"));
     let waiter = || waiter_at("b", json!({}));
