@@ -48,7 +48,10 @@ impl<K> Feed<K> {
 }
 
 struct Ahead<K> {
-    object: Arc<K>,
+    /// Packed like the rest: while a watch lags, hundreds of objects can be ahead of it.
+    object: Held<K>,
+    uid: Option<String>,
+    version: Option<u64>,
     is_gone: bool,
     epoch: u64,
 }
@@ -91,7 +94,7 @@ impl<K: Resource + DeserializeOwned> Store<K> {
 
     fn held(&self, key: &Key) -> Option<Held<K>> {
         match self.ahead.get(key) {
-            Some(ahead) => (!ahead.is_gone).then(|| Held::Whole(ahead.object.clone())),
+            Some(ahead) => (!ahead.is_gone).then(|| ahead.object.clone()),
             None => self.watched.get(key).cloned(),
         }
     }
@@ -155,7 +158,7 @@ impl<K: Resource + DeserializeOwned> Store<K> {
             if store
                 .ahead
                 .get(key)
-                .is_some_and(|a| a.is_gone && a.object.meta().uid == object.meta().uid)
+                .is_some_and(|a| a.is_gone && a.uid == object.meta().uid)
             {
                 store.ahead.remove(key);
             }
@@ -204,9 +207,9 @@ impl<K: Resource + DeserializeOwned> Store<K> {
                     let unconfirmed = if ahead.is_gone {
                         listed
                             .as_ref()
-                            .is_some_and(|listed| same_object(&*listed.open(), &ahead.object))
+                            .is_some_and(|listed| listed.open().meta().uid == ahead.uid)
                     } else {
-                        version(&*ahead.object) > Some(store.feeds[feed].progress)
+                        ahead.version > Some(store.feeds[feed].progress)
                     };
                     ahead.epoch == store.feeds[feed].epoch && unconfirmed
                 });
@@ -225,8 +228,7 @@ impl<K: Resource + DeserializeOwned> Store<K> {
     pub(super) fn record(&mut self, object: Arc<K>) {
         let key = Key::of(&*object);
         let superseded = self.ahead.get(&key).is_some_and(|ahead| {
-            version(&*ahead.object) >= version(&*object)
-                || (ahead.is_gone && same_object(&*ahead.object, &object))
+            ahead.version >= version(&*object) || (ahead.is_gone && ahead.uid == object.meta().uid)
         });
         let is_ahead =
             (self.feed_of(&key)).is_some_and(|feed| version(&*object) > Some(feed.progress));
@@ -256,7 +258,9 @@ impl<K: Resource + DeserializeOwned> Store<K> {
     fn overlay(&mut self, key: &Key, object: Arc<K>, is_gone: bool) {
         let epoch = self.feed_of(key).map_or(0, |feed| feed.epoch);
         let ahead = Ahead {
-            object,
+            uid: object.meta().uid.clone(),
+            version: version(&*object),
+            object: Held::new(object, self.encoder, &self.dictionary),
             is_gone,
             epoch,
         };
@@ -269,7 +273,7 @@ impl<K: Resource + DeserializeOwned> Store<K> {
         let feed = &mut self.feeds[feed];
         feed.progress = feed.progress.max(reached.unwrap_or(0));
         let caught_up = self.ahead.iter().filter(|(key, ahead)| {
-            feed.covers(key) && !ahead.is_gone && version(&*ahead.object) <= Some(feed.progress)
+            feed.covers(key) && !ahead.is_gone && ahead.version <= Some(feed.progress)
         });
         for key in caught_up.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             self.edit(&key, |store, key| drop(store.ahead.remove(key)));

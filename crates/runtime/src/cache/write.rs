@@ -102,14 +102,14 @@ impl<K: Cacheable> Cache<K> {
         edit(&mut edited);
         let (before, after) = (request::to_json(object)?, request::to_json(&edited)?);
         let secrecy = Secrecy::of(&before).max(Secrecy::of(&after));
-        match request::merge_patch(&before, after) {
-            Some(patch) => {
-                self.check_scope(&Key::of(object))?;
-                let request = request::guarded_patch(&self.shared.kind, object, None, patch);
-                self.send(request, Some(object), secrecy).await
-            }
-            None => Ok(Some(Arc::new(edited))),
-        }
+        let Some(patch) = request::merge_patch(&before, after) else {
+            return Ok(Some(Arc::new(edited)));
+        };
+        // Or every patch that waits for the server would hold two more copies of its object.
+        drop((edited, before));
+        self.check_scope(&Key::of(object))?;
+        let request = request::guarded_patch(&self.shared.kind, object, None, patch);
+        self.send(request, Some(object), secrecy).await
     }
 
     /// Deletes exactly this version of the object. One that is gone already is no error.
