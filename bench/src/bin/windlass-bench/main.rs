@@ -14,7 +14,7 @@ use self::{report::Report, suite::Group};
 #[derive(Parser)]
 #[command(name = "cargo xtask bench")]
 struct Args {
-    /// The groups to run [default: all, which takes about an hour]
+    /// The groups to run [default: all, which takes over an hour]
     groups: Vec<Group>,
     /// How often each side takes its turn [default: 5; 3 for drains; 1 for what takes minutes]
     #[arg(long, value_parser = clap::value_parser!(u8).range(1..))]
