@@ -1,7 +1,7 @@
 //! Each bug is caught at the write that it is about, and the sound operator passes.
 #![cfg(test)]
 
-use std::time::Duration;
+use std::{ops::ControlFlow, time::Duration};
 
 use windlass_testkit::{BoxError, Cluster, Program, Sweep, SweepFailure, Violation};
 
@@ -71,13 +71,14 @@ async fn an_early_finalizer_leaks_and_the_next_run_starts_clean() -> Result<(), 
     let cluster = cluster().await?;
     let program = program(&cluster, &[OPERATOR, "--bug", "early-finalizer"]);
     let program = program.within(Duration::from_secs(15));
-    let run = |trial: &str| Sweep::new("leak").only(trial.parse().unwrap());
-    let failure = run("after-write-4")
-        .run(&cluster, &program)
-        .await
-        .unwrap_err();
-    assert_eq!(failure.violation, Violation::Leftovers, "{failure}");
-    assert_eq!(failure.detail, "ConfigMap default/first");
-    run("before-write-4").run(&cluster, &program).await?;
+    let go_on = |_: &_, _: windlass_testkit::Verdict<'_>, _| ControlFlow::Continue(());
+    let report = Sweep::new("leak").survey(&cluster, &program, go_on).await?;
+    let found: Vec<_> = (report.failures.iter())
+        .map(|it| format!("{} {:?} {}", it.trial, it.violation, it.detail))
+        .collect();
+    let leak = |trial| format!("{trial} Leftovers ConfigMap default/first");
+    let trials = ["after-write-4", "lost-reply-4", "before-write-5"];
+    assert_eq!(found, trials.map(leak));
+    assert_eq!(report.passed.len(), 15, "{report:?}");
     Ok(())
 }
