@@ -29,7 +29,7 @@ async fn demo(args: &Args, binary: &Path) -> anyhow::Result<()> {
     println!("etcd, the API server, the controller manager and the scheduler are real.");
     println!("The three nodes are simulated: pods report success, but no container runs.");
     let cluster = Cluster::builder().nodes(3).start().await?;
-    let shell = Shell::new(&cluster)?;
+    let shell = Shell::new(&cluster);
 
     shell::heading("Installing the CRDs and starting the operator");
     shell.show("apply -f operator/manifests/crds")?;

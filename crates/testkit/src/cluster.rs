@@ -105,6 +105,21 @@ impl Cluster {
         self.binaries().kubectl()
     }
 
+    /// A command that runs kubectl as the administrator, if kubectl is anywhere.
+    pub fn kubectl(&self) -> Option<Command> {
+        let mut kubectl = Command::new(self.kubectl_path()?);
+        kubectl.envs(self.kubectl_environment());
+        Some(kubectl)
+    }
+
+    /// The cache in the home folder goes by the server's address, so it could list an earlier cluster's kinds.
+    fn kubectl_environment(&self) -> [(&'static str, PathBuf); 2] {
+        [
+            ("KUBECONFIG", self.kubeconfig_path().into()),
+            ("KUBECACHEDIR", self.dir().join("kubectl-cache")),
+        ]
+    }
+
     /// Runs a future, such as a controller, on the cluster's own runtime until the cluster stops.
     ///
     /// A client that you build from a [`Config`] is tied to the runtime that built it, so build it
@@ -118,9 +133,9 @@ impl Cluster {
 
     /// Starts a program that ends, with its children, no later than the cluster does.
     ///
-    /// Unless the command says otherwise, `KUBECONFIG` names the administrator's file and
-    /// `HTTPS_PROXY` is removed. The program's input is empty, and its output goes to
-    /// [`Process::log_path`].
+    /// Unless the command says otherwise, `KUBECONFIG` names the administrator's file, kubectl's cache
+    /// is in the cluster's folder, and `HTTPS_PROXY` is removed. The program's input is empty, and its
+    /// output goes to [`Process::log_path`].
     ///
     /// # Errors
     ///
@@ -128,8 +143,10 @@ impl Cluster {
     pub fn spawn_process(&self, command: &mut Command) -> Result<Process> {
         let is_unset =
             |command: &Command, wanted| command.get_envs().all(|(name, _)| name != wanted);
-        if is_unset(command, "KUBECONFIG") {
-            command.env("KUBECONFIG", self.kubeconfig_path());
+        for (name, path) in self.kubectl_environment() {
+            if is_unset(command, name) {
+                command.env(name, path);
+            }
         }
         // kube would send the program's requests to a proxy, even those for loopback.
         for proxy in ["HTTPS_PROXY", "https_proxy"] {

@@ -85,13 +85,7 @@ async fn from_an_empty_cluster_to_a_clean_stop() -> Result<()> {
     let crds = cluster.dir().join("crds.yaml");
     std::fs::write(&crds, windlass(&["crds"], admin).output()?.stdout)?;
     let kubectl = |args: &[&str]| {
-        let mut kubectl = Command::new(cluster.kubectl_path().unwrap());
-        let output = kubectl
-            .env("KUBECONFIG", admin)
-            .env("KUBECACHEDIR", cluster.dir().join("cache"))
-            .args(args)
-            .output()
-            .unwrap();
+        let output = cluster.kubectl().unwrap().args(args).output().unwrap();
         assert!(
             output.status.success() && output.stderr.is_empty(),
             "{}",

@@ -104,7 +104,9 @@ async fn apply(cluster: &Cluster, block: &Block) -> Result<bool> {
     } else {
         "apply"
     };
-    let output = idle_cluster::kubectl(cluster)
+    let output = cluster
+        .kubectl()
+        .unwrap()
         .args([verb, "--validate=strict", "-f"])
         .arg(&file)
         .output()?;

@@ -16,11 +16,13 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 
 /// The cluster, with Windlass installed and an operator running, and a namespace to work in.
 struct Site {
     kubeconfig: OsString,
+    /// kubectl's cache. The one in the home folder would list the kinds of an earlier test.
+    cache: TempDir,
     namespace: String,
     namespaces: Vec<String>,
     operator: Option<Child>,
@@ -53,6 +55,7 @@ impl Site {
         let setting = |name| env::var_os(name).context("run this test with `cargo xtask e2e`");
         let mut site = Self {
             kubeconfig: setting("WINDLASS_E2E_KUBECONFIG")?,
+            cache: TempDir::new()?,
             namespace: "default".into(),
             namespaces: Vec::new(),
             operator: None,
@@ -116,10 +119,18 @@ impl Site {
             })
     }
 
-    fn kubectl_with(&self, args: &str, input: &str) -> Result<String> {
-        let mut child = Command::new("kubectl")
+    fn kubectl_command(&self) -> Command {
+        let mut kubectl = Command::new("kubectl");
+        kubectl
             .env("KUBECONFIG", &self.kubeconfig)
-            .args(["-n", &self.namespace])
+            .env("KUBECACHEDIR", self.cache.path())
+            .args(["-n", &self.namespace]);
+        kubectl
+    }
+
+    fn kubectl_with(&self, args: &str, input: &str) -> Result<String> {
+        let mut child = self
+            .kubectl_command()
             .args(args.split_whitespace())
             .current_dir(root())
             .stdin(Stdio::piped())

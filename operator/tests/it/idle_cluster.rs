@@ -1,7 +1,5 @@
 //! A cluster that serves our kinds, and in which no operator acts on them.
 
-use std::process::Command;
-
 use windlass_testkit::{Cluster, SharedCluster};
 
 pub(crate) async fn get() -> &'static Cluster {
@@ -10,12 +8,4 @@ pub(crate) async fn get() -> &'static Cluster {
         .nodes(0)
         .manifests(windlass_api::bundle().to_yaml());
     CLUSTER.get(builder, |_| async {}).await
-}
-
-pub(crate) fn kubectl(cluster: &Cluster) -> Command {
-    let mut kubectl = Command::new(cluster.kubectl_path().unwrap());
-    kubectl
-        .env("KUBECONFIG", cluster.kubeconfig_path())
-        .env("KUBECACHEDIR", cluster.dir().join("cache"));
-    kubectl
 }

@@ -24,9 +24,9 @@ pub(crate) fn manifests(flags: &[&str]) -> Result<String> {
 
 /// Runs kubectl from the root of the checkout. A warning is an error.
 pub(crate) fn kubectl(cluster: &Cluster, args: &str) -> Result<String> {
-    let output = Command::new(cluster.kubectl_path().unwrap())
-        .env("KUBECONFIG", cluster.kubeconfig_path())
-        .env("KUBECACHEDIR", cluster.dir().join("cache"))
+    let output = cluster
+        .kubectl()
+        .unwrap()
         .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
         .args(args.split(' '))
         .output()?;
@@ -54,9 +54,9 @@ pub(crate) async fn expect(cluster: &Cluster, user: &str, answers: &[(&str, bool
     for (question, is_allowed) in answers {
         let ask = || async {
             // An admission policy's verb and a subresource make kubectl warn.
-            let answer = Command::new(cluster.kubectl_path().unwrap())
-                .env("KUBECONFIG", cluster.kubeconfig_path())
-                .env("KUBECACHEDIR", cluster.dir().join("cache"))
+            let answer = cluster
+                .kubectl()
+                .unwrap()
                 .args(["auth", "can-i", "--as", user])
                 .args(question.split(' '))
                 .output()?;

@@ -1,7 +1,4 @@
-use std::{
-    path::Path,
-    process::{Command, Stdio},
-};
+use std::process::Stdio;
 
 use anyhow::{Context, ensure};
 use windlass_testkit::Cluster;
@@ -13,15 +10,11 @@ pub(super) fn heading(text: &str) {
 /// Runs kubectl on the demo's cluster, from the root of the checkout.
 pub(super) struct Shell<'a> {
     cluster: &'a Cluster,
-    kubectl: &'a Path,
 }
 
 impl<'a> Shell<'a> {
-    pub(super) fn new(cluster: &'a Cluster) -> anyhow::Result<Self> {
-        let kubectl = cluster
-            .kubectl_path()
-            .context("the demo needs kubectl, in WINDLASS_K8S_BIN or on PATH")?;
-        Ok(Self { cluster, kubectl })
+    pub(super) fn new(cluster: &'a Cluster) -> Self {
+        Self { cluster }
     }
 
     /// Shows the command and its output.
@@ -36,10 +29,9 @@ impl<'a> Shell<'a> {
     }
 
     fn run(&self, args: &str, stdout: Stdio) -> anyhow::Result<String> {
-        let output = Command::new(self.kubectl)
+        let output = (self.cluster.kubectl())
+            .context("the demo needs kubectl, in WINDLASS_K8S_BIN or on PATH")?
             .args(args.split_whitespace())
-            .env("KUBECONFIG", self.cluster.kubeconfig_path())
-            .env("KUBECACHEDIR", self.cluster.dir().join("kubectl-cache"))
             .current_dir(crate::checkout::root())
             .stdout(stdout)
             .output()

@@ -25,9 +25,10 @@ async fn navarchos_s_example_works_unchanged() -> Result<()> {
             .add_node(NodeOptions::new(name).label("kubernetes.io/role", role))
             .await?;
     }
-    let output = std::process::Command::new(lab.cluster.kubectl_path().context("no kubectl")?)
-        .env("KUBECONFIG", lab.cluster.kubeconfig_path())
-        .env("KUBECACHEDIR", lab.cluster.dir().join("cache"))
+    let output = lab
+        .cluster
+        .kubectl()
+        .context("no kubectl")?
         .args(["create", "-o", "jsonpath={.metadata.name}", "-f", "-"])
         .stdin(fs::File::open(dir.join("navarchos/rollout.yml"))?)
         .output()?;

@@ -65,10 +65,7 @@ async fn the_real_namespace_is_deleted_only_if_asked_and_if_we_created_it() -> R
 async fn kubectl_still_means_the_core_resource_and_knows_the_short_names() -> Result<()> {
     let lab = Lab::without_rights().await;
     let get = |resource| {
-        let mut kubectl = std::process::Command::new(lab.cluster.kubectl_path().unwrap());
-        kubectl
-            .env("KUBECONFIG", lab.cluster.kubeconfig_path())
-            .env("KUBECACHEDIR", lab.cluster.dir().join("cache"));
+        let mut kubectl = lab.cluster.kubectl().unwrap();
         String::from_utf8(
             kubectl
                 .args(["get", resource, "-o", "name", "-n", lab.name()])

@@ -63,9 +63,7 @@ async fn a_child_process_gets_the_administrators_kubeconfig_or_the_one_it_is_giv
             "-o",
             "jsonpath={.status.userInfo.username}",
         ]);
-        kubectl
-            .env("HOME", cluster.dir())
-            .envs(kubeconfig.map(|path| ("KUBECONFIG", path)));
+        kubectl.envs(kubeconfig.map(|path| ("KUBECONFIG", path)));
         let mut process = cluster.spawn_process(&mut kubectl).unwrap();
         assert!(
             process.wait().await.unwrap().success(),
@@ -74,6 +72,20 @@ async fn a_child_process_gets_the_administrators_kubeconfig_or_the_one_it_is_giv
         );
         assert_eq!(process.output().lines().last(), Some(user));
     }
+}
+
+#[tokio::test]
+async fn kubectl_keeps_no_cache_in_the_home_folder() {
+    let (cluster, home) = (cluster().await, tempfile::tempdir().unwrap());
+    let bare = Command::new(cluster.kubectl_path().unwrap());
+    let [mut prepared, mut bare] = [cluster.kubectl().unwrap(), bare];
+    for kubectl in [&mut prepared, &mut bare] {
+        kubectl.env("HOME", home.path()).args(["get", "nodes"]);
+    }
+    assert!(prepared.output().unwrap().status.success());
+    let mut process = cluster.spawn_process(&mut bare).unwrap();
+    assert!(process.wait().await.unwrap().success());
+    assert_eq!(std::fs::read_dir(&home).unwrap().count(), 0);
 }
 
 #[tokio::test]

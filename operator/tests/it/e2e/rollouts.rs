@@ -1,7 +1,7 @@
 use std::{
     fs,
     io::{BufRead, BufReader},
-    process::{Child, Command, Stdio},
+    process::{Child, Stdio},
     time::Duration,
 };
 
@@ -26,11 +26,10 @@ struct Availability(Child);
 
 impl Availability {
     fn watch(site: &Site, workload: &str) -> Result<Self> {
-        let mut kubectl = Command::new("kubectl");
+        let mut kubectl = site.kubectl_command();
         kubectl
-            .env("KUBECONFIG", &site.kubeconfig)
-            .stdout(Stdio::piped());
-        kubectl.args(["-n", &site.namespace, "get", workload, "--watch"]);
+            .stdout(Stdio::piped())
+            .args(["get", workload, "--watch"]);
         Ok(Self(
             kubectl
                 .args(["-o", r#"jsonpath=0{.status.readyReplicas}{"\n"}"#])

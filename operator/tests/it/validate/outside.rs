@@ -19,7 +19,9 @@ async fn both_accept_the_manifests_of_pvpool_navarchos_and_paralus() -> Result<(
         let folder = format!("{root}/{project}");
         let (code, text) = validate(&[&folder], b"")?;
         assert!(code == 0 && !text.starts_with("0 valid"), "{text}");
-        let output = idle_cluster::kubectl(cluster)
+        let output = cluster
+            .kubectl()
+            .unwrap()
             .args(["create", "--dry-run=server", "-f", &folder])
             .output()?;
         assert!(

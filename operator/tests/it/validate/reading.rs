@@ -160,7 +160,9 @@ async fn it_reads_what_kubectl_reads() -> Result<()> {
     let (file, mut wrong) = (cluster.dir().join("form.yaml"), Vec::new());
     for (bytes, expected) in files() {
         fs::write(&file, &bytes)?;
-        let output = idle_cluster::kubectl(cluster)
+        let output = cluster
+            .kubectl()
+            .unwrap()
             .args(["create", "--dry-run=server", "-oname", "-f"])
             .arg(&file)
             .output()?;
