@@ -1,13 +1,12 @@
 use std::{pin::pin, process::ExitCode, time::Duration};
 
 use anyhow::bail;
-use k8s_openapi::jiff::SignedDuration;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
     sync::watch,
 };
-use windlass_cli::fit;
+use windlass_cli::{conventions, fit};
 use windlass_runtime::{AccessError, Connection, Manager, WatchError, describe};
 
 use crate::{
@@ -47,11 +46,7 @@ pub(crate) struct Args {
 }
 
 fn period(text: &str) -> Result<Duration, String> {
-    let period = text
-        .parse::<SignedDuration>()
-        .ok()
-        .and_then(|period| Duration::try_from(period).ok());
-    period
+    (conventions::duration(text).ok())
         .filter(|period| period.as_secs() >= 1)
         .ok_or_else(|| "expected at least a second, such as 30s, 5m or 1h30m".into())
 }

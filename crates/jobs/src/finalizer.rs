@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::Job;
-use kube::{ResourceExt, api::PropagationPolicy};
+use kube::api::PropagationPolicy;
+use windlass_health::meta::has_finalizer;
 use windlass_runtime::Cache;
 
 /// Takes the finalizer off, and returns the Job if it still exists. Sends nothing if it is off.
@@ -39,5 +40,5 @@ pub async fn remove(jobs: &Cache<Job>, job: &Job, finalizer: &str) -> kube::Resu
 
 /// Whether the finalizer is still on the Job.
 pub fn is_held(job: &Job, finalizer: &str) -> bool {
-    job.finalizers().iter().any(|other| other == finalizer)
+    has_finalizer(job, finalizer)
 }

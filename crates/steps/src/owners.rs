@@ -11,7 +11,7 @@ use kube::{
 use serde::Serialize;
 use windlass_api::steps::{Progress, StepRecord};
 use windlass_conditions::StandardStatus;
-use windlass_health::meta::is_terminating;
+use windlass_health::meta::{has_finalizer, is_terminating};
 use windlass_runtime::{
     Cache, Cacheable, ErrorExt, Events, Key, Manager, Queue, StatusWriter, Written,
 };
@@ -160,7 +160,7 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
     }
 
     fn is_held(&self, owner: &K) -> bool {
-        owner.finalizers().contains(&self.finalizer)
+        has_finalizer(owner, &self.finalizer)
     }
 
     fn add_finalizer(&self, owner: &mut K) {

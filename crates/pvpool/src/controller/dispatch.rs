@@ -15,7 +15,7 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 use windlass_api::pvpool::Checkout;
-use windlass_runtime::{Index, Key, Manager, Next, Queue};
+use windlass_runtime::{Index, Key, Manager, Next, Queue, Rest};
 
 use super::{
     arrivals::{Arrival, Arrivals},
@@ -35,9 +35,11 @@ use crate::{
     waiter::{self, Asker, Waiter},
 };
 
-/// How many times as long as a round took the next one waits.
-const REST: u32 = 9;
-const LONGEST_REST: Duration = Duration::from_millis(500);
+const REST: Rest = Rest {
+    above: Duration::ZERO,
+    times: 9,
+    longest: Duration::from_millis(500),
+};
 
 /// The spare on offer to each waiter, by the waiter's UID.
 type Offers = HashMap<String, Key>;
@@ -150,7 +152,7 @@ impl Dispatcher {
             .rounds
             .lock()
             .get(key)
-            .map(|last| last.end + ((last.end - last.start) * REST).min(LONGEST_REST));
+            .and_then(|last| Some(last.end + REST.after(last.end - last.start)?));
         // A timer takes a millisecond or two, which a small pool's checkout would notice.
         if let Some(rested) = rested.filter(|&rested| rested > called + Duration::from_millis(5)) {
             sleep_until(rested).await;

@@ -14,7 +14,7 @@ use windlass_api::navarchos::{NodeReplacement, NodeReplacementStatus, Phase, Sta
 use windlass_cluster::Verdict;
 use windlass_conditions::{Status, Summary, Update};
 use windlass_health::meta::{is_terminating, uid};
-use windlass_runtime::{ErrorExt, Key, Manager, Next, Queue};
+use windlass_runtime::{ErrorExt, Key, Manager, Next, Queue, Rest};
 
 use super::{
     capacity::Capacity,
@@ -38,9 +38,12 @@ const ALL: &str = "nodes";
 /// rollout gets to all of them without holding up a start.
 const EXPLANATIONS_PER_PASS: usize = 64;
 
-/// While nodes wait for room, any pod's change calls for a pass. If one takes longer than this,
-/// the next is put off instead, so that a large cluster doesn't keep a core busy.
-const SLOW_PASS: Duration = Duration::from_millis(100);
+/// While nodes wait for room, any pod's change calls for a pass. After a slow one, a timer does instead.
+const REST_FROM_PODS: Rest = Rest {
+    above: Duration::from_millis(100),
+    times: 10,
+    longest: Duration::MAX,
+};
 
 struct Dispatcher {
     inventory: Arc<Inventory>,
@@ -145,10 +148,10 @@ impl Dispatcher {
         .await?;
         tainted?;
         rest_after(cost).await;
-        let put_off = (awaits_room && cost > SLOW_PASS).then(|| {
+        let put_off = REST_FROM_PODS.after(cost).filter(|_| awaits_room);
+        if put_off.is_some() {
             self.capacity.stop_waking();
-            cost * 10
-        });
+        }
         let window = decision.recheck_at.map(|at| until(at, Timestamp::now()));
         Ok(put_off.into_iter().chain(window).min().into())
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use windlass_runtime::Lulls;
+use windlass_runtime::{Lulls, Rest};
 
 pub(super) fn seconds_after(start: Timestamp, seconds: u32) -> Timestamp {
     start
@@ -21,9 +21,13 @@ pub(super) fn lulls() -> Lulls {
 }
 
 /// Pauses after a pass over all nodes that took `cost`, so that one pass takes in many changes.
-/// Otherwise each write in a rollout of thousands would call for a pass, and those would fill a core.
 pub(super) async fn rest_after(cost: Duration) {
-    if cost > Duration::from_millis(10) {
-        tokio::time::sleep((4 * cost).min(Duration::from_secs(1))).await;
+    const REST: Rest = Rest {
+        above: Duration::from_millis(10),
+        times: 4,
+        longest: Duration::from_secs(1),
+    };
+    if let Some(pause) = REST.after(cost) {
+        tokio::time::sleep(pause).await;
     }
 }
