@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 pub use claims::Form;
 pub use containers::on_containers;
+pub use pace::Binder;
 use windlass_testkit::Wait;
 
 pub(crate) use self::resources::Resources;
@@ -60,8 +61,13 @@ struct Turn {
 }
 
 /// Times `count` checkouts, one after the other, each from a full pool.
-pub async fn one_by_one(lab: &Lab, side: Side, count: usize) -> Result<Vec<Sample>> {
-    let turn = Turn::prepare(lab, side, SMALL_POOL).await?;
+pub async fn one_by_one(
+    lab: &Lab,
+    side: Side,
+    count: usize,
+    binder: Binder,
+) -> Result<Vec<Sample>> {
+    let turn = Turn::prepare(lab, side, SMALL_POOL, binder).await?;
     turn.fill().await?;
     let mut samples = Vec::new();
     for index in 0..count {
@@ -75,8 +81,8 @@ pub async fn one_by_one(lab: &Lab, side: Side, count: usize) -> Result<Vec<Sampl
 }
 
 /// Fills a pool with so many spares, and checks all of it out at once.
-pub async fn burst(lab: &Lab, side: Side, spares: usize) -> Result<Burst> {
-    let turn = Turn::prepare(lab, side, spares).await?;
+pub async fn burst(lab: &Lab, side: Side, spares: usize, binder: Binder) -> Result<Burst> {
+    let turn = Turn::prepare(lab, side, spares, binder).await?;
     let at_start = lab.requests().await?;
     let fill = turn.fill().await?;
     turn.settle(0).await?;
@@ -91,14 +97,16 @@ pub async fn burst(lab: &Lab, side: Side, spares: usize) -> Result<Burst> {
 }
 
 impl Turn {
-    async fn prepare(lab: &Lab, side: Side, spares: usize) -> Result<Self> {
+    async fn prepare(lab: &Lab, side: Side, spares: usize, binder: Binder) -> Result<Self> {
         let namespace = lab.cluster.namespace("pool").await;
         let keeper = match side {
             Side::Windlass(_) => Keeper::Windlass(
                 Resources::new(&lab.client, namespace.name()).into(),
                 lab.operator(&[]).await?.into(),
             ),
-            Side::Floor(_) => Keeper::Floor(Floor::new(&lab.client, namespace.name()).into()),
+            Side::Floor(_) => {
+                Keeper::Floor(Floor::new(&lab.client, namespace.name(), binder).into())
+            }
         };
         let (Side::Windlass(form) | Side::Floor(form)) = side;
         Ok(Self {

@@ -1,4 +1,4 @@
-//! The setting in which single checkouts are timed.
+//! The setting in which checkouts are timed.
 
 use std::time::Duration;
 
@@ -7,3 +7,22 @@ pub(super) const SMALL_POOL: usize = 5;
 
 /// Between single checkouts, so that each finds the control plane idle.
 pub(super) const PAUSE: Duration = Duration::from_millis(100);
+
+/// The rate limit of the controller manager, which runs the volume binder.
+#[derive(Clone, Copy, Debug)]
+pub enum Binder {
+    /// The testkit's, which the binder never reaches.
+    Fast,
+    /// That of most clusters.
+    Stock,
+}
+
+impl Binder {
+    /// A binder that has bound nothing for so long has most likely stopped.
+    pub(super) fn longest_gap(self) -> Duration {
+        match self {
+            Self::Fast => Duration::from_millis(400),
+            Self::Stock => Duration::from_secs(2),
+        }
+    }
+}

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use windlass_bench::{
     Lab, drain,
-    pools::{self, Form, Side},
+    pools::{self, Binder, Form, Side},
     settled,
     steps::{self, App},
 };
@@ -23,10 +23,10 @@ fn writes(sample: windlass_bench::Sample) -> u64 {
 #[tokio::test]
 async fn a_checkout_takes_at_most_ten_writes_and_a_drain_does_not_poll() -> Result<()> {
     let lab = lab().await?;
-    let floor = pools::burst(&lab, Side::Floor(Form::Checkout), 5).await?;
+    let floor = pools::burst(&lab, Side::Floor(Form::Checkout), 5, Binder::Fast).await?;
     assert_eq!(writes(floor.fill), 5, "the count is exact");
 
-    let burst = pools::burst(&lab, Side::Windlass(Form::Checkout), 40).await?;
+    let burst = pools::burst(&lab, Side::Windlass(Form::Checkout), 40, Binder::Fast).await?;
     let refill = 2 * 40;
     let most = 10 * 40 + refill + allowance(burst.refilled);
     assert!(
@@ -38,13 +38,13 @@ async fn a_checkout_takes_at_most_ten_writes_and_a_drain_does_not_poll() -> Resu
     assert!(burst.refilled.requests.unwrap().reads < 40, "{burst:?}");
 
     // The claim, the swap, its Event and the deletion of the emptied spare, with room for a conflict.
-    let drawn = pools::burst(&lab, Side::Windlass(Form::Claim), 20)
+    let drawn = pools::burst(&lab, Side::Windlass(Form::Claim), 20, Binder::Fast)
         .await?
         .refilled;
     let most = (5 + 2) * 20 + allowance(drawn);
     assert!((5 * 20..=most).contains(&writes(drawn)), "{drawn:?}");
 
-    let floor = pools::burst(&lab, Side::Floor(Form::Claim), 5).await?;
+    let floor = pools::burst(&lab, Side::Floor(Form::Claim), 5, Binder::Fast).await?;
     assert_eq!(writes(floor.refilled), 4 * 5);
 
     let drained = drain::drain(&lab, drain::Side::Windlass, 1).await?;

@@ -9,7 +9,9 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use serde::de::DeserializeOwned;
 use tokio::process::Command;
-use windlass_bench::{Lab, Sample, Tools, drain, fleet, memory, outage::Harm, settled};
+use windlass_bench::{
+    Lab, Sample, Tools, drain, fleet, memory, outage::Harm, pools::Binder, settled,
+};
 use windlass_testkit::{Cluster, ClusterBuilder};
 
 use crate::{
@@ -73,7 +75,7 @@ impl<'a> Suite<'a> {
 
     pub(crate) async fn run(&mut self, group: Group) -> Result<()> {
         match group {
-            Group::Checkout => self.checkouts(pools::Binder::Fast).await,
+            Group::Checkout => self.checkouts(Binder::Fast).await,
             Group::Containers => self.containers().await,
             Group::Burst => self.small_burst().await.map(drop),
             Group::LargeBurst => self.large_burst().await,

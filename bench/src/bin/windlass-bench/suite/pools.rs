@@ -2,7 +2,7 @@ use anyhow::Result;
 use tokio::process::Command;
 use windlass_bench::{
     Lab, Sample,
-    pools::{self, Burst, Form, Side},
+    pools::{self, Binder, Burst, Form, Side},
 };
 use windlass_testkit::Cluster;
 
@@ -12,19 +12,10 @@ use crate::report::{Figure, Limit, Row, number};
 const SIZE: usize = 200;
 const SIDES: [Side; 2] = [Side::Windlass(Form::Checkout), Side::Floor(Form::Checkout)];
 
-/// The rate limit of the controller manager, which runs the volume binder.
-#[derive(Clone, Copy)]
-pub(super) enum Binder {
-    Fast,
-    Stock,
-}
-
-impl Binder {
-    fn remark(self) -> &'static str {
-        match self {
-            Self::Fast => "",
-            Self::Stock => ", at the default rate limit",
-        }
+fn remark(binder: Binder) -> &'static str {
+    match binder {
+        Binder::Fast => "",
+        Binder::Stock => ", at the default rate limit",
     }
 }
 
@@ -64,12 +55,12 @@ impl Suite<'_> {
                 (Binder::Fast, Form::Claim) => 100,
                 (Binder::Stock, _) => 20,
             };
-            let turn = async |side| pools::one_by_one(&lab, side, count).await;
+            let turn = async |side| pools::one_by_one(&lab, side, count, binder).await;
             let sides = [Side::Windlass(form), Side::Floor(form)];
             let turns = self.in_turn(&lab, sides, 1, &turn).await?;
             let figures = turns.map(|samples| Figure::of(samples.concat()));
             let slowest = figures[0].slowest() / figures[1].median;
-            let row = row(format!("{work}{}", binder.remark()), &figures).ratio_at_most(most);
+            let row = row(format!("{work}{}", remark(binder)), &figures).ratio_at_most(most);
             self.add(row.target("slowest", slowest, Limit::AtMost(10.0)));
         }
         Ok(())
@@ -122,7 +113,7 @@ impl Suite<'_> {
 
     async fn bursts(&self, binder: Binder, size: usize, rounds: u8) -> Result<Bursts> {
         let lab = self.pool_lab(binder).await?;
-        let turn = async |side| pools::burst(&lab, side, size).await;
+        let turn = async |side| pools::burst(&lab, side, size, binder).await;
         let turns = self.in_turn(&lab, SIDES, rounds, turn).await?;
         let figures = |part: fn(&Burst) -> Sample| {
             (turns.each_ref()).map(|bursts| Figure::of(bursts.iter().map(part)))
@@ -135,7 +126,7 @@ impl Suite<'_> {
     }
 
     fn add_burst(&mut self, binder: Binder, bursts: &Bursts) {
-        let work = |end| format!("{SIZE} checkouts at once, until {end}{}", binder.remark());
+        let work = |end| format!("{SIZE} checkouts at once, until {end}{}", remark(binder));
         self.add(row(work("bound"), &bursts.bound).ratio_at_most(2.0));
         let writes = (bursts.refilled[0].writes() - bursts.fill[0].writes()) / number(SIZE as u64);
         let refilled = row(work("refilled"), &bursts.refilled).ratio_at_most(2.0);
