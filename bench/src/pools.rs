@@ -15,11 +15,7 @@ pub use pace::Binder;
 use windlass_testkit::Wait;
 
 pub(crate) use self::resources::Resources;
-use self::{
-    claims::Claims,
-    floor::Floor,
-    pace::{PAUSE, SMALL_POOL},
-};
+use self::{claims::Claims, floor::Floor, pace::SMALL_POOL};
 use crate::{Lab, Sample, observer::Observer, operator::Operator};
 
 /// Who keeps the pool.
@@ -72,7 +68,7 @@ pub async fn one_by_one(
     let mut samples = Vec::new();
     for index in 0..count {
         turn.settle(index).await?;
-        tokio::time::sleep(PAUSE).await;
+        tokio::time::sleep(binder.pause()).await;
         let bound = turn.check_out(index..index + 1).await?.0;
         samples.push(Sample::timed(bound));
     }
@@ -86,6 +82,7 @@ pub async fn burst(lab: &Lab, side: Side, spares: usize, binder: Binder) -> Resu
     let at_start = lab.requests().await?;
     let fill = turn.fill().await?;
     turn.settle(0).await?;
+    tokio::time::sleep(3 * binder.pause()).await;
     let when_full = lab.requests().await?;
     let (bound, refilled) = turn.check_out(0..spares).await?;
     turn.settle(spares).await?;

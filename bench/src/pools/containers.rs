@@ -14,7 +14,7 @@ use windlass_testkit::Wait;
 
 use super::{
     claims::{self, Claims},
-    pace::{PAUSE, SMALL_POOL},
+    pace::{Binder, SMALL_POOL},
     resources::Resources,
 };
 use crate::{Sample, create, observer::Observer, operator::Operator};
@@ -47,7 +47,7 @@ pub async fn on_containers(
     };
     for index in 0..count {
         settle(index).await?;
-        tokio::time::sleep(PAUSE).await;
+        tokio::time::sleep(Binder::Fast.pause()).await;
         let start = Instant::now();
         let name = format!("taken-{index}");
         resources.check_out([name.clone()].into_iter()).await?;
@@ -64,7 +64,7 @@ pub async fn on_containers(
     })
     .await?;
     for index in 0..count {
-        tokio::time::sleep(PAUSE).await;
+        tokio::time::sleep(Binder::Fast.pause()).await;
         let (start, name) = (Instant::now(), format!("fresh-{index}"));
         let mut spec = job_spec();
         spec["template"]["spec"]["volumes"] =

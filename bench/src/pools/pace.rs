@@ -5,9 +5,6 @@ use std::time::Duration;
 /// The spares that single checkouts choose from.
 pub(super) const SMALL_POOL: usize = 5;
 
-/// Between single checkouts, so that each finds the control plane idle.
-pub(super) const PAUSE: Duration = Duration::from_millis(100);
-
 /// The rate limit of the controller manager, which runs the volume binder.
 #[derive(Clone, Copy, Debug)]
 pub enum Binder {
@@ -18,6 +15,14 @@ pub enum Binder {
 }
 
 impl Binder {
+    /// Between single checkouts, so that each finds the binder idle and its rate limit unspent.
+    pub(super) fn pause(self) -> Duration {
+        match self {
+            Self::Fast => Duration::from_millis(100),
+            Self::Stock => Duration::from_millis(600),
+        }
+    }
+
     /// A binder that has bound nothing for so long has most likely stopped.
     pub(super) fn longest_gap(self) -> Duration {
         match self {
