@@ -1,10 +1,10 @@
 //! The request counts of the benchmarks, at a size that suits a test. Times are never asserted.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use anyhow::Result;
 use windlass_bench::{
-    Lab, drain,
+    Lab, drain, fleet,
     pools::{self, Binder, Form, Side},
     settled,
     steps::{self, App},
@@ -68,6 +68,26 @@ async fn an_install_writes_each_object_once_and_a_settled_operator_nothing() -> 
         assert!(writes(release.change) <= 12, "{release:?}");
         lab.clear().await?;
     }
+
+    // The release's own writes don't grow with its objects.
+    let release = steps::by_command(&lab, App::of(100)).await?;
+    assert!(
+        (100..=115).contains(&writes(release.install)),
+        "{release:?}"
+    );
+    assert!(writes(release.change) <= 12, "{release:?}");
+    lab.clear().await?;
     assert_eq!(settled::requests(&lab).await?.total(), 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_rollout_takes_a_fixed_number_of_requests_for_each_node() -> Result<()> {
+    let builder = Cluster::builder().node_monitor_grace_period(Duration::from_hours(1));
+    let lab = Lab::start(builder, Path::new(env!("CARGO_BIN_EXE_windlass"))).await?;
+    let (_, sample) = fleet::roll_out(&lab, 40).await?;
+    let sent = sample.requests.unwrap();
+    assert!((10 * 40..=24 * 40).contains(&sent.writes), "{sent:?}");
+    assert!(sent.reads <= 12 * 40, "{sent:?}");
     Ok(())
 }
