@@ -1,5 +1,6 @@
 //! Runs the benchmarks, and prints their figures.
 
+mod args;
 mod report;
 mod suite;
 
@@ -8,42 +9,10 @@ use std::{fs, path::PathBuf};
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 
-use self::{report::Report, suite::Group};
-
-/// Measures the operator against its peers and a bare client.
-#[derive(Parser)]
-#[command(name = "cargo xtask bench")]
-struct Args {
-    /// The groups to run [default: all, which takes over an hour]
-    groups: Vec<Group>,
-    /// How often each side takes its turn [default: 5; 3 for drains; 1 for what takes minutes]
-    #[arg(long, value_parser = clap::value_parser!(u8).range(1..))]
-    rounds: Option<u8>,
-    /// Print JSON, with every sample, and not a table
-    #[arg(long)]
-    json: bool,
-    /// The operator's binary
-    #[arg(long, env = "WINDLASS_BENCH_OPERATOR", value_name = "FILE")]
-    operator: PathBuf,
-    /// Be a child of the benchmark, and write the samples to `--out`
-    #[arg(long, hide = true)]
-    child: Option<Child>,
-    #[arg(long, hide = true, default_value = "-")]
-    out: PathBuf,
-}
-
-/// What needs a process of its own.
-#[derive(Clone, Copy, ValueEnum)]
-enum Child {
-    /// For its memory to be measured.
-    Reflectors,
-    /// To be inside the network of the cluster.
-    Containers,
-    /// For the same reason.
-    Outage,
-    /// Because criterion prints to standard output.
-    Ledger,
-}
+use self::{
+    args::{Args, Child, Group},
+    report::Report,
+};
 
 #[tokio::main]
 async fn main() -> Result<()> {

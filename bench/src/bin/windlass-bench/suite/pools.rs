@@ -6,7 +6,7 @@ use windlass_bench::{
 };
 use windlass_testkit::Cluster;
 
-use super::{Suite, root};
+use super::{Bursts, Suite, root};
 use crate::report::{Figure, Limit, Row, number};
 
 const SIZE: usize = 200;
@@ -17,14 +17,6 @@ fn remark(binder: Binder) -> &'static str {
         Binder::Fast => "",
         Binder::Stock => ", at the default rate limit",
     }
-}
-
-/// Ours and the floor's.
-#[derive(Clone)]
-pub(super) struct Bursts {
-    fill: [Figure; 2],
-    bound: [Figure; 2],
-    refilled: [Figure; 2],
 }
 
 fn row(work: String, [ours, floor]: &[Figure; 2]) -> Row {
