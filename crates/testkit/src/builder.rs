@@ -16,10 +16,10 @@ use crate::{
     storage_class,
 };
 
-/// A start keeps about two cores busy. Only starts are limited: a limit on running clusters would
+/// A start keeps about one core busy. Only starts are limited: a limit on running clusters would
 /// deadlock tests that need two.
 static STARTS: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new(available_parallelism().map_or(1, NonZero::get).div_ceil(2)));
+    LazyLock::new(|| Semaphore::new(available_parallelism().map_or(1, NonZero::get)));
 
 /// The settings of a [`Cluster`] that has not started yet.
 #[derive(Clone, Debug)]

@@ -6,6 +6,12 @@ use std::{ops::ControlFlow, time::Duration};
 use windlass_testkit::{BoxError, Cluster, Program, Sweep, SweepFailure, Violation};
 
 const OPERATOR: &str = env!("CARGO_BIN_EXE_widget-operator");
+/// Each failing run waits this long in vain. The operator needs a few requests to reach any state.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+fn sweep(name: &str) -> Sweep {
+    Sweep::new(name).silence(Duration::from_millis(200), Duration::from_secs(30))
+}
 
 async fn cluster() -> windlass_testkit::Result<Cluster> {
     let crds = include_str!("../crds.yaml");
@@ -20,8 +26,8 @@ fn program<'a>(cluster: &'a Cluster, command: &[&str]) -> Program<'a> {
 
 async fn catch(bug: &str, trial: &str) -> Result<SweepFailure, BoxError> {
     let cluster = cluster().await?;
-    let program = program(&cluster, &[OPERATOR, "--bug", bug]).within(Duration::from_secs(15));
-    let sweep = Sweep::new(bug).only(trial.parse()?);
+    let program = program(&cluster, &[OPERATOR, "--bug", bug]).within(PATIENCE);
+    let sweep = sweep(bug).only(trial.parse()?);
     let failure = sweep.run(&cluster, &program).await.unwrap_err();
     assert_eq!(failure.trial.to_string(), trial, "{failure}");
     Ok(failure)
@@ -33,7 +39,7 @@ async fn the_sound_operator_passes_every_run_even_under_a_shell() -> Result<(), 
     // A child that outlived its crashed parent would still hold the lock.
     let lock = cluster.dir().join("lock").display().to_string();
     let program = program(&cluster, &["flock", "--wait=5", &lock, OPERATOR]);
-    let report = Sweep::new("sound").run(&cluster, &program).await?;
+    let report = sweep("sound").run(&cluster, &program).await?;
     assert_eq!(report.writes, Some(5));
     assert_eq!(report.passed.len(), 2 + 5 * 3 + 1, "{report:?}");
     Ok(())
@@ -70,9 +76,9 @@ async fn a_repeated_job_is_caught_although_both_are_gone() -> Result<(), BoxErro
 async fn an_early_finalizer_leaks_and_the_next_run_starts_clean() -> Result<(), BoxError> {
     let cluster = cluster().await?;
     let program = program(&cluster, &[OPERATOR, "--bug", "early-finalizer"]);
-    let program = program.within(Duration::from_secs(15));
+    let program = program.within(PATIENCE);
     let go_on = |_: &_, _: windlass_testkit::Verdict<'_>, _| ControlFlow::Continue(());
-    let report = Sweep::new("leak").survey(&cluster, &program, go_on).await?;
+    let report = sweep("leak").survey(&cluster, &program, go_on).await?;
     let found: Vec<_> = (report.failures.iter())
         .map(|it| format!("{} {:?} {}", it.trial, it.violation, it.detail))
         .collect();
