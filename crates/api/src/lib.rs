@@ -17,6 +17,7 @@
 
 mod admission;
 mod bundle;
+mod current;
 mod fingerprint;
 mod name;
 pub mod navarchos;
@@ -29,6 +30,7 @@ mod template;
 
 pub use admission::Policy;
 pub use bundle::{Bundle, Document};
+pub use current::current_summary;
 pub use fingerprint::{fingerprint, without_empty_values};
 pub use name::child_name;
 pub use template::{JobTemplate, TemplateMetadata};

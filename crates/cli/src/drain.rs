@@ -6,6 +6,7 @@ mod selector;
 use std::io::Write;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use futures::TryStreamExt;
 use k8s_openapi::{api::core::v1::Node, jiff::Timestamp};
 use kube::{Api, Client, ResourceExt, api::ListParams, core::Selector};
 use windlass_rollout::{
@@ -14,6 +15,7 @@ use windlass_rollout::{
     marks::CORDONED_BY,
     preview::{Preview, Snapshot},
 };
+use windlass_runtime::paged;
 use windlass_runtime::{Connection, describe};
 
 use self::journal::Journal;
@@ -59,18 +61,11 @@ pub async fn selected(
     selector: &Selector,
     chunk_size: u32,
 ) -> anyhow::Result<Vec<Node>> {
-    let (api, mut nodes) = (Api::<Node>::all(client.clone()), Vec::new());
-    let mut params = ListParams::default()
+    let params = ListParams::default()
         .labels_from(selector)
         .limit(chunk_size);
-    loop {
-        let page = api.list(&params).await.context("can't list the nodes")?;
-        nodes.extend(page.items);
-        match page.metadata.continue_ {
-            Some(token) if !token.is_empty() => params = params.continue_token(&token),
-            _ => break,
-        }
-    }
+    let nodes = paged(&Api::all(client.clone()), params).try_collect().await;
+    let nodes: Vec<Node> = nodes.context("can't list the nodes")?;
     ensure!(!nodes.is_empty(), "no node matches {selector}");
     Ok(nodes)
 }

@@ -96,11 +96,7 @@ impl Item {
     }
 
     fn title(&self) -> String {
-        let Self { kind, name, .. } = self;
-        one_line(&match &self.namespace {
-            Some(namespace) => format!("{kind} {namespace}/{name}"),
-            None => format!("{kind} {name}"),
-        })
+        crate::output::title(&self.kind, self.namespace.as_deref(), &self.name)
     }
 }
 

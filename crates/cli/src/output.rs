@@ -14,6 +14,14 @@ pub enum Format {
     Json,
 }
 
+/// Such as `Deployment shop/web`.
+pub(crate) fn title(kind: &str, namespace: Option<&str>, name: &str) -> String {
+    one_line(&match namespace {
+        Some(namespace) => format!("{kind} {namespace}/{name}"),
+        None => format!("{kind} {name}"),
+    })
+}
+
 impl Format {
     /// The report in this form.
     ///

@@ -40,7 +40,7 @@ pub fn read(path: &Path) -> anyhow::Result<NodeRolloutSpec> {
     let mut rollouts = Vec::new();
     for file in windlass_manifests::files(path, false)? {
         let manifests = windlass_manifests::read(&file)
-            .with_context(|| format!("can't use {}", file.display()))?;
+            .with_context(|| crate::output::one_line(&format!("can't use {}", file.display())))?;
         let found = manifests.into_iter().filter(|manifest| {
             matches!(
                 manifest.object["kind"].as_str(),

@@ -113,13 +113,10 @@ fn only(uid: Option<String>, resource_version: Option<String>) -> DeleteParams {
 async fn unfinished(client: &Client, name: &str) -> anyhow::Result<NodeRollout> {
     let name = bare_name(name, &["NodeRollout", "noderollouts", "nr"])?;
     let rollout = match Api::<NodeRollout>::all(client.clone()).get(name).await {
-        // The server names the object only if it knows the kind.
-        Err(error) if error.is_not_found() && error.describe().contains(&format!("\"{name}\"")) => {
-            bail!("there is no NodeRollout named {name}")
-        }
-        Err(error) if error.is_not_found() => {
+        Err(error) if error.is_unserved() => {
             bail!("the cluster doesn't serve NodeRollouts. {REMEDY}")
         }
+        Err(error) if error.is_not_found() => bail!("there is no NodeRollout named {name}"),
         answer => answer.with_context(|| format!("can't read rollout {name}"))?,
     };
     ensure!(

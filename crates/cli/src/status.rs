@@ -1,4 +1,4 @@
-//! `windlass status`: how the operator's resources stand, and what each waits for.
+//! `windlass status`: the state of the operator's resources, and what each waits for.
 
 mod pools;
 mod printer;

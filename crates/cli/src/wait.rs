@@ -9,9 +9,9 @@ use kube::{
     api::DynamicObject,
     runtime::{WatchStreamExt, watcher},
 };
-use windlass_api::{paralus::RETRY, steps::StepRecord};
-use windlass_conditions::{READY, STALLED};
+use windlass_api::current_summary;
 use windlass_manifests::Kind;
+use windlass_runtime::api_in;
 use windlass_runtime::{ErrorExt, Key};
 
 use crate::{fit::REMEDY, output::one_line};
@@ -30,40 +30,25 @@ pub enum Ending {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum WaitState {
     /// The status isn't about the latest spec or retry request.
     Unseen,
     UnderWay(String),
     Ended(Ending),
 }
 
-impl Standing {
+impl WaitState {
     pub(crate) fn of(object: &DynamicObject) -> Self {
-        let (status, generation) = (&object.data["status"], object.metadata.generation);
-        let conditions = || status["conditions"].as_array().into_iter().flatten();
-        let condition = |type_| conditions().find(|own| own["type"] == type_);
-        let Some(ready) =
-            condition(READY).filter(|own| own["observedGeneration"].as_i64() >= generation)
-        else {
+        let Some(summary) = current_summary(&object.metadata, &object.data) else {
             return Self::Unseen;
         };
-        let is_deleted = object.metadata.deletion_timestamp.is_some();
-        let retry = object.annotations().get(RETRY).map_or("", String::as_str);
-        if let Some(attempt) = status["record"]["attempt"].as_str()
-            && attempt != StepRecord::attempt_for(generation, retry)
-            && !is_deleted
-            && object.data["spec"]["suspend"] != true
-        {
-            return Self::Unseen;
-        }
-        let message =
-            |own: &serde_json::Value| one_line(own["message"].as_str().unwrap_or_default());
-        match condition(STALLED).filter(|own| own["status"] == "True") {
-            Some(stalled) => Self::Ended(Ending::Stalled(message(stalled))),
-            None if ready["status"] == "True" && !is_deleted => {
-                Self::Ended(Ending::Ready(message(ready)))
-            }
-            None => Self::UnderWay(message(ready)),
+        let message = one_line(&summary.message);
+        if summary.is_stalled() {
+            Self::Ended(Ending::Stalled(message))
+        } else if summary.is_ready() && object.metadata.deletion_timestamp.is_none() {
+            Self::Ended(Ending::Ready(message))
+        } else {
+            Self::UnderWay(message)
         }
     }
 }
@@ -75,11 +60,10 @@ pub(crate) async fn get(
 ) -> anyhow::Result<Option<DynamicObject>> {
     match api.get(name).await {
         Ok(object) => Ok(Some(object)),
-        // The server names the object only if it knows the kind.
-        Err(kube::Error::Api(status)) if status.code == 404 => match status.details {
-            Some(details) if !details.name.is_empty() => Ok(None),
-            _ => bail!("the cluster lacks the operator's CRDs. {REMEDY}"),
-        },
+        Err(error) if error.is_unserved() => {
+            bail!("the cluster lacks the operator's CRDs. {REMEDY}")
+        }
+        Err(error) if error.is_not_found() => Ok(None),
         Err(error) => Err(error).context(format!("can't read {name}")),
     }
 }
@@ -98,10 +82,8 @@ pub async fn wait(
     progress: &mut dyn Write,
 ) -> anyhow::Result<Ending> {
     let (resource, client) = (kind.resource(), client.clone());
-    let api = match key.namespace.as_ref().filter(|_| kind.is_namespaced()) {
-        Some(namespace) => Api::namespaced_with(client, namespace, &resource),
-        None => Api::all_with(client, &resource),
-    };
+    let namespace = key.namespace.as_deref().filter(|_| kind.is_namespaced());
+    let api = api_in(client, namespace, &resource);
     let object = get(&api, &key.name).await?;
     let object = object.with_context(|| format!("there is no {} {key}", resource.kind))?;
     Follower::new(&api, object).follow(timeout, progress).await
@@ -140,9 +122,9 @@ impl Follower {
     ) -> anyhow::Result<Ending> {
         let mut deadline = pin!(tokio::time::sleep(timeout.unwrap_or(Duration::MAX)));
         loop {
-            match Standing::of(&self.object) {
-                Standing::Ended(ending) => return Ok(ending),
-                Standing::UnderWay(message) if message != self.last_message => {
+            match WaitState::of(&self.object) {
+                WaitState::Ended(ending) => return Ok(ending),
+                WaitState::UnderWay(message) if message != self.last_message => {
                     // Nobody may be reading, as after `| head`. The wait is what counts.
                     let _ = writeln!(progress, "{message}");
                     self.last_message = message;
@@ -184,6 +166,8 @@ impl Follower {
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, from_value, json};
+    use windlass_api::{paralus::RETRY, steps::StepRecord};
+    use windlass_conditions::{READY, STALLED};
 
     use super::*;
 
@@ -196,22 +180,22 @@ mod tests {
             let record = json!({ "attempt": StepRecord::attempt_for(Some(seen), "first") });
             let status = json!({ "conditions": conditions.collect::<Value>(), "record": record });
             let metadata = json!({ "generation": 2, "annotations": { RETRY: retry } });
-            Standing::of(&from_value(json!({ "metadata": metadata, "status": status })).unwrap())
+            WaitState::of(&from_value(json!({ "metadata": metadata, "status": status })).unwrap())
         };
         let (ready, stalled) = ([(READY, "True")], [(READY, "False"), (STALLED, "True")]);
         assert_eq!(
             standing(2, "first", &ready),
-            Standing::Ended(Ending::Ready("a b".into()))
+            WaitState::Ended(Ending::Ready("a b".into()))
         );
         assert_eq!(
             standing(2, "first", &stalled),
-            Standing::Ended(Ending::Stalled("a b".into()))
+            WaitState::Ended(Ending::Stalled("a b".into()))
         );
         assert_eq!(
             standing(2, "first", &stalled[..1]),
-            Standing::UnderWay("a b".into())
+            WaitState::UnderWay("a b".into())
         );
-        assert_eq!(standing(1, "first", &ready), Standing::Unseen);
-        assert_eq!(standing(2, "second", &stalled), Standing::Unseen);
+        assert_eq!(standing(1, "first", &ready), WaitState::Unseen);
+        assert_eq!(standing(2, "second", &stalled), WaitState::Unseen);
     }
 }

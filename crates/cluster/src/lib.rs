@@ -59,7 +59,7 @@ pub use lease::{Lease, LeaseError, LeaseRequest};
 pub use ledger::{IngressClassSummary, InvalidObject, Kind, Ledger, Totals, Tracked, Usage};
 pub use placement::{Objection, Placement, Refusal, Unmodelled};
 pub use quantity::{Quantity, QuantityError};
-pub use records::{Route, can_mount, selects_node};
+pub use records::{Route, can_mount, selects_node, selects_replicas, tolerates, tolerates_cordon};
 pub use resources::{Resource, Resources};
 #[cfg(feature = "client")]
 pub use shared::{LoadError, NotSynced, SharedLedger, WaitError};

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Condition, READY, STALLED, Status, Update, get, is_true, set, set_stalled};
 
-/// How an object stands: ready, waiting, or stalled until a person acts.
+/// The state of an object: ready, waiting, or stalled until a person acts.
 ///
 /// ```
 /// use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};

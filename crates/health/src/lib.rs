@@ -33,6 +33,7 @@ mod creation;
 mod explain;
 mod job;
 pub mod meta;
+pub mod name;
 pub mod node;
 pub mod pod;
 mod problem;

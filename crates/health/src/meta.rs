@@ -36,3 +36,17 @@ pub fn controller_of_kind<K: Resource<DynamicType = ()>>(
 pub fn controls(owner: &impl Resource, object: &impl Resource) -> bool {
     controller(object).is_some_and(|reference| reference.uid == uid(owner))
 }
+
+/// Puts the finalizer on a copy of an object, or takes it off.
+pub fn set_finalizer(object: &mut impl Resource, finalizer: &str, is_wanted: bool) {
+    if has_finalizer(object, finalizer) != is_wanted {
+        let finalizers = object.finalizers_mut();
+        finalizers.retain(|other| other != finalizer);
+        finalizers.extend(is_wanted.then(|| finalizer.into()));
+    }
+}
+
+/// Whether the write that returned this object deleted it, by removing its last finalizer.
+pub fn is_finalized(object: &impl Resource) -> bool {
+    object.meta().deletion_grace_period_seconds == Some(0) && object.finalizers().is_empty()
+}

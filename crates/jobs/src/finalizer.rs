@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::Job;
 use kube::api::PropagationPolicy;
-use windlass_health::meta::has_finalizer;
+use windlass_health::meta::{has_finalizer, is_terminating, set_finalizer};
 use windlass_runtime::Cache;
 
 /// Takes the finalizer off, and returns the Job if it still exists. Sends nothing if it is off.
@@ -16,13 +16,8 @@ pub async fn release(
     job: &Job,
     finalizer: &str,
 ) -> kube::Result<Option<Arc<Job>>> {
-    jobs.patch(job, |job| take_off(job, finalizer)).await
-}
-
-pub(crate) fn take_off(job: &mut Job, finalizer: &str) {
-    if let Some(finalizers) = &mut job.metadata.finalizers {
-        finalizers.retain(|other| other != finalizer);
-    }
+    jobs.patch(job, |job| set_finalizer(job, finalizer, false))
+        .await
 }
 
 /// Releases the Job and deletes it. It disappears once its pods have.
@@ -31,7 +26,7 @@ pub(crate) fn take_off(job: &mut Job, finalizer: &str) {
 /// If a request fails. It is a conflict if the Job changed meanwhile.
 pub async fn remove(jobs: &Cache<Job>, job: &Job, finalizer: &str) -> kube::Result<()> {
     match release(jobs, job, finalizer).await? {
-        Some(job) if job.metadata.deletion_timestamp.is_none() => {
+        Some(job) if !is_terminating(&*job) => {
             jobs.delete(&job, PropagationPolicy::Foreground).await
         }
         _ => Ok(()),

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::Job;
 use kube::api::PropagationPolicy;
+use windlass_health::meta::{has_finalizer, set_finalizer};
 use windlass_runtime::{Cache, Key, Manager, Next, Queue};
-
-use crate::finalizer::{is_held, take_off};
 
 /// What is to become of a Job that has the finalizer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +66,7 @@ async fn reconcile(
     let Some(job) = jobs.get(&key).filter(|job| custodian.is_ours(job)) else {
         return Ok(Next::OnChange);
     };
-    let was_held = is_held(&job, custodian.finalizer());
+    let was_held = has_finalizer(&*job, custodian.finalizer());
     let mut custody = custodian.custody(&job);
     if was_held && custody != Custody::Hold {
         custodian.refresh(&job).await?;
@@ -76,7 +75,7 @@ async fn reconcile(
     let edit = |job: &mut Job| {
         custodian.amend(job);
         if custody != Custody::Hold {
-            take_off(job, custodian.finalizer());
+            set_finalizer(job, custodian.finalizer(), false);
         }
     };
     if let Some(job) = jobs.patch(&job, edit).await?

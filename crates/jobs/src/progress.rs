@@ -3,7 +3,7 @@
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 use windlass_health::{JobOutcome, explain_job};
 
-/// How a Job stands.
+/// The state of a Job.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum JobProgress {
     /// It hasn't ended. If a pod is in trouble, this says how.

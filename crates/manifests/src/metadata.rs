@@ -1,6 +1,7 @@
 //! The rules for `apiVersion`, `kind` and `metadata`, which are built into the server.
 
 use serde_json::{Value, json};
+use windlass_health::name::{is_dns_label, is_dns_subdomain, is_label_value, is_qualified_name};
 
 use crate::{Problem, problem::join};
 
@@ -117,7 +118,7 @@ fn labels_and_annotations(metadata: &Value, refuse: &mut impl FnMut(&str, &str))
         if !is_qualified_name(key) {
             refuse(&field, &bad_key);
         }
-        if text(value).is_some_and(|value| !is_word(value)) {
+        if text(value).is_some_and(|value| !is_label_value(value)) {
             refuse(&field, &format!("must be {WORD}"));
         }
     }
@@ -189,32 +190,4 @@ fn text(value: &Value) -> Option<&str> {
 
 fn is_absent(value: &Value) -> bool {
     value.is_null() || value == ""
-}
-
-fn is_made_of(text: &str, inner: &[char]) -> bool {
-    let is_edge = |c: char| c.is_ascii_alphanumeric();
-    text.starts_with(is_edge)
-        && text.ends_with(is_edge)
-        && text.chars().all(|c| is_edge(c) || inner.contains(&c))
-}
-
-fn is_dns_label(text: &str) -> bool {
-    text.len() <= 63 && !text.contains('.') && is_dns_subdomain(text)
-}
-
-fn is_dns_subdomain(text: &str) -> bool {
-    text.len() <= 253
-        && !text.contains(char::is_uppercase)
-        && text.split('.').all(|part| is_made_of(part, &['-']))
-}
-
-fn is_word(text: &str) -> bool {
-    text.len() <= 63 && is_made_of(text, &['-', '_', '.'])
-}
-
-fn is_qualified_name(text: &str) -> bool {
-    match text.split_once('/') {
-        Some((domain, name)) => is_dns_subdomain(domain) && is_word(name),
-        None => is_word(text),
-    }
 }

@@ -32,10 +32,6 @@ impl Request {
         if source.is_conflict() {
             return Error::Request(source);
         }
-        let cause = source.describe();
-        // Policies and webhooks answer 400 and 422 too, but they can change while the spec doesn't.
-        let by_policy =
-            cause.contains("ValidatingAdmissionPolicy") || cause.contains("admission webhook");
         let what = match self {
             Self::CreateClaim => "create the claim",
             Self::CreateJob => "create the init Job",
@@ -43,8 +39,8 @@ impl Request {
         };
         let refusal = Refusal {
             request: self,
-            is_invalid: matches!(source.code(), Some(400 | 413 | 422)) && !by_policy,
-            message: format!("can't {what}: {cause}"),
+            is_invalid: source.is_invalid(),
+            message: format!("can't {what}: {}", source.describe()),
             holds: true,
         };
         Error::Refused {

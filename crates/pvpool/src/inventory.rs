@@ -1,5 +1,6 @@
-use std::{fmt::Debug, sync::Arc};
+use std::{fmt::Debug, pin::pin, sync::Arc};
 
+use futures::{TryStreamExt, future::ready};
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{ObjectReference, PersistentVolume, PersistentVolumeClaim, Pod},
@@ -9,7 +10,9 @@ use kube::{Api, Client, ResourceExt, api::ListParams, core::object::HasStatus};
 use serde::{Serialize, de::DeserializeOwned};
 use windlass_api::pvpool::{Checkout, Pool};
 use windlass_conditions::{StandardStatus, Summary};
+use windlass_health::pod::claim_names;
 use windlass_health::{meta, pod::has_finished};
+use windlass_runtime::paged;
 use windlass_runtime::{
     Cache, Cacheable, Events, Index, Key, Manager, StatusWriter, View, Written,
 };
@@ -161,15 +164,10 @@ pub(crate) async fn find<K: Clone + Debug + DeserializeOwned>(
     params: ListParams,
     is_wanted: impl Fn(&K) -> bool,
 ) -> kube::Result<Option<K>> {
-    let mut params = params.limit(PAGE);
-    loop {
-        let page = api.list(&params).await?;
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        let found = page.items.into_iter().find(&is_wanted);
-        if found.is_some() || params.continue_token.is_none() {
-            return Ok(found);
-        }
-    }
+    let objects = paged(api, params.limit(PAGE));
+    pin!(objects.try_filter(|object| ready(is_wanted(object))))
+        .try_next()
+        .await
 }
 
 pub(crate) fn attached_volume(attachment: &VolumeAttachment) -> Option<&String> {
@@ -213,9 +211,4 @@ pub(crate) fn claims_in_use(pod: &Pod) -> impl Iterator<Item = Key> {
     claim_names(pod)
         .filter(move |_| !has_finished(pod))
         .map(|claim| Key::beside(pod, claim))
-}
-
-fn claim_names(pod: &Pod) -> impl Iterator<Item = &String> {
-    let volumes = pod.spec.iter().flat_map(|spec| &spec.volumes).flatten();
-    volumes.filter_map(|volume| Some(&volume.persistent_volume_claim.as_ref()?.claim_name))
 }

@@ -46,6 +46,7 @@ use windlass_health::{
     meta::{is_terminating, uid},
     node::is_cordoned,
 };
+use windlass_runtime::time;
 use windlass_runtime::{Connection, ErrorExt, WatchError, rule};
 
 use self::{agenda::Agenda, filter::is_critical, guard::Guard, release::Release};
@@ -214,7 +215,7 @@ impl Drain {
         } else if now >= deadline {
             Outcome::TimedOut
         } else {
-            let left = now.duration_until(deadline).unsigned_abs();
+            let left = time::until(deadline, now);
             progress.recheck_after = progress.recheck_after.into_iter().chain([left]).min();
             return progress;
         };

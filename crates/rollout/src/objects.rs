@@ -45,17 +45,6 @@ pub(crate) fn selects(selector: Option<&LabelSelector>, pod: &Pod) -> bool {
         .is_some_and(|selector| selector.matches(pod.labels()))
 }
 
-pub(crate) fn volumes(pod: &Pod) -> impl Iterator<Item = &Volume> {
-    pod.spec
-        .iter()
-        .flat_map(|spec| spec.volumes.iter().flatten())
-}
-
-/// The claims that the pod's replacement would mount too, which an ephemeral volume's is not.
-pub(crate) fn lasting_claims(pod: &Pod) -> impl Iterator<Item = &str> {
-    volumes(pod).filter_map(|volume| Some(&*volume.persistent_volume_claim.as_ref()?.claim_name))
-}
-
 /// The ID of an in-tree disk that the pod names itself, without a claim.
 pub(crate) fn inline_disk_id(volume: &Volume) -> Option<&String> {
     let ids = [

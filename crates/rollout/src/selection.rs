@@ -154,3 +154,32 @@ pub(crate) fn ledger_drain<'a>(
             .map(|pod| ObjectKey::of(&pod.metadata)),
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_name_beats_a_selector_and_the_highest_selector_wins() {
+        let nodes = ["a", "b", "c", "d", "spare"].map(|name| {
+            let metadata = json!({ "name": name, "uid": name, "labels": { "id": name } });
+            from_value::<Node>(json!({ "metadata": metadata })).unwrap()
+        });
+        let among = |ids: &[&str]| json!([{ "key": "id", "operator": "In", "values": ids }]);
+        let spec = json!({
+            "nodeSelectors": [
+                { "matchExpressions": among(&["c", "d"]), "replacement": { "priority": 20 } },
+                { "matchExpressions": among(&["b", "c"]), "replacement": { "priority": 10 } },
+                { "matchExpressions": among(&["a", "b", "c", "d"]) },
+            ],
+            "nodeNames": [{ "name": "d", "replacement": { "priority": -1 } }],
+        });
+        let selected = select(&from_value(spec).unwrap(), &nodes.each_ref()).unwrap();
+        let order: Vec<_> = (selected.iter())
+            .map(|node| (&*node.name, node.priority))
+            .collect();
+        assert_eq!(order, [("c", 20), ("b", 10), ("a", 0), ("d", -1)]);
+    }
+}

@@ -10,7 +10,7 @@ use windlass_api::navarchos::{Day, Window};
 /// A weekly window can fall into the hour that daylight saving skips, and so miss a week.
 const DAYS_TO_SEARCH: usize = 17;
 
-/// How a window stands, and when that next changes.
+/// Whether a window is open, and when that next changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Gate {
     OpenUntil(Timestamp),

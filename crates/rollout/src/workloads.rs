@@ -1,4 +1,4 @@
-//! The workloads that replace evicted pods, and how they stand.
+//! The workloads that replace evicted pods, and their state.
 //!
 //! A workload is found by its kind and name, since a restore from backup gives it a new UID.
 

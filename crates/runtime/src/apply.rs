@@ -1,4 +1,4 @@
-//! Server-side apply, with values that arrive as they were written.
+//! Writes that refuse unknown fields, with values that arrive as they were written.
 
 use std::fmt::Write;
 
@@ -8,7 +8,7 @@ use kube::{
 };
 use serde_json::Value;
 
-/// A forced server-side apply that refuses unknown fields. Send it with `Client::request`.
+/// A forced server-side apply that refuses unknown fields. Send it with [`send_unlogged`](crate::send_unlogged).
 ///
 /// kube's own apply sends plain JSON, in which the server changes or refuses some characters.
 ///
@@ -25,6 +25,20 @@ pub fn apply_request(
         .patch(name, &params, &Patch::Apply(()))
         .map_err(kube::Error::BuildRequest)?;
     Ok(request.map(|_| as_yaml(manifest).into_bytes()))
+}
+
+/// A creation that refuses unknown fields, which kube's `PostParams` can't ask for.
+///
+/// # Errors
+/// If the collection's path isn't valid in a URL.
+pub fn create_request(
+    collection: &Request,
+    manifest: &Value,
+) -> kube::Result<http::Request<Vec<u8>>> {
+    http::Request::post(format!("{}?fieldValidation=Strict", collection.url_path))
+        .header(http::header::CONTENT_TYPE, "application/json")
+        .body(manifest.to_string().into_bytes())
+        .map_err(kube::Error::HttpError)
 }
 
 /// JSON that means the same to the YAML parser with which the server reads an apply.

@@ -6,8 +6,13 @@ use crate::redact;
 
 /// The questions that reconcilers ask of a [`kube::Error`].
 pub trait ErrorExt: sealed::Sealed {
+    /// The server's answer, if it gave one.
+    fn status(&self) -> Option<&Status>;
+
     /// The HTTP status, if the server answered.
-    fn code(&self) -> Option<u16>;
+    fn code(&self) -> Option<u16> {
+        self.status().map(|status| status.code)
+    }
 
     /// The server's message, or the chain of causes, as [`describe`] gives it.
     fn describe(&self) -> String;
@@ -15,6 +20,12 @@ pub trait ErrorExt: sealed::Sealed {
     /// The object isn't there.
     fn is_not_found(&self) -> bool {
         self.code() == Some(404)
+    }
+
+    /// The cluster doesn't have the kind. A server that has it names the object that it can't find.
+    fn is_unserved(&self) -> bool {
+        let details = self.status().and_then(|status| status.details.as_ref());
+        self.is_not_found() && details.is_none_or(|details| details.name.is_empty())
     }
 
     /// A precondition failed, or the name is taken: the request was based on an old view.
@@ -27,6 +38,29 @@ pub trait ErrorExt: sealed::Sealed {
         matches!(self.code(), Some(400 | 403 | 405 | 413 | 422))
     }
 
+    /// Validation refused particular fields. A policy's denial has the same code, but its cause has no type.
+    fn blames_fields(&self) -> bool {
+        let details = self.status().and_then(|status| status.details.as_ref());
+        let causes = details.map_or(&[][..], |details| &details.causes);
+        self.code() == Some(422)
+            && !causes.is_empty()
+            && causes.iter().all(|cause| !cause.reason.is_empty())
+    }
+
+    /// The object is at fault, so the same request will never pass. A right, quota, policy or webhook
+    /// that refuses it can change, and doesn't count.
+    fn is_invalid(&self) -> bool {
+        self.status().is_some_and(|status| {
+            let is_malformed = matches!(
+                (status.code, &*status.reason),
+                (400, "BadRequest") | (405 | 413, _)
+            );
+            // A webhook can give any answer. The server marks it only by putting these words first.
+            (is_malformed || self.blames_fields())
+                && !status.message.starts_with("admission webhook")
+        })
+    }
+
     /// The write may have been applied although it didn't succeed.
     fn is_ambiguous(&self) -> bool {
         self.code().is_none_or(|code| code >= 500)
@@ -34,9 +68,9 @@ pub trait ErrorExt: sealed::Sealed {
 }
 
 impl ErrorExt for kube::Error {
-    fn code(&self) -> Option<u16> {
+    fn status(&self) -> Option<&Status> {
         match self {
-            Self::Api(status) => Some(status.code),
+            Self::Api(status) => Some(status),
             _ => None,
         }
     }
@@ -103,6 +137,29 @@ mod tests {
     use kube::runtime::watcher;
 
     use super::*;
+
+    #[test]
+    fn only_the_servers_own_validation_makes_a_request_invalid() {
+        let field = serde_json::json!([{ "reason": "FieldValueInvalid", "field": "spec" }]);
+        let (policy, none) = (
+            serde_json::json!([{ "message": "no" }]),
+            serde_json::json!([]),
+        );
+        let webhook = r#"admission webhook "w" denied the request"#;
+        let quote = r#"spec: Invalid value: "admission webhook, ValidatingAdmissionPolicy""#;
+        for (code, reason, causes, message, expected) in [
+            (422, "Invalid", &field, quote, true),
+            (400, "BadRequest", &none, "unknown field", true),
+            (422, "Invalid", &policy, "no", false),
+            (422, "Invalid", &field, webhook, false),
+            (400, "BadRequest", &none, webhook, false),
+            (403, "Forbidden", &none, "no", false),
+        ] {
+            let status = serde_json::json!({ "code": code, "reason": reason, "message": message, "details": { "causes": causes } });
+            let error = kube::Error::Api(serde_json::from_value(status).unwrap());
+            assert_eq!(error.is_invalid(), expected, "{error:?}");
+        }
+    }
 
     #[test]
     fn an_error_that_quotes_its_source_gives_no_value_away() {

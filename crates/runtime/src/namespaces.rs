@@ -1,4 +1,5 @@
 use std::{collections::BTreeSet, fmt, str::FromStr, sync::Arc};
+use windlass_health::name::is_dns_label;
 
 /// The namespaces that a controller works in. The default is all of them.
 ///
@@ -41,14 +42,7 @@ impl Namespaces {
         names: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<Self, NamespacesError> {
         let names: BTreeSet<String> = names.into_iter().map(Into::into).collect();
-        let is_valid = |name: &str| {
-            (1..=63).contains(&name.len())
-                && name.trim_matches('-') == name
-                && name
-                    .chars()
-                    .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
-        };
-        match names.iter().find(|name| !is_valid(name)) {
+        match names.iter().find(|name| !is_dns_label(name)) {
             Some(bad) => Err(NamespacesError::BadName(bad.clone())),
             None if names.is_empty() => Err(NamespacesError::Empty),
             None => Ok(Self(Some(Arc::new(names)))),

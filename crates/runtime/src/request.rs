@@ -1,9 +1,9 @@
 //! Requests for an object of any scope. kube's `Api` needs the scope at compile time.
 
 use kube::{
-    Client, Resource,
+    Api, Client, Resource,
     api::{Patch, PatchParams},
-    core::{Request, Status, request},
+    core::{DynamicResourceScope, Request, Status, request},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
@@ -14,6 +14,18 @@ pub(crate) type Built = Result<http::Request<Vec<u8>>, request::Error>;
 
 pub(crate) fn collection<K: Resource>(kind: &K::DynamicType, namespace: Option<&str>) -> Request {
     Request::new(K::url_path(kind, namespace))
+}
+
+/// The `Api` of a kind in that namespace, or else in the whole cluster.
+pub fn api_in<K: Resource<Scope = DynamicResourceScope>>(
+    client: Client,
+    namespace: Option<&str>,
+    kind: &K::DynamicType,
+) -> Api<K> {
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client, namespace, kind),
+        None => Api::all_with(client, kind),
+    }
 }
 
 /// How much of a refusal its error may repeat.
@@ -35,7 +47,18 @@ impl Secrecy {
     }
 }
 
-/// Like [`Client::request`], which logs every refusal whole, and every answer that doesn't decode.
+/// Like [`Client::request`], but it logs nothing. kube logs every refusal whole, and every answer that
+/// doesn't decode, and both can quote a Secret.
+///
+/// # Errors
+/// If the request fails. The error has the server's whole answer.
+pub async fn send_unlogged<T: DeserializeOwned>(
+    client: &Client,
+    request: http::Request<Vec<u8>>,
+) -> kube::Result<T> {
+    send(client, Ok(request), Secrecy::Open).await
+}
+
 pub(crate) async fn send<T: DeserializeOwned>(
     client: &Client,
     request: Built,

@@ -12,6 +12,7 @@ use kube::{
     core::GroupVersionKind,
 };
 use serde_json::Value;
+use windlass_health::meta::is_finalized;
 use windlass_runtime::Key;
 
 use crate::{
@@ -137,9 +138,7 @@ pub(crate) struct Reply {
 impl Reply {
     /// `None` if the request removed the last finalizer: that deletes the object, and still returns it.
     pub(crate) fn new(whole: DynamicObject, cached: Option<Object>, marks: &Marks) -> Option<Self> {
-        let is_gone = whole.metadata.deletion_grace_period_seconds == Some(0)
-            && whole.finalizers().is_empty();
-        (!is_gone).then(|| Self {
+        (!is_finalized(&whole)).then(|| Self {
             cached: cached.filter(|_| whole.labels().contains_key(&marks.owner_label)),
             whole: Arc::new(whole),
         })

@@ -112,7 +112,7 @@ fn has_something(status: &StepStatus) -> bool {
     status.object_ref.is_some() || status.job_ref.is_some() || !status.inventory.is_empty()
 }
 
-/// Lists the set's objects in its status. If they aren't those of `from`, that keeps its own list.
+/// Lists the set's objects in its status. If `from` listed other objects, it keeps that list.
 fn list_set(
     set: &WantedSet,
     from: Option<&mut StepStatus>,

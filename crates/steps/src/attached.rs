@@ -1,24 +1,15 @@
 //! Steps inside kube's own `Controller`.
 
-use std::{
-    collections::HashMap,
-    future::pending,
-    mem,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{future::pending, mem, sync::Arc, time::Duration};
 
 use futures::{StreamExt, channel::mpsc};
 use kube::core::{ObjectMeta, object::HasStatus};
 use kube_runtime::{Controller, controller::Action, reflector::ObjectRef};
-use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::{
-    sync::{OwnedMutexGuard, oneshot},
-    task::JoinSet,
-};
+use tokio::{sync::oneshot, task::JoinSet};
 use windlass_api::steps::HasProgress;
 use windlass_health::meta::is_terminating;
+use windlass_runtime::Turns;
 use windlass_runtime::{Cacheable, Connection, ErrorExt, Key, Manager, Next, WatchError};
 
 use crate::{marks::Marks, owners::Owners, run::Run};
@@ -138,7 +129,8 @@ where
             let why = format!("{key} is outside the namespaces that the connection is confined to");
             return Err(kube::Error::Service(why.into()));
         }
-        // Ours must have the same spec, and be no older. The slower watch is about to bring another reconcile.
+        // The caller's watch and ours can each lag. If our copy is older or has another spec, do nothing:
+        // the watch that is behind will cause another reconcile.
         let is_the_same = |own: &K| {
             let [own, given] = [own.meta(), resource.meta()];
             let version = |meta: &ObjectMeta| meta.resource_version.as_ref()?.parse::<u64>().ok();
@@ -156,7 +148,8 @@ type Plan<K> = Box<dyn Fn(&K) -> Run<'_> + Send + Sync>;
 struct Driver<K: Cacheable> {
     owners: Owners<K>,
     plan: Plan<K>,
-    turns: Turns,
+    /// Keeps a teardown from starting while the caller's reconcile of the same owner still runs.
+    turns: Turns<Key>,
 }
 
 impl<K> Driver<K>
@@ -181,7 +174,7 @@ where
 
     /// Drives the cached owner, which has our own writes, if it is `wanted`. Says when to look again.
     async fn pass(&self, key: &Key, wanted: impl Fn(&K) -> bool) -> kube::Result<Option<Duration>> {
-        let _turn = self.turns.take(key).await;
+        let _turn = self.turns.take(key.clone()).await;
         if (self.owners.cache().get(key)).is_some_and(|owner| !wanted(&owner)) {
             return Ok(None);
         }
@@ -204,22 +197,5 @@ where
         let record = |status: &mut K::Status| status.progress_mut().clone_from(&outcome.progress);
         self.owners.store(&owner, &run, &outcome, record).await?;
         Ok(outcome.recheck_after)
-    }
-}
-
-/// Keeps a teardown from starting while the caller's reconcile of the same owner still runs.
-#[derive(Default)]
-struct Turns(Mutex<HashMap<Key, Weak<tokio::sync::Mutex<()>>>>);
-
-impl Turns {
-    async fn take(&self, key: &Key) -> OwnedMutexGuard<()> {
-        let lock = {
-            let mut locks = self.0.lock();
-            locks.retain(|_, lock| lock.strong_count() > 0);
-            let lock = locks.get(key).and_then(Weak::upgrade).unwrap_or_default();
-            locks.insert(key.clone(), Arc::downgrade(&lock));
-            lock
-        };
-        lock.lock_owned().await
     }
 }

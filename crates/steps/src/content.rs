@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::core::GroupVersionKind;
 use serde_json::{Value, json};
 use windlass_api::{fingerprint, steps::StepObject};
+use windlass_health::name::is_dns_label;
 use windlass_runtime::Key;
 
 use crate::{
@@ -81,13 +82,7 @@ impl Content {
         let asks_to_stay = !["helm.sh/hook", "argocd.argoproj.io/hook"]
             .iter()
             .any(is_hook)
-            && KEEP_MARKS.iter().any(|(key, word)| {
-                let mut words = annotations
-                    .get(*key)
-                    .into_iter()
-                    .flat_map(|own| own.split(','));
-                words.any(|own| own.trim().eq_ignore_ascii_case(word))
-            });
+            && has_keep_mark(&object);
         let ignored = annotations
             .get(&marks.ignore_annotation)
             .into_iter()
@@ -171,6 +166,19 @@ impl Content {
     }
 }
 
+/// Whether the object has an annotation by which Helm, Argo CD or Flux is told never to delete it.
+pub fn has_keep_mark(object: &StepObject) -> bool {
+    let annotations = object.annotations().unwrap_or_default();
+    let has_mark = |(key, word): &(&str, &str)| {
+        let mut words = annotations
+            .get(*key)
+            .into_iter()
+            .flat_map(|own| own.split(','));
+        words.any(|own| own.trim().eq_ignore_ascii_case(word))
+    };
+    KEEP_MARKS.iter().any(has_mark)
+}
+
 pub(crate) fn pod_annotation(key: &str) -> FieldPath {
     FieldPath::of(["spec", "template", "metadata", "annotations", key])
 }
@@ -180,9 +188,8 @@ pub(crate) fn check_address(name: &str, namespace: Option<&str>) -> Result<(), S
     if name.contains(['/', '%']) || [".", ".."].contains(&name) {
         return Err(format!("{name:?} can't be the name of an object"));
     }
-    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     match namespace {
-        Some(namespace) if !namespace.chars().all(is_plain) => {
+        Some(namespace) if !namespace.is_empty() && !is_dns_label(namespace) => {
             Err(format!("{namespace:?} can't be the name of a namespace"))
         }
         _ => Ok(()),

@@ -5,7 +5,6 @@ use std::{
     sync::Arc,
 };
 
-use futures::{StreamExt, stream};
 use k8s_openapi::{
     api::{core::v1::Pod, storage::v1::StorageClass},
     jiff::Timestamp,
@@ -16,12 +15,11 @@ use windlass_runtime::{Cache, Connection, Key, Manager, View};
 
 use crate::{
     cluster::{Cluster, Watches},
-    lanes::CONCURRENCY,
     marks::{Marks, Owner},
     memory::Memory,
     observed::Observed,
     outcome::{Outcome, Reason},
-    perform::Performer,
+    perform::{Performer, perform_all},
     plan::{Goal, Plan, Planner, Settings},
     resume::Lineage,
     run::{Run, Teardown},
@@ -143,11 +141,7 @@ impl Executor {
                 Plan::Perform(actions) => actions,
                 Plan::Finish(outcome) => break *outcome,
             };
-            let answers = stream::iter(actions).map(|action| performer.perform(action));
-            let mut answers = answers.buffer_unordered(CONCURRENCY);
-            while let Some(answer) = answers.next().await {
-                observed.absorb(answer);
-            }
+            perform_all(actions, &mut observed, |action| performer.perform(action)).await;
         };
         // Only a call that has reached every step knows which kinds are still in use.
         if outcome.reason == Reason::Ready {

@@ -1,5 +1,5 @@
-//! Turns the server's refusal into what to do next. The code, the reason and the causes decide,
-//! and never the message: that may be a policy's free text, or quote a user's value. No I/O.
+//! Turns the server's refusal into what to do next. The code, the reason, the causes and whether a
+//! webhook gave it decide. A policy's free text or a quoted value never does. No I/O.
 
 use std::collections::BTreeSet;
 
@@ -52,28 +52,32 @@ pub(crate) enum Cause {
     Other,
 }
 
-fn classify(status: &Status) -> (Class, Cause) {
-    let causes = (status.details.as_ref()).map_or(&[][..], |details| &details.causes);
-    // A policy's denial has the code of a validation error, but its cause has no type.
-    let are_typed = !causes.is_empty() && causes.iter().all(|cause| !cause.reason.is_empty());
-    let is_about_uid = causes.iter().any(|cause| cause.field == "metadata.uid");
-    // The server allocates these, and refuses one that is taken as it does one that is malformed.
-    let is_allocated = |field: &str| {
-        field.ends_with("nodePort")
-            || field.ends_with("NodePort")
-            || field.starts_with("spec.clusterIP")
+/// The server allocates these, and refuses one that is taken as it does one that is malformed.
+fn is_allocated(field: &str) -> bool {
+    field.ends_with("nodePort")
+        || field.ends_with("NodePort")
+        || field.starts_with("spec.clusterIP")
+}
+
+fn classify(error: &kube::Error) -> (Class, Cause) {
+    let Some(status) = error.status() else {
+        return (Class::Transient, Cause::Other);
     };
+    let causes = (status.details.as_ref()).map_or(&[][..], |details| &details.causes);
+    let is_about_uid = causes.iter().any(|cause| cause.field == "metadata.uid");
     let may_be_freed = causes.iter().all(|cause| is_allocated(&cause.field));
     match (status.code, status.reason.as_str()) {
         (409, "AlreadyExists") => (Class::Transient, Cause::Exists),
         (409, _) => (Class::Transient, Cause::Outdated),
         (422, _) if is_about_uid => (Class::Transient, Cause::Outdated),
-        (422, _) if are_typed && may_be_freed => (Class::Refused, Cause::Fields),
-        (422, _) if are_typed => (Class::Invalid, Cause::Fields),
-        (400, "BadRequest") | (405 | 413, _) => (Class::Invalid, Cause::Other),
+        _ if error.blames_fields() && (may_be_freed || !error.is_invalid()) => {
+            (Class::Refused, Cause::Fields)
+        }
+        _ if error.blames_fields() => (Class::Invalid, Cause::Fields),
+        _ if error.is_invalid() => (Class::Invalid, Cause::Other),
         (403, _) => (Class::Refused, Cause::Forbidden),
         // A policy or a webhook denied it.
-        (400 | 422, _) => (Class::Refused, Cause::Other),
+        _ if error.is_refusal() => (Class::Refused, Cause::Other),
         (500, "") => (Class::Transient, Cause::Unexplained),
         _ => (Class::Transient, Cause::Other),
     }
@@ -99,7 +103,7 @@ impl Failure {
         let kube::Error::Api(status) = error else {
             return Self::new(Class::Transient, "the request failed");
         };
-        let (class, cause) = classify(status);
+        let (class, cause) = classify(error);
         let causes = status.details.iter().flat_map(|details| &details.causes);
         let mut fields: BTreeSet<_> = causes.map(|cause| cause.field.as_str()).collect();
         // A manifest that doesn't fit its schema has no cause. The path precedes the value.
@@ -127,6 +131,11 @@ impl Failure {
         }
     }
 
+    /// Whether only ports or addresses are at fault, which another Service may give up.
+    pub(crate) fn may_be_freed(&self) -> bool {
+        self.fields.iter().all(|field| is_allocated(field))
+    }
+
     /// The same failure, with `subject` before its message.
     pub(crate) fn about(self, subject: &str) -> Self {
         let message = format!("{subject}: {}", self.message);
@@ -143,15 +152,12 @@ impl Failure {
 
 impl From<kube::Error> for Failure {
     fn from(error: kube::Error) -> Self {
-        let ((class, cause), fields) = match &error {
-            kube::Error::Api(status) => (classify(status), fields_of(status)),
-            _ => ((Class::Transient, Cause::Other), Vec::new()),
-        };
+        let (class, cause) = classify(&error);
         Self {
             class,
             cause,
             message: error.describe(),
-            fields,
+            fields: error.status().map(fields_of).unwrap_or_default(),
         }
     }
 }
@@ -172,6 +178,19 @@ mod tests {
         let causes = Vec::from_iter(cause.as_object());
         let status = json!({ "code": code, "reason": reason, "message": message, "details": { "causes": causes } });
         kube::Error::Api(from_value(status).unwrap())
+    }
+
+    #[test]
+    fn a_webhook_that_names_a_field_is_asked_again_and_is_no_taken_port() {
+        let cause = json!({ "reason": "FieldValueInvalid", "field": "spec.replicas" });
+        let message = r#"admission webhook "w" denied the request: no"#;
+        let status = json!({ "code": 422, "reason": "Invalid", "message": message, "details": { "causes": [cause] } });
+        let failure = Failure::from(kube::Error::Api(from_value(status).unwrap()));
+        assert_eq!(
+            (failure.class, failure.cause),
+            (Class::Refused, Cause::Fields)
+        );
+        assert!(!failure.may_be_freed());
     }
 
     #[test]

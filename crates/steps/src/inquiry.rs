@@ -8,6 +8,7 @@ use kube::{
     Api,
     api::{ApiResource, DynamicObject, ListParams},
 };
+use windlass_runtime::api_in;
 use windlass_runtime::{Connection, Identity, is_allowed};
 
 use crate::{
@@ -52,10 +53,7 @@ pub(crate) async fn survey(connection: &Connection, kind: &Served) -> Result<Sur
         definition = (definitions.list(&name).await.ok()).and_then(|mut list| list.items.pop());
     }
     for namespace in connection.namespaces().each() {
-        let api = match namespace {
-            Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
-            None => Api::all_with(client.clone(), resource),
-        };
+        let api = api_in(client.clone(), namespace, resource);
         objects.extend(api.list(&ListParams::default().limit(SAMPLE)).await?);
     }
     Ok(Survey {

@@ -46,7 +46,7 @@ pub(crate) fn of(members: &[WantedObject], earlier: &[ObjectGroup]) -> Vec<Objec
     listed.collect()
 }
 
-/// An inventory has no UIDs. An empty one stands for that of an object that may have been applied.
+/// An inventory stores no UIDs. The reference gets an empty UID if the object may have been applied.
 pub(crate) fn reference(group: &ObjectGroup, name: &str) -> ObjectReference {
     ObjectReference {
         api_version: Some(group.api_version.clone()),

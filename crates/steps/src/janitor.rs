@@ -2,7 +2,8 @@
 
 use k8s_openapi::api::batch::v1::Job;
 use kube::ResourceExt;
-use windlass_jobs::{Custodian, Custody, is_held, mount_janitor};
+use windlass_health::meta::has_finalizer;
+use windlass_jobs::{Custodian, Custody, mount_janitor};
 use windlass_runtime::{Cache, Cacheable, Key, Manager, View};
 
 use crate::{
@@ -37,7 +38,7 @@ pub(crate) fn mount<K: Cacheable<DynamicType = ()>>(
 
 /// The owner of a Job that the finalizer holds, if it is a `K`.
 fn holder<K: Cacheable<DynamicType = ()>>(job: &Job, marks: &Marks) -> Option<Owner> {
-    let owner = is_held(job, &marks.job_finalizer).then(|| marks.owner_of(job));
+    let owner = has_finalizer(job, &marks.job_finalizer).then(|| marks.owner_of(job));
     owner.flatten().filter(Owner::is::<K>)
 }
 

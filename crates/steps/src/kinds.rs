@@ -14,6 +14,7 @@ use kube::{
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{sync::OnceCell, task::JoinSet};
+use windlass_runtime::Turns;
 use windlass_runtime::{
     Cache, Cacheable, Connection, Delays, ErrorExt, Key, Namespaces, Refusals, View, describe,
 };
@@ -29,15 +30,13 @@ use crate::{
 /// How long all steps share a failed discovery, before one of them asks again.
 const UNAVAILABLE: Delays = Delays::new(Duration::from_millis(100), Duration::from_secs(10));
 
-type Gate = tokio::sync::Mutex<()>;
-
 pub(crate) struct Kinds {
     connection: Connection,
     marks: Marks,
     waker: Waker,
     served: Mutex<HashMap<GroupVersionKind, Served>>,
-    /// Of the group versions that are being discovered.
-    gates: Mutex<HashMap<String, Arc<Gate>>>,
+    /// By group version.
+    discovering: Turns<String>,
     /// The group versions whose discovery failed.
     unavailable: Mutex<Refusals<String, (), Failure>>,
     /// Owners hold the watches, so one ends with the last owner that uses its kind.
@@ -62,7 +61,7 @@ impl Kinds {
             marks,
             waker,
             served: Mutex::default(),
-            gates: Mutex::default(),
+            discovering: Turns::new(),
             unavailable: Mutex::default(),
             watches: Mutex::default(),
         }
@@ -75,8 +74,7 @@ impl Kinds {
             return Ok(Some(served));
         }
         // Concurrent steps share one request. Each group has its own lock, since one may hang.
-        let gate = self.gate(gvk);
-        let _turn = gate.lock().await;
+        let _turn = self.discovering.take(gvk.api_version()).await;
         if let Some(served) = known() {
             return Ok(Some(served));
         }
@@ -148,12 +146,6 @@ impl Kinds {
                 Err(failure)
             }
         }
-    }
-
-    fn gate(&self, gvk: &GroupVersionKind) -> Arc<Gate> {
-        let mut gates = self.gates.lock();
-        gates.retain(|_, gate| Arc::strong_count(gate) > 1);
-        gates.entry(gvk.api_version()).or_default().clone()
     }
 
     /// The kind in that version, or else in any other: an object outlives the version it was made in.

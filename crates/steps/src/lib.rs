@@ -82,6 +82,7 @@ mod workload;
 pub use accessor::{Accessor, AccessorError};
 pub use attached::Steps;
 pub use change::{Change, Effect};
+pub use content::has_keep_mark;
 #[cfg(feature = "controller")]
 pub use controller::{Options, check_resource, mount, preview_tasklet, rights, rules};
 pub use executor::Executor;

@@ -78,7 +78,7 @@ pub(crate) fn without_rival_claims(
         if !is_installer(&entry, marks) {
             return Some(entry);
         }
-        // Our next apply may take the annotation that gives it away.
+        // Rename the manager now: our next apply may remove the annotation by which `is_copy` knows it.
         if is_copy(&entry, marks) {
             entry.manager = Some(copier(marks));
         }

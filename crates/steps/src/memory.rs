@@ -90,8 +90,8 @@ pub(crate) struct Memory {
 pub(crate) enum Preflight {
     #[default]
     Due,
-    /// Earlier steps may cure what was refused, so it is tried again before each Job. This has the
-    /// write that was then the next.
+    /// Earlier steps may cure what was refused, so it is tried again before each Job. It holds the ID
+    /// of the first write that was due at the last try.
     Doubtful(String),
     /// With the ID of the step that was refused.
     Refused(String),

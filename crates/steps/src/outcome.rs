@@ -21,11 +21,11 @@ pub struct Outcome {
     /// Store this, on exactly the version of the owner that the run was made from. Only what was
     /// stored may be passed to the next call: it is how intent is recorded before its effect.
     pub progress: Progress,
-    /// How the run stands as a whole.
+    /// The state of the whole run.
     pub verdict: Verdict,
     /// The reason for the condition `Ready`.
     pub reason: Reason,
-    /// How each stage stands. In a teardown, that is the one that precedes the removal.
+    /// The state of each stage. In a teardown, that is the one that precedes the removal.
     pub stages: Vec<StageOutcome>,
     /// Trouble that holds nothing up: failed `StepContinue` steps, and what can't be pruned.
     pub warnings: Vec<String>,
@@ -38,7 +38,7 @@ pub struct Outcome {
     pub(crate) changes: Vec<Change>,
 }
 
-/// How a run, a stage or a step stands. The text names the step and the cause.
+/// The state of a run, a stage or a step. The text names the step and the cause.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
     /// Nothing is left to do.
@@ -71,7 +71,7 @@ pub enum Reason {
     TeardownFailed,
 }
 
-/// How one stage stands.
+/// The state of one stage.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct StageOutcome {

@@ -11,7 +11,7 @@ use kube::{
 use serde::Serialize;
 use windlass_api::steps::{Progress, StepRecord};
 use windlass_conditions::StandardStatus;
-use windlass_health::meta::{has_finalizer, is_terminating};
+use windlass_health::meta::{has_finalizer, is_terminating, set_finalizer};
 use windlass_runtime::{
     Cache, Cacheable, ErrorExt, Events, Key, Manager, Queue, StatusWriter, Written,
 };
@@ -164,9 +164,7 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
     }
 
     fn add_finalizer(&self, owner: &mut K) {
-        if !self.is_held(owner) {
-            owner.finalizers_mut().push(self.finalizer.clone());
-        }
+        set_finalizer(owner, &self.finalizer, true);
     }
 
     /// Advances the run, or tears it down if the owner is deleted. Once that is done, it lets the
@@ -212,7 +210,7 @@ impl<K: Cacheable<DynamicType = ()> + Serialize> Owners<K> {
         if outcome.verdict != Verdict::Done {
             return Ok(Some(outcome));
         }
-        let release = |owner: &mut K| owner.finalizers_mut().retain(|own| *own != self.finalizer);
+        let release = |owner: &mut K| set_finalizer(owner, &self.finalizer, false);
         self.cache.patch(owner, release).await?;
         self.announce_leftovers(owner, run, &outcome.progress.record, is_enclosed);
         Ok(None)

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use futures::{StreamExt, stream};
 use k8s_openapi::api::{apps::v1::ControllerRevision, batch::v1::Job};
 use kube::{
     Api, Client,
@@ -10,6 +11,7 @@ use kube::{
 use serde_json::Value;
 use tokio::sync::OnceCell;
 use windlass_runtime::ErrorExt;
+use windlass_runtime::api_in;
 
 use crate::{
     action::{Action, Actor, Answer, Reply, Request, Verb, Version, Versions},
@@ -17,7 +19,9 @@ use crate::{
     failure::{Cause, Class, Failure},
     inquiry,
     kinds::found,
+    lanes::CONCURRENCY,
     lanes::Lanes,
+    observed::Observed,
     run::Run,
     source::{Size, Source},
     target::{Object, Target},
@@ -161,10 +165,8 @@ impl<'a> Performer<'a> {
 
     async fn is_owner_current(&self) -> Result<bool, Failure> {
         let (run, client) = (self.run, self.cluster.connection.client());
-        let api: Api<DynamicObject> = match &run.owner.namespace {
-            Some(namespace) => Api::namespaced_with(client, namespace, &run.owner_resource),
-            None => Api::all_with(client, &run.owner_resource),
-        };
+        let api: Api<DynamicObject> =
+            api_in(client, run.owner.namespace.as_deref(), &run.owner_resource);
         let live = found(api.get_metadata(&run.owner.name).await)?;
         Ok(live.is_some_and(|live| live.metadata.resource_version == run.owner_version))
     }
@@ -259,5 +261,19 @@ impl<'a> Performer<'a> {
             &error,
             &format!("{who} cannot {verb} resource \"{resource}\""),
         )
+    }
+}
+
+/// Performs the actions side by side, and records each answer.
+pub(crate) async fn perform_all<F: Future<Output = Answer>>(
+    actions: Vec<Action>,
+    observed: &mut Observed,
+    perform: impl FnMut(Action) -> F,
+) {
+    let mut answers = stream::iter(actions)
+        .map(perform)
+        .buffer_unordered(CONCURRENCY);
+    while let Some(answer) = answers.next().await {
+        observed.absorb(answer);
     }
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
 use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use kube::{ResourceExt, api::DynamicObject};
 use serde::Deserialize;
@@ -18,12 +17,11 @@ use crate::{
     compile::{Compiler, Sources},
     expression::Expressions,
     failure::{Class, Failure},
-    lanes::CONCURRENCY,
     marks::Marks,
     memory::Memory,
     observed::Observed,
     outcome::Verdict,
-    perform::Performer,
+    perform::{Performer, perform_all},
     plan::{Goal, Plan, Planner, Settings},
     run::Run,
     size,
@@ -80,12 +78,8 @@ pub async fn preview(
                 };
             }
         };
-        let answers =
-            stream::iter(actions).map(|action| read_only(&performer, action, secrets, marks));
-        let mut answers = answers.buffer_unordered(CONCURRENCY);
-        while let Some(answer) = answers.next().await {
-            observed.absorb(answer);
-        }
+        let perform = |action| read_only(&performer, action, secrets, marks);
+        perform_all(actions, &mut observed, perform).await;
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::core::GroupVersionKind;
+use windlass_health::name::is_built_in_group;
 use windlass_runtime::Key;
 
 /// Whether both name one object. The version is no part of that, and a cluster-scoped object's
@@ -104,27 +105,6 @@ pub(crate) fn has_state(group: &str, kind: &str, is_shared: bool) -> bool {
         ("", "PersistentVolumeClaim" | "PersistentVolume") | ("snapshot.storage.k8s.io", _) => true,
         // A restore fills these whoever has created them.
         ("", "Namespace") | ("apiextensions.k8s.io", _) => false,
-        _ => is_shared || (group.contains('.') && !group.ends_with(".k8s.io")),
+        _ => is_shared || !is_built_in_group(group),
     }
-}
-
-/// Whether the API server itself has the group, so that nothing can change its schemas.
-pub(crate) fn is_built_in(group: &str) -> bool {
-    const OWN: [&str; 14] = [
-        "admissionregistration",
-        "apiextensions",
-        "apiregistration",
-        "certificates",
-        "coordination",
-        "discovery",
-        "events",
-        "flowcontrol.apiserver",
-        "networking",
-        "node",
-        "rbac.authorization",
-        "resource",
-        "scheduling",
-        "storage",
-    ];
-    !group.contains('.') || (group.strip_suffix(".k8s.io")).is_some_and(|own| OWN.contains(&own))
 }

@@ -55,7 +55,8 @@ pub(crate) enum Subject {
 #[derive(Clone)]
 pub(crate) struct WantedObject {
     pub(crate) content: Arc<Content>,
-    /// Of everything, if a Job depends on a Secret that the owner shows anyway. It goes into the status.
+    /// A fingerprint that covers a Secret's values, for the status. It is set only if a Job depends on
+    /// the Secret, and the owner's spec shows those values anyway.
     pub(crate) secret_hash: String,
     pub(crate) criteria: Arc<Criteria>,
     pub(crate) ignored: Arc<[FieldPath]>,

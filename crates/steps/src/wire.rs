@@ -1,11 +1,12 @@
-//! Sends a [`Request`]. kube's `Api` can't refuse unknown fields in a creation.
+//! Sends a [`Request`].
 
 use kube::{
     Client, Resource,
     api::{DeleteParams, DynamicObject, GetParams, Patch, PatchParams, Preconditions},
 };
 use serde_json::json;
-use windlass_runtime::apply_request;
+use windlass_health::meta::is_terminating;
+use windlass_runtime::{apply_request, create_request, send_unlogged};
 
 use crate::action::{Request, Verb};
 
@@ -18,31 +19,18 @@ pub(crate) async fn send(
     let (target, name) = (&request.target, &request.target.key.name);
     let path = DynamicObject::url_path(&target.served.resource, target.key.namespace.as_deref());
     let (collection, version) = (
-        kube::core::Request::new(&path),
+        kube::core::Request::new(path),
         request.precondition.as_ref(),
     );
     let built = match request.verb {
         Verb::Get => collection.get(name, &GetParams::default()),
-        Verb::Apply | Verb::DryRunApply => {
-            let mut apply = apply_request(&collection, name, field_manager, &request.body)?;
-            if request.verb.is_dry_run() {
-                let uri = format!("{}&dryRun=All", apply.uri()).parse();
-                *apply.uri_mut() =
-                    uri.map_err(|error| kube::Error::HttpError(http::Error::from(error)))?;
-            }
-            Ok(apply)
-        }
-        Verb::Create | Verb::DryRunCreate => {
-            let dry_run = if request.verb == Verb::Create {
-                ""
-            } else {
-                "&dryRun=All"
-            };
-            http::Request::post(format!("{path}?fieldValidation=Strict{dry_run}"))
-                .header(http::header::CONTENT_TYPE, "application/json")
-                .body(request.body.to_string().into_bytes())
-                .map_err(kube::core::request::Error::BuildRequest)
-        }
+        Verb::Apply | Verb::DryRunApply => Ok(apply_request(
+            &collection,
+            name,
+            field_manager,
+            &request.body,
+        )?),
+        Verb::Create | Verb::DryRunCreate => Ok(create_request(&collection, &request.body)?),
         Verb::Patch => {
             let mut body = request.body.clone();
             body["metadata"]["resourceVersion"] = json!(version.map(|own| &own.resource_version));
@@ -57,21 +45,22 @@ pub(crate) async fn send(
                 }),
                 ..DeleteParams::default()
             };
-            let built = collection
-                .delete(name, &params)
-                .map_err(kube::Error::BuildRequest)?;
-            let answer = client.request_status::<DynamicObject>(built).await?;
-            return Ok(answer
-                .left()
-                .filter(|lingering| lingering.metadata.deletion_timestamp.is_some()));
+            collection.delete(name, &params)
         }
     };
-    match built {
+    let mut built = match built {
         // A forged reference can have a name that no object has.
-        Err(kube::core::request::Error::Validation(_)) if request.verb == Verb::Get => Ok(None),
-        built => client
-            .request(built.map_err(kube::Error::BuildRequest)?)
-            .await
-            .map(Some),
+        Err(kube::core::request::Error::Validation(_)) if request.verb == Verb::Get => {
+            return Ok(None);
+        }
+        built => built.map_err(kube::Error::BuildRequest)?,
+    };
+    if request.verb.is_dry_run() {
+        let uri = format!("{}&dryRun=All", built.uri()).try_into();
+        *built.uri_mut() = uri.map_err(|error| kube::Error::HttpError(http::Error::from(error)))?;
     }
+    let answer: DynamicObject = send_unlogged(client, built).await?;
+    // A finished deletion answers with a Status, or with the object as it was.
+    let exists = !matches!(request.verb, Verb::Delete(_)) || is_terminating(&answer);
+    Ok(exists.then_some(answer))
 }

@@ -30,7 +30,7 @@ pub(crate) fn subject_of(event: &Event) -> Key {
     workload_key(&Key::beside(event, name))
 }
 
-/// Names are cut to what is left of any of them in a pod's owner.
+/// Kubernetes shortens a long workload name when it names the pods' owner, so only the start is compared.
 pub(crate) fn workload_key(workload: &Key) -> Key {
     Key {
         namespace: workload.namespace.clone(),

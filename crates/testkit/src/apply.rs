@@ -9,6 +9,7 @@ use kube::{
 };
 use serde::Deserialize;
 use serde_json::Value;
+use windlass_runtime::api_in;
 use windlass_runtime::apply_request;
 
 use crate::{Error, Result, eventually, wait_for};
@@ -124,12 +125,8 @@ pub(crate) async fn discover(
     namespace: Option<&str>,
 ) -> Result<Api<DynamicObject>> {
     let (resource, capabilities) = find_kind(client, kind).await?;
-    Ok(match (capabilities.scope, namespace) {
-        (Scope::Namespaced, Some(namespace)) => {
-            Api::namespaced_with(client.clone(), namespace, &resource)
-        }
-        _ => Api::all_with(client.clone(), &resource),
-    })
+    let namespace = namespace.filter(|_| capabilities.scope == Scope::Namespaced);
+    Ok(api_in(client.clone(), namespace, &resource))
 }
 
 /// Discovery and the kind's own endpoint follow `Established` a little later, with no event to watch.

@@ -10,6 +10,7 @@ use std::{
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use kube::{Client, api::ListParams, discovery::Scope};
 use serde_json::{Value, json};
+use windlass_health::name::is_built_in_group;
 
 use crate::{
     Error, Result,
@@ -71,24 +72,16 @@ pub(crate) async fn restore(client: &Client, etcd: &Path, yaml: &str) -> Result<
 
 /// Where the API server keeps a resource.
 fn folder(group: &str, plural: &str) -> String {
-    let is_built_in = !group.contains('.') || group.ends_with(".k8s.io") && !is_extension(group);
     match (group, plural) {
         ("", "nodes") => "minions".into(),
         ("", "services") => "services/specs".into(),
         ("", "endpoints") => "services/endpoints".into(),
         ("", "replicationcontrollers") => "controllers".into(),
         ("networking.k8s.io", "ingresses") => "ingress".into(),
-        _ if is_built_in => plural.into(),
+        ("apiextensions.k8s.io" | "apiregistration.k8s.io", _) => format!("{group}/{plural}"),
+        _ if is_built_in_group(group) => plural.into(),
         _ => format!("{group}/{plural}"),
     }
-}
-
-/// Groups of the Kubernetes project that are stored as custom resources are.
-fn is_extension(group: &str) -> bool {
-    group.matches('.').count() > 2
-        && !group.starts_with("rbac.")
-        && !group.starts_with("flowcontrol.")
-        || group.starts_with("api")
 }
 
 /// Through etcd's JSON gateway, which spares us a gRPC client.

@@ -1368,7 +1368,7 @@ spec:
               conditions:
                 description: One for each stage, Ready, and Stalled while a person must act.
                 items:
-                  description: How a stage stands, or a standard condition such as Ready.
+                  description: The state of a stage, or a standard condition such as Ready.
                   properties:
                     lastTransitionTime:
                       description: When a standard condition's status last changed.
@@ -1422,7 +1422,7 @@ spec:
               init:
                 description: The steps of `spec.init`.
                 items:
-                  description: How one step stands.
+                  description: The state of one step.
                   properties:
                     awaitsRestore:
                       description: Whether the object is expected back from a backup, and so isn't created anew.
@@ -1536,7 +1536,7 @@ spec:
                           type: string
                       type: object
                     objectRun:
-                      description: How the run stands, if the object is itself a Job.
+                      description: The state of the run, if the object is itself a Job.
                       enum:
                       - StepJobNotCreated
                       - StepJobCreated
@@ -1591,7 +1591,7 @@ spec:
               namespaceCreate:
                 description: The step that applies the namespace.
                 items:
-                  description: How one step stands.
+                  description: The state of one step.
                   properties:
                     awaitsRestore:
                       description: Whether the object is expected back from a backup, and so isn't created anew.
@@ -1705,7 +1705,7 @@ spec:
                           type: string
                       type: object
                     objectRun:
-                      description: How the run stands, if the object is itself a Job.
+                      description: The state of the run, if the object is itself a Job.
                       enum:
                       - StepJobNotCreated
                       - StepJobCreated
@@ -1785,7 +1785,7 @@ spec:
               postCreate:
                 description: The steps of `spec.postCreate`.
                 items:
-                  description: How one step stands.
+                  description: The state of one step.
                   properties:
                     awaitsRestore:
                       description: Whether the object is expected back from a backup, and so isn't created anew.
@@ -1899,7 +1899,7 @@ spec:
                           type: string
                       type: object
                     objectRun:
-                      description: How the run stands, if the object is itself a Job.
+                      description: The state of the run, if the object is itself a Job.
                       enum:
                       - StepJobNotCreated
                       - StepJobCreated
@@ -1954,7 +1954,7 @@ spec:
               preDelete:
                 description: The steps of `spec.preDelete`.
                 items:
-                  description: How one step stands.
+                  description: The state of one step.
                   properties:
                     awaitsRestore:
                       description: Whether the object is expected back from a backup, and so isn't created anew.
@@ -2068,7 +2068,7 @@ spec:
                           type: string
                       type: object
                     objectRun:
-                      description: How the run stands, if the object is itself a Job.
+                      description: The state of the run, if the object is itself a Job.
                       enum:
                       - StepJobNotCreated
                       - StepJobCreated
@@ -2161,7 +2161,7 @@ spec:
                   retired:
                     description: Steps whose object or Job is yet to be deleted, from the oldest.
                     items:
-                      description: How one step stands.
+                      description: The state of one step.
                       properties:
                         awaitsRestore:
                           description: Whether the object is expected back from a backup, and so isn't created anew.
@@ -2275,7 +2275,7 @@ spec:
                               type: string
                           type: object
                         objectRun:
-                          description: How the run stands, if the object is itself a Job.
+                          description: The state of the run, if the object is itself a Job.
                           enum:
                           - StepJobNotCreated
                           - StepJobCreated

@@ -1687,7 +1687,7 @@ spec:
               conditions:
                 description: One for each stage, Ready, and Stalled while a person must act.
                 items:
-                  description: How a stage stands, or a standard condition such as Ready.
+                  description: The state of a stage, or a standard condition such as Ready.
                   properties:
                     lastTransitionTime:
                       description: When a standard condition's status last changed.
@@ -1741,7 +1741,7 @@ spec:
               init:
                 description: The steps of `spec.init`.
                 items:
-                  description: How one step stands.
+                  description: The state of one step.
                   properties:
                     awaitsRestore:
                       description: Whether the object is expected back from a backup, and so isn't created anew.
@@ -1855,7 +1855,7 @@ spec:
                           type: string
                       type: object
                     objectRun:
-                      description: How the run stands, if the object is itself a Job.
+                      description: The state of the run, if the object is itself a Job.
                       enum:
                       - StepJobNotCreated
                       - StepJobCreated
@@ -1910,7 +1910,7 @@ spec:
               install:
                 description: The steps of `spec.install`.
                 items:
-                  description: How one step stands.
+                  description: The state of one step.
                   properties:
                     awaitsRestore:
                       description: Whether the object is expected back from a backup, and so isn't created anew.
@@ -2024,7 +2024,7 @@ spec:
                           type: string
                       type: object
                     objectRun:
-                      description: How the run stands, if the object is itself a Job.
+                      description: The state of the run, if the object is itself a Job.
                       enum:
                       - StepJobNotCreated
                       - StepJobCreated
@@ -2086,7 +2086,7 @@ spec:
               postInstall:
                 description: The steps of `spec.postInstall`.
                 items:
-                  description: How one step stands.
+                  description: The state of one step.
                   properties:
                     awaitsRestore:
                       description: Whether the object is expected back from a backup, and so isn't created anew.
@@ -2200,7 +2200,7 @@ spec:
                           type: string
                       type: object
                     objectRun:
-                      description: How the run stands, if the object is itself a Job.
+                      description: The state of the run, if the object is itself a Job.
                       enum:
                       - StepJobNotCreated
                       - StepJobCreated
@@ -2255,7 +2255,7 @@ spec:
               preDelete:
                 description: The steps of `spec.preDelete`.
                 items:
-                  description: How one step stands.
+                  description: The state of one step.
                   properties:
                     awaitsRestore:
                       description: Whether the object is expected back from a backup, and so isn't created anew.
@@ -2369,7 +2369,7 @@ spec:
                           type: string
                       type: object
                     objectRun:
-                      description: How the run stands, if the object is itself a Job.
+                      description: The state of the run, if the object is itself a Job.
                       enum:
                       - StepJobNotCreated
                       - StepJobCreated
@@ -2462,7 +2462,7 @@ spec:
                   retired:
                     description: Steps whose object or Job is yet to be deleted, from the oldest.
                     items:
-                      description: How one step stands.
+                      description: The state of one step.
                       properties:
                         awaitsRestore:
                           description: Whether the object is expected back from a backup, and so isn't created anew.
@@ -2576,7 +2576,7 @@ spec:
                               type: string
                           type: object
                         objectRun:
-                          description: How the run stands, if the object is itself a Job.
+                          description: The state of the run, if the object is itself a Job.
                           enum:
                           - StepJobNotCreated
                           - StepJobCreated

@@ -2613,7 +2613,7 @@ spec:
               conditions:
                 description: One for each stage, Ready, and Stalled while a person must act.
                 items:
-                  description: How a stage stands, or a standard condition such as Ready.
+                  description: The state of a stage, or a standard condition such as Ready.
                   properties:
                     lastTransitionTime:
                       description: When a standard condition's status last changed.
@@ -2667,7 +2667,7 @@ spec:
               init:
                 description: The steps of `spec.init`.
                 items:
-                  description: How one step stands.
+                  description: The state of one step.
                   properties:
                     awaitsRestore:
                       description: Whether the object is expected back from a backup, and so isn't created anew.
@@ -2781,7 +2781,7 @@ spec:
                           type: string
                       type: object
                     objectRun:
-                      description: How the run stands, if the object is itself a Job.
+                      description: The state of the run, if the object is itself a Job.
                       enum:
                       - StepJobNotCreated
                       - StepJobCreated
@@ -2843,7 +2843,7 @@ spec:
               preDelete:
                 description: The steps of `spec.preDelete`.
                 items:
-                  description: How one step stands.
+                  description: The state of one step.
                   properties:
                     awaitsRestore:
                       description: Whether the object is expected back from a backup, and so isn't created anew.
@@ -2957,7 +2957,7 @@ spec:
                           type: string
                       type: object
                     objectRun:
-                      description: How the run stands, if the object is itself a Job.
+                      description: The state of the run, if the object is itself a Job.
                       enum:
                       - StepJobNotCreated
                       - StepJobCreated
@@ -3050,7 +3050,7 @@ spec:
                   retired:
                     description: Steps whose object or Job is yet to be deleted, from the oldest.
                     items:
-                      description: How one step stands.
+                      description: The state of one step.
                       properties:
                         awaitsRestore:
                           description: Whether the object is expected back from a backup, and so isn't created anew.
@@ -3164,7 +3164,7 @@ spec:
                               type: string
                           type: object
                         objectRun:
-                          description: How the run stands, if the object is itself a Job.
+                          description: The state of the run, if the object is itself a Job.
                           enum:
                           - StepJobNotCreated
                           - StepJobCreated
@@ -3223,7 +3223,7 @@ spec:
               taskletCreate:
                 description: The step that applies the Tasklet.
                 items:
-                  description: How one step stands.
+                  description: The state of one step.
                   properties:
                     awaitsRestore:
                       description: Whether the object is expected back from a backup, and so isn't created anew.
@@ -3337,7 +3337,7 @@ spec:
                           type: string
                       type: object
                     objectRun:
-                      description: How the run stands, if the object is itself a Job.
+                      description: The state of the run, if the object is itself a Job.
                       enum:
                       - StepJobNotCreated
                       - StepJobCreated

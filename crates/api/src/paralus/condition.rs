@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use windlass_conditions::{Condition, Fields, Status};
 
-/// How a stage stands, or a standard condition such as Ready.
+/// The state of a stage, or a standard condition such as Ready.
 // A stage's has only a type, a status, a reason and an update time, as in Paralus.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::inventory::ObjectGroup;
 use crate::fingerprint::fingerprint;
 
-/// How one step stands.
+/// The state of one step.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -57,7 +57,7 @@ pub struct StepStatus {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub object_secret_hash: String,
 
-    /// How the run stands, if the object is itself a Job.
+    /// The state of the run, if the object is itself a Job.
     // The server refuses a null in a nullable enum, but drops one in any other.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "JobState")]

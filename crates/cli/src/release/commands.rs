@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     output::one_line,
-    wait::{self, Ending, Standing},
+    wait::{self, Ending, WaitState},
 };
 
 /// How long a Tasklet may go unnoticed before we look for the operator.
@@ -51,7 +51,7 @@ impl Release {
         name: &str,
     ) -> anyhow::Result<Self> {
         check_name("the release", name)?;
-        check_name("the namespace", namespace)?;
+        setup::check_namespace(namespace)?;
         let store = Store::new(connection.client(), namespace, name);
         let live = store.tasklet().await?;
         Ok(Self {
@@ -336,7 +336,7 @@ impl Release {
         Ok(())
     }
 
-    /// Waits, and goes back after a failure if the settings ask for that. The ending is the first.
+    /// Waits, and goes back after a failure if the settings ask for that. It returns how the first wait ended.
     async fn conclude(
         &mut self,
         settings: &Settings,
@@ -386,7 +386,7 @@ impl Release {
         let mut follower = wait::Follower::new(api, live.clone());
         let mut ending = follower.follow(Some(first_wait), log).await?;
         if matches!(ending, Ending::TimedOut(_)) {
-            let is_unseen = Standing::of(follower.object()) == Standing::Unseen;
+            let is_unseen = WaitState::of(follower.object()) == WaitState::Unseen;
             let tasklets = Api::<Tasklet>::namespaced(self.connection.client(), &self.namespace);
             if is_unseen && !setup::has_operator(&tasklets, account.clone()).await {
                 bail!(setup::operator_advice(&self.namespace));

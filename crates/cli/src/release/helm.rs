@@ -12,6 +12,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 use windlass_api::steps::StepObject;
+use windlass_runtime::api_in;
 use windlass_steps::Accessor;
 
 use super::{
@@ -130,10 +131,8 @@ pub(super) async fn follow_live(
         return Ok(false);
     }
     let (resource, capabilities) = pinned_kind(client, &gvk).await?;
-    let api: Api<DynamicObject> = match capabilities.scope {
-        Scope::Namespaced => Api::namespaced_with(client.clone(), namespace, &resource),
-        Scope::Cluster => Api::all_with(client.clone(), &resource),
-    };
+    let namespace = (capabilities.scope == Scope::Namespaced).then_some(namespace);
+    let api: Api<DynamicObject> = api_in(client.clone(), namespace, &resource);
     let live = api
         .get_opt(&name)
         .await

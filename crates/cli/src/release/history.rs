@@ -10,10 +10,10 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use windlass_api::{
+    current_summary,
     paralus::{Tasklet, TaskletSpec},
     steps::{JobState, Step},
 };
-use windlass_conditions::Summary;
 
 use crate::output::one_line;
 
@@ -60,15 +60,14 @@ impl Revision {
     fn of(tasklet: &Tasklet, default_number: u64) -> Self {
         let (spec, status) = (&tasklet.spec, tasklet.status.clone().unwrap_or_default());
         let is_current = Some(status.observed_generation) == tasklet.metadata.generation;
-        let summary = Summary::read(&status.conditions).filter(|_| is_current);
+        let summary = current_summary(&tasklet.metadata, &serde_json::json!(tasklet));
         let done = status.record.as_ref().map(|record| &record.revision);
         // It stays so, whatever has become of its objects since.
         let has_succeeded =
             done.is_some() && done == spec.revision.as_ref() && spec.already_run.is_empty();
         let outcome = match &summary {
-            Some(own) if own.is_ready() || own.reason == "Degraded" || has_succeeded => {
-                Outcome::Succeeded
-            }
+            _ if is_current && has_succeeded => Outcome::Succeeded,
+            Some(own) if own.is_ready() || own.reason == "Degraded" => Outcome::Succeeded,
             Some(own) if own.is_stalled() => Outcome::Failed,
             _ => Outcome::Unfinished,
         };
@@ -217,13 +216,14 @@ impl fmt::Display for History {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{from_value, json};
+    use serde_json::{Value, from_value, json};
+    use windlass_api::{paralus::RETRY, steps::StepRecord};
 
     use super::*;
 
     /// Its manifests are told by its number.
     fn tasklet(number: u64, is_ready: bool) -> Tasklet {
-        let condition = |type_: &str, holds: bool| json!({ "type": type_, "status": if holds { "True" } else { "False" } });
+        let condition = |type_: &str, holds: bool| json!({ "type": type_, "status": if holds { "True" } else { "False" }, "observedGeneration": 1 });
         let conditions = [
             condition("Ready", is_ready),
             condition("Stalled", !is_ready),
@@ -235,6 +235,20 @@ mod tests {
             "status": { "observedGeneration": 1, "conditions": conditions, "init": [job("StepJobComplete"), job("StepJobFailed")] },
         }))
         .unwrap()
+    }
+
+    #[test]
+    fn a_failure_no_longer_counts_once_a_retry_is_asked_for() {
+        let mut failed = json!(tasklet(1, false));
+        failed["status"]["record"] = json!({ "attempt": StepRecord::attempt_for(Some(1), "") });
+        let outcome = |tasklet: &Value| {
+            Revision::of(&from_value(tasklet.clone()).unwrap(), 1)
+                .line
+                .outcome
+        };
+        assert_eq!(outcome(&failed), Outcome::Failed);
+        failed["metadata"]["annotations"][RETRY] = "again".into();
+        assert_eq!(outcome(&failed), Outcome::Unfinished);
     }
 
     #[test]

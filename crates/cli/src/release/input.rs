@@ -72,8 +72,5 @@ pub(super) fn title(object: &StepObject) -> String {
         object.kind().unwrap_or_default(),
         object.name().unwrap_or_default(),
     );
-    one_line(&match object.namespace() {
-        Some(namespace) => format!("{kind} {namespace}/{name}"),
-        None => format!("{kind} {name}"),
-    })
+    crate::output::title(kind, object.namespace(), name)
 }

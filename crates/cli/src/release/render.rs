@@ -21,7 +21,7 @@ use windlass_steps::{Accessor, FieldPath};
 use super::{
     input::{Manifests, title},
     placement::{Slot, Stage, is_sync_hook, place},
-    setup::check_name,
+    setup::{check_account_name, check_name, check_namespace},
 };
 
 /// The label of a Tasklet that `apply` has made, and of its Secrets. Its value is the Tasklet's name.
@@ -82,12 +82,9 @@ impl Manifests {
         settings: &Settings,
     ) -> anyhow::Result<Rendered> {
         check_name("the release", name)?;
-        namespace
-            .map(|own| check_name("the namespace", own))
-            .transpose()?;
-        (settings.service_account.as_ref())
-            .map(|own| check_name("the service account", own))
-            .transpose()?;
+        namespace.map(check_namespace).transpose()?;
+        let account = settings.service_account.as_deref();
+        account.map(check_account_name).transpose()?;
         let (mut slots, mut warnings) = (BTreeMap::<Slot, Vec<StepObject>>::new(), Vec::new());
         let scaled = scaled_workloads(&self.0, namespace);
         for mut object in self.0.iter().cloned() {
@@ -274,10 +271,7 @@ fn step_for(slot: &Slot, settings: &Settings) -> Step {
 fn inline(settings: &Step, object: StepObject) -> Step {
     let mut step = settings.clone();
     step.name = object.name().unwrap_or_default().into();
-    let is_kept = (object.annotations()).is_ok_and(|own| {
-        own.get("helm.sh/resource-policy")
-            .is_some_and(|own| own == "keep")
-    });
+    let is_kept = windlass_steps::has_keep_mark(&object);
     (step.hook, step.keep, step.object) = (None, is_kept.then_some(true), Some(object));
     step
 }

@@ -10,19 +10,29 @@ use kube::{
     runtime::wait::await_condition,
 };
 use windlass_api::paralus::{Tasklet, TaskletSpec};
+use windlass_health::name::{is_dns_label, is_dns_subdomain};
 use windlass_runtime::{Connection, Identity, is_allowed};
 
 /// An operator puts its finalizer on a new Tasklet within milliseconds.
 const PROBE_PATIENCE: Duration = Duration::from_secs(6);
 
-/// These names go into labels, selectors and the commands that we suggest.
+/// A release's name goes into labels, selectors and the commands that we suggest.
 pub(super) fn check_name(what: &str, name: &str) -> anyhow::Result<()> {
-    let is_plain = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.');
+    check(what, name, 63, is_dns_subdomain)
+}
+
+pub(super) fn check_namespace(name: &str) -> anyhow::Result<()> {
+    check("the namespace", name, 63, is_dns_label)
+}
+
+pub(super) fn check_account_name(name: &str) -> anyhow::Result<()> {
+    check("the service account", name, 253, is_dns_subdomain)
+}
+
+fn check(what: &str, name: &str, longest: usize, is_valid: fn(&str) -> bool) -> anyhow::Result<()> {
     ensure!(
-        (1..=63).contains(&name.len())
-            && name.chars().all(is_plain)
-            && name.trim_matches(['-', '.']) == name,
-        "{name:?} can't be the name of {what}: use up to 63 lower-case letters, digits and inner dashes"
+        name.len() <= longest && is_valid(name),
+        "{name:?} can't be the name of {what}: use up to {longest} lower-case letters, digits and inner dashes"
     );
     Ok(())
 }

@@ -60,13 +60,7 @@ pub(super) fn typed(tasklet: &DynamicObject) -> anyhow::Result<Tasklet> {
 }
 
 pub(super) fn owned_by(tasklet: &DynamicObject) -> Vec<OwnerReference> {
-    vec![OwnerReference {
-        api_version: Tasklet::api_version(&()).into(),
-        kind: Tasklet::kind(&()).into(),
-        name: tasklet.name_any(),
-        uid: tasklet.uid().unwrap_or_default(),
-        ..OwnerReference::default()
-    }]
+    Vec::from_iter(tasklet.owner_ref(&ApiResource::erase::<Tasklet>(&())))
 }
 
 impl Store {
@@ -306,8 +300,8 @@ impl Store {
         };
         if typed(live)?.spec == *spec {
             if !matches!(
-                wait::Standing::of(live),
-                wait::Standing::Ended(wait::Ending::Stalled(_))
+                wait::WaitState::of(live),
+                wait::WaitState::Ended(wait::Ending::Stalled(_))
             ) && annotations.is_empty()
             {
                 return Ok(live.clone());

@@ -16,7 +16,7 @@ pub(super) fn pool(pool: &Pool, snapshot: &Snapshot) -> Tree {
         .status
         .as_ref()
         .map_or(0, |status| status.available_replicas);
-    let mut tree = Tree::resource(pool, pool.conditions()).summary(format!(
+    let mut tree = Tree::resource(pool).summary(format!(
         "{available} of {} spares available",
         pool.spec.replicas
     ));
@@ -64,7 +64,7 @@ fn spare(claim: &PersistentVolumeClaim) -> Tree {
 }
 
 pub(super) fn checkout(checkout: &Checkout) -> Tree {
-    Tree::resource(checkout, checkout.conditions()).summary(format!(
+    Tree::resource(checkout).summary(format!(
         "claim {} from pool {}/{}",
         checkout.claim_name(),
         checkout.pool_namespace(),

@@ -15,7 +15,7 @@ pub(super) fn schedule(schedule: &NodeRolloutSchedule, snapshot: &Snapshot) -> T
         .owned_by(Kind::NodeRollout, schedule)
         .map(|found| Tree::decoded(found, |one| rollout(one, snapshot)));
     let spec = &schedule.spec;
-    Tree::resource(schedule, schedule.conditions())
+    Tree::resource(schedule)
         .summary(format!("{} ({})", spec.schedule.trim(), spec.time_zone))
         .with(rollouts)
 }
@@ -46,7 +46,7 @@ pub(super) fn rollout(rollout: &NodeRollout, snapshot: &Snapshot) -> Tree {
         status.replacements_completed_count,
         status.selected_nodes.len()
     );
-    in_phase(Tree::resource(rollout, &status.conditions), status.phase)
+    in_phase(Tree::resource(rollout), status.phase)
         .summary(summary)
         .with(nodes)
 }
@@ -80,13 +80,10 @@ pub(super) fn replacement(replacement: &NodeReplacement) -> Tree {
     let shortage = get(&status.conditions, NodeReplacement::CAPACITY_AVAILABLE)
         .filter(|capacity| capacity.status == Status::False && status.phase != Phase::Completed)
         .map(|capacity| Tree::part("Check", "capacity", State::Failed).message(&capacity.message));
-    in_phase(
-        Tree::resource(replacement, &status.conditions),
-        status.phase,
-    )
-    .summary(summary.join(", "))
-    .with(shortage)
-    .with(pods)
+    in_phase(Tree::resource(replacement), status.phase)
+        .summary(summary.join(", "))
+        .with(shortage)
+        .with(pods)
 }
 
 /// These kinds wait their turn and come to an end, which `Ready` alone doesn't tell.

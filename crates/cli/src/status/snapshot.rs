@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use kube::{ResourceExt, api::DynamicObject};
 use serde::de::DeserializeOwned;
+use windlass_health::meta::controls;
 use windlass_manifests::Kind;
 use windlass_runtime::Key;
 
@@ -58,11 +59,8 @@ impl Snapshot {
         topic: impl Into<Topic>,
         owner: &impl ResourceExt,
     ) -> impl Iterator<Item = &DynamicObject> {
-        let uid = owner.uid().unwrap_or_default();
-        self.all(topic).filter(move |object| {
-            let mut owners = object.owner_references().iter();
-            owners.any(|owner| owner.uid == uid && owner.controller == Some(true))
-        })
+        self.all(topic)
+            .filter(move |object| controls(owner, *object))
     }
 }
 

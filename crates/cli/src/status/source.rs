@@ -9,6 +9,7 @@ use kube::{
 };
 use windlass_manifests::Kind;
 use windlass_runtime::ErrorExt;
+use windlass_runtime::api_in;
 
 use super::{
     printer::Printer,
@@ -117,10 +118,7 @@ impl Query {
         name: Option<String>,
     ) -> anyhow::Result<Answer> {
         let resource = resource(topic);
-        let api = match namespace {
-            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
-            None => Api::all_with(client.clone(), &resource),
-        };
+        let api = api_in(client.clone(), namespace, &resource);
         let objects = match &name {
             Some(name) => api.get(name).await.map(|object| vec![object]),
             None => api
@@ -133,10 +131,7 @@ impl Query {
                 Box::new(Source { topic, api, name }),
                 objects,
             )),
-            // The server names the object only if it knows the kind.
-            (Err(error), Some(name))
-                if error.is_not_found() && error.describe().contains(&format!("\"{name}\"")) =>
-            {
+            (Err(error), Some(name)) if error.is_not_found() && !error.is_unserved() => {
                 bail!("there is no {} named {name}{}", resource.kind, self.scope())
             }
             (Err(error), _) if error.is_not_found() => Ok(Answer::NotInstalled),

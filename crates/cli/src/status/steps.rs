@@ -54,7 +54,7 @@ pub(super) fn task(task: &Task, snapshot: &Snapshot) -> Tree {
             conditions,
         )
     };
-    Tree::resource(task, conditions)
+    Tree::resource(task)
         .with(stage(
             TaskStage::Init,
             "init",
@@ -109,14 +109,14 @@ pub(super) fn namespace(namespace: &Namespace) -> Tree {
 
 /// A resource with its stages, and what it is removing.
 fn staged<S: Stage>(
-    object: &impl kube::Resource<DynamicType = ()>,
+    object: &(impl kube::Resource<DynamicType = ()> + serde::Serialize),
     stages: [(S, &str, &Vec<Step>, &Vec<StepStatus>); 4],
     conditions: &[StageCondition],
     record: Option<&StepRecord>,
 ) -> Tree {
     let stages =
         stages.map(|(id, name, steps, statuses)| stage(id, name, steps, statuses, conditions));
-    Tree::resource(object, conditions)
+    Tree::resource(object)
         .with(stages.into_iter().flatten())
         .with(removal(record))
 }

@@ -7,7 +7,8 @@ use kube::{
     api::{DynamicObject, ObjectMeta},
 };
 use serde::{Serialize, de::DeserializeOwned};
-use windlass_conditions::{self as conditions, Condition, READY, STALLED};
+use serde_json::json;
+use windlass_api::current_summary;
 
 use super::snapshot::decode;
 use crate::output::one_line;
@@ -91,31 +92,24 @@ impl Tree {
     }
 
     /// One of our resources, judged by its standard conditions.
-    pub(super) fn resource<K: Resource<DynamicType = ()>>(
-        object: &K,
-        conditions: &[impl Condition],
-    ) -> Self {
+    pub(super) fn resource<K: Resource<DynamicType = ()> + Serialize>(object: &K) -> Self {
         let metadata = object.meta();
-        let fields = |type_| conditions::get(conditions, type_).map(Condition::fields);
-        let ready = fields(READY);
-        let message = ready.map_or("", |ready| ready.message);
-        let (state, message) = if ready
-            .is_none_or(|ready| ready.observed_generation < metadata.generation)
-        {
-            (
-                State::Pending,
+        let tree = |state| Self::object(&K::kind(&()), metadata, state);
+        let Some(summary) = current_summary(metadata, &json!(object)) else {
+            return tree(State::Pending).message(
                 "the operator hasn't seen this generation yet. If that lasts, check that it runs",
-            )
-        } else if let Some(stalled) = fields(STALLED) {
-            (State::Stalled, stalled.message)
-        } else if metadata.deletion_timestamp.is_some() {
-            (State::Terminating, message)
-        } else if conditions::is_true(conditions, READY) {
-            (State::Ready, message)
-        } else {
-            (State::InProgress, message)
+            );
         };
-        Self::object(&K::kind(&()), metadata, state).message(message)
+        let state = if summary.is_stalled() {
+            State::Stalled
+        } else if metadata.deletion_timestamp.is_some() {
+            State::Terminating
+        } else if summary.is_ready() {
+            State::Ready
+        } else {
+            State::InProgress
+        };
+        tree(state).message(summary.message)
     }
 
     pub(super) fn summary(mut self, summary: impl Into<String>) -> Self {

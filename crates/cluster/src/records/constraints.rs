@@ -1,6 +1,7 @@
 //! What a pod demands of a node. Replicas have the same needs, and share one copy.
 
-use k8s_openapi::api::core::v1::{Pod, PodAffinityTerm, PodSpec};
+use k8s_openapi::api::core::v1::{self, Pod, PodAffinityTerm, PodSpec};
+use windlass_health::pod::is_sidecar;
 
 use super::{
     Labels, Requirement, Taint, requests,
@@ -70,15 +71,43 @@ impl Needs {
     }
 
     pub(crate) fn tolerate(&self, taint: &Taint<impl AsRef<str>>) -> bool {
-        self.tolerations.iter().any(|toleration| {
-            (toleration.key.is_empty() || toleration.key == taint.key.as_ref())
-                && (toleration.effect.is_empty() || toleration.effect == taint.effect.as_ref())
-                && toleration
-                    .value
-                    .as_ref()
-                    .is_none_or(|value| value == taint.value.as_ref())
-        })
+        self.tolerations.iter().any(|own| own.matches(taint))
     }
+}
+
+impl Toleration {
+    fn matches(&self, taint: &Taint<impl AsRef<str>>) -> bool {
+        (self.key.is_empty() || self.key == taint.key.as_ref())
+            && (self.effect.is_empty() || self.effect == taint.effect.as_ref())
+            && (self.value.as_ref()).is_none_or(|value| value == taint.value.as_ref())
+    }
+}
+
+/// Whether a pod tolerates the taint. An operator such as `Gt` is taken to match any value.
+pub fn tolerates(pod: &PodSpec, taint: &v1::Taint) -> bool {
+    let taint = Taint {
+        key: &*taint.key,
+        value: taint.value.as_deref().unwrap_or_default(),
+        effect: &*taint.effect,
+    };
+    tolerations(pod).iter().any(|own| own.matches(&taint))
+}
+
+/// Whether the scheduler would put a pod on a cordoned node.
+pub fn tolerates_cordon(pod: &PodSpec) -> bool {
+    tolerations(pod)
+        .iter()
+        .any(|own| own.matches(&Taint::CORDONED))
+}
+
+/// Whether a term of a pod's affinity or anti-affinity is about the pod's own replicas. A namespace
+/// selector is taken to match.
+pub fn selects_replicas(term: &PodAffinityTerm, pod: &Pod) -> bool {
+    let namespace = pod.metadata.namespace.as_deref().unwrap_or_default();
+    let labels = pod.metadata.labels.iter().flatten();
+    let labels = labels.map(|(key, value)| (key.as_str().into(), value.as_str().into()));
+    AntiAffinity::of(term, namespace)
+        .is_some_and(|term| term.selects(namespace, &Labels(labels.collect())))
 }
 
 fn tolerations(spec: &PodSpec) -> Vec<Toleration> {
@@ -102,7 +131,7 @@ fn host_ports(spec: &PodSpec) -> Vec<HostPort> {
         .init_containers
         .iter()
         .flatten()
-        .filter(|c| requests::is_sidecar(c));
+        .filter(|c| is_sidecar(c));
     (sidecars.chain(&spec.containers))
         .flat_map(|container| container.ports.iter().flatten())
         .filter_map(|port| {

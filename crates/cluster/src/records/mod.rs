@@ -11,6 +11,7 @@ mod taint;
 mod volume;
 
 pub(crate) use constraints::{AntiAffinity, Needs};
+pub use constraints::{selects_replicas, tolerates, tolerates_cordon};
 pub use network::Route;
 pub(crate) use network::{ClassRecord, IngressRecord, SliceRecord};
 pub(crate) use node::NodeRecord;

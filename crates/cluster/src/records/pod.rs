@@ -49,13 +49,10 @@ impl PodRecord {
             Some(spec) => Needs::of(pod, spec)?,
             None => Needs::of(pod, &PodSpec::default())?,
         };
-        let claims = (pod
-            .spec
-            .iter()
-            .flat_map(|spec| spec.volumes.iter().flatten()))
-        .filter_map(|volume| volume.persistent_volume_claim.as_ref())
-        .map(|claim| key.sibling(claim.claim_name.as_str()))
-        .collect();
+        let claims = windlass_health::pod::volumes(pod)
+            .filter_map(|volume| volume.persistent_volume_claim.as_ref())
+            .map(|claim| key.sibling(claim.claim_name.as_str()))
+            .collect();
         Ok(Self {
             key,
             labels: shared.labels_of(&pod.metadata),

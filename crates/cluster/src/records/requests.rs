@@ -1,12 +1,9 @@
 //! What a pod takes from its node, by the scheduler's arithmetic.
 
 use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, ResourceRequirements};
+use windlass_health::pod::is_sidecar;
 
 use crate::{Quantity, QuantityError, Resource, Resources};
-
-pub(super) fn is_sidecar(container: &Container) -> bool {
-    container.restart_policy.as_deref() == Some("Always")
-}
 
 pub(super) fn of_pod(pod: &Pod, spec: &PodSpec) -> Result<Resources, QuantityError> {
     // An init container runs alone, but for the sidecars that started before it.

@@ -79,10 +79,9 @@ pub(super) fn tasks(pod: &Pod) -> Vec<Task<'_>> {
         return Vec::new();
     };
     let init = spec.init_containers.iter().flatten().map(|container| {
-        let sidecar = container.restart_policy.as_deref() == Some("Always");
         (
             container,
-            if sidecar {
+            if crate::pod::is_sidecar(container) {
                 TaskRole::Sidecar
             } else {
                 TaskRole::Init

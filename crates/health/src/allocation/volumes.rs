@@ -52,7 +52,7 @@ pub struct MountInfo {
 impl AllocVolumes {
     /// The names of the claims that a pod uses, those of generic ephemeral volumes included.
     pub fn claim_names(pod: &Pod) -> impl Iterator<Item = String> {
-        pod_volumes(pod).filter_map(|volume| claim_name(pod, volume))
+        crate::pod::volumes(pod).filter_map(|volume| claim_name(pod, volume))
     }
 
     /// Follows the pod's volumes through `claims` to `volumes`. Both may hold unrelated objects.
@@ -82,7 +82,7 @@ impl AllocVolumes {
                 ))
             })
             .collect();
-        let stubs = pod_volumes(pod).filter_map(|volume| {
+        let stubs = crate::pod::volumes(pod).filter_map(|volume| {
             let volume_id = *bindings.get(&claim_name(pod, volume)?)?;
             let source = sources.get(volume_id)?;
             let stub = CsiVolumeStub {
@@ -120,12 +120,6 @@ impl CsiVolumeStub {
         attachment.spec.node_name == node
             && attachment.spec.source.persistent_volume_name.as_ref() == Some(&self.volume_id)
     }
-}
-
-fn pod_volumes(pod: &Pod) -> impl Iterator<Item = &Volume> {
-    pod.spec
-        .iter()
-        .flat_map(|spec| spec.volumes.iter().flatten())
 }
 
 fn claim_name(pod: &Pod, volume: &Volume) -> Option<String> {

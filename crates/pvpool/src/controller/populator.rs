@@ -32,7 +32,7 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Inventory) {
     queue.push(NAME);
     let is_registered = Arc::new(AtomicBool::new(false));
     let (is_done, later) = (is_registered.clone(), queue.delayed(RECHECK));
-    // By the earlier version, which a resync lacks: a settled operator asks nothing.
+    // Look at `before`, which is `None` in a resync, so that a resync causes no request.
     inventory.claims.on_change(move |before, _| {
         if before.and_then(source::awaited_pool).is_some() && !is_done.load(Ordering::Relaxed) {
             later.push(NAME);

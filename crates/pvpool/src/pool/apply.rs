@@ -1,8 +1,8 @@
-use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::{ResourceExt, api::PropagationPolicy};
 use windlass_api::pvpool::Pool;
 use windlass_health::meta;
+use windlass_runtime::run_all;
 use windlass_runtime::{Key, Written};
 
 use super::{
@@ -82,7 +82,7 @@ impl PoolPlan {
             let writes = self.unmarked.iter().take(MAX_CREATIONS).map(|spare| {
                 (inventory.claims).patch(spare, |spare| restore::mark_spare(spare, pool))
             });
-            run_all(writes.collect()).await?;
+            run_all(CONCURRENCY, writes.collect()).await?;
         }
         Ok(())
     }
@@ -95,7 +95,7 @@ impl PoolPlan {
         let requests = actions
             .iter()
             .map(|action| self.carry_out(action, inventory));
-        run_all(requests.collect()).await
+        run_all(CONCURRENCY, requests.collect()).await
     }
 
     async fn carry_out(&self, action: &PoolAction, inventory: &Inventory) -> Result<(), Error> {
@@ -116,7 +116,7 @@ impl PoolPlan {
             PoolAction::AddFinalizer => {
                 pools
                     .patch(&self.pool, |pool| {
-                        pool.finalizers_mut().push(Pool::FINALIZER.into());
+                        meta::set_finalizer(pool, Pool::FINALIZER, true);
                         restore::mark_pool(pool);
                     })
                     .await?;
@@ -124,7 +124,7 @@ impl PoolPlan {
             PoolAction::RemoveFinalizer => {
                 pools
                     .patch(&self.pool, |pool| {
-                        pool.finalizers_mut().retain(|f| f != Pool::FINALIZER);
+                        meta::set_finalizer(pool, Pool::FINALIZER, false);
                     })
                     .await?;
             }
@@ -246,15 +246,6 @@ async fn reschedule(
         events.warning(claim, "Rescheduled", &message);
     }
     Ok(())
-}
-
-/// Makes every request, and fails with one of those that failed.
-async fn run_all<T, E>(requests: Vec<impl Future<Output = Result<T, E>>>) -> Result<(), E> {
-    let results: Vec<_> = stream::iter(requests)
-        .buffer_unordered(CONCURRENCY)
-        .collect()
-        .await;
-    results.into_iter().try_for_each(|result| result.map(drop))
 }
 
 /// Another operator may have run and removed the Job since our view of the spare, and a second run

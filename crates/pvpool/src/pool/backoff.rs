@@ -6,6 +6,7 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use rand::Rng;
 use windlass_api::pvpool::InitBackoff;
 use windlass_runtime::Delays;
+use windlass_runtime::time::{after, next_second, until};
 
 use crate::replica::PoolReplica;
 
@@ -27,9 +28,8 @@ pub(super) fn count(
         Some(earlier) => earlier.failures.saturating_add(1),
         None => 1,
     };
-    let pause = DELAYS.after(failures, rng).as_secs().cast_signed();
-    // In whole seconds, as it is stored, and rounded up.
-    let retry_at = Timestamp::from_second(now.as_second() + pause + 1).unwrap_or(now);
+    let pause = Duration::from_secs(DELAYS.after(failures, rng).as_secs());
+    let retry_at = after(next_second(now), pause);
     InitBackoff::builder()
         .failures(failures)
         .retry_at(Time(retry_at))
@@ -40,7 +40,5 @@ pub(super) fn count(
 
 /// The time until the next attempt, if that is in the future.
 pub(super) fn remaining(backoff: &InitBackoff, now: Timestamp) -> Option<Duration> {
-    Duration::try_from(backoff.retry_at.0.duration_since(now))
-        .ok()
-        .filter(|left| !left.is_zero())
+    Some(until(backoff.retry_at.0, now)).filter(|left| !left.is_zero())
 }

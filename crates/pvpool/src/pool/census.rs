@@ -25,6 +25,20 @@ pub(super) struct Census<'a> {
     pub(super) unwanted: Vec<&'a PoolReplica>,
 }
 
+impl<'a> Census<'a> {
+    /// All but the failed and the unwanted.
+    pub(super) fn kept(&self) -> impl Iterator<Item = &&'a PoolReplica> {
+        [
+            &self.current,
+            &self.outdated,
+            &self.initializing,
+            &self.stranded,
+        ]
+        .into_iter()
+        .flatten()
+    }
+}
+
 impl PoolState {
     pub(super) fn census(&self, now: Timestamp) -> Census<'_> {
         let mut census = Census::default();

@@ -117,18 +117,12 @@ fn misses<'a>(
         .iter()
         .map(|waiter| (waiter.wish.as_str(), *waiter))
         .collect();
-    let kept = [
-        &census.current,
-        &census.outdated,
-        &census.initializing,
-        &census.stranded,
-    ];
     let miss = |&spare: &&'a PoolReplica| {
         let (wish, waiter) = by_wish.get_key_value(spare.made_for()?)?;
         let is_recent = !spare.is_available() || until_retry(spare, now).is_some();
         (spare.volume.is_some() && !waiter.can_use(spare) && is_recent).then_some((*wish, spare))
     };
-    kept.into_iter().flatten().filter_map(miss).collect()
+    census.kept().filter_map(miss).collect()
 }
 
 fn until_retry(spare: &PoolReplica, now: Timestamp) -> Option<Duration> {

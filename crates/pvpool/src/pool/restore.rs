@@ -35,13 +35,7 @@ impl PoolState {
 
     /// The spares that lack a mark, as those do that an earlier version made.
     pub(super) fn unmarked(&self, census: &Census<'_>) -> Vec<Arc<PersistentVolumeClaim>> {
-        let kept = [
-            &census.current,
-            &census.outdated,
-            &census.initializing,
-            &census.stranded,
-        ];
-        let claims = kept.into_iter().flatten().map(|spare| &spare.claim);
+        let claims = census.kept().map(|spare| &spare.claim);
         let lacks_one = |claim: &&Arc<PersistentVolumeClaim>| {
             !lineage::is_marked(&***claim, &*self.pool) || unrecorded_volume(claim).is_some()
         };

@@ -8,6 +8,7 @@ use std::time::Duration;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use windlass_api::pvpool::RecentDemand;
 use windlass_health::meta;
+use windlass_runtime::time::next_second;
 
 use super::{census::Census, coverage::Coverage, state::PoolState};
 use crate::deadline::time_left;
@@ -76,9 +77,7 @@ impl PoolState {
         let measured = self.demand.peak(quiet, now).map(|(count, at)| {
             RecentDemand::builder()
                 .spares(count.try_into().unwrap_or(u32::MAX))
-                .peak_at(Time(
-                    Timestamp::from_second(at.as_second() + 1).unwrap_or(at),
-                ))
+                .peak_at(Time(next_second(at)))
                 .build()
         });
         (stored.into_iter().chain(measured)).max_by_key(|peak| (peak.spares, peak.peak_at.0))

@@ -1,14 +1,13 @@
 //! A hand-over rewrites a volume's access modes, and must not allow more writers by that.
 
-use anyhow::Result;
-use kube::ResourceExt;
 use serde_json::json;
-use windlass_conditions::STALLED;
-use windlass_testkit::storage_class::IMMEDIATE;
+use windlass_api::pvpool::Checkout;
+use windlass_conditions::{STALLED, get};
+use windlass_pvpool::CheckoutAction;
 
 use crate::{
-    lab::{Lab, checkout, message, pool, volume_of, with},
-    planners::{Kind, mid_hand_over, parse, spare},
+    lab::{message, with},
+    planners::{Kind, mid_hand_over, now, parse, spare, the_pool},
 };
 
 const RWO: &str = "ReadWriteOnce";
@@ -37,23 +36,36 @@ fn a_spare_suits_only_modes_that_allow_no_more_writers() {
     }
 }
 
-#[tokio::test]
-async fn a_wider_checkout_is_invalid_until_the_pool_provisions_for_it() -> Result<()> {
-    let lab = Lab::new().await;
-    let narrow = lab.fill(&pool(1, IMMEDIATE)).await?.remove(0);
-    lab.put(&with(checkout("c"), "spec.accessModes", [RWX]))
-        .await?;
-    let invalid = lab.checkout_says("c", "Invalid").await?;
-    assert!(
-        message(invalid.conditions(), STALLED).contains("ReadWriteMany would allow more writers")
+#[test]
+fn a_wider_checkout_is_invalid_until_the_pool_provisions_for_it() {
+    let spare_with = |mode: &str| {
+        let mut spare = spare(0, Kind::Available);
+        let volume = json!(spare.volume.as_deref());
+        spare.volume = Some(parse(with(volume, "spec.accessModes", [mode])));
+        Some(spare)
+    };
+    let mut state = mid_hand_over();
+    state.checkout = parse(with(json!(*state.checkout), "spec.accessModes", [RWX]));
+    (state.claim, state.spare) = (None, spare_with(RWO));
+    let plan = state.plan(now());
+    let conditions = &plan.status().unwrap().conditions;
+    assert_eq!(
+        get(conditions, Checkout::ACQUIRED).unwrap().reason,
+        "Invalid"
     );
+    assert!(message(conditions, STALLED).contains("ReadWriteMany would allow more writers"));
 
-    lab.put(&with(
-        pool(1, IMMEDIATE),
-        "spec.template.spec.accessModes",
-        [RWX],
-    ))
-    .await?;
-    assert_ne!(lab.acquired("c").await?.name_any(), volume_of(&narrow));
-    Ok(())
+    let wide = with(json!(*the_pool(1)), "spec.template.spec.accessModes", [RWX]);
+    state.pool = Some(parse(wide));
+    assert_eq!(
+        state.plan(now()).action(),
+        None,
+        "the old spare is too narrow"
+    );
+    state.spare = spare_with(RWX);
+    let plan = state.plan(now());
+    assert!(matches!(
+        plan.action(),
+        Some(CheckoutAction::CreateClaim(_))
+    ));
 }

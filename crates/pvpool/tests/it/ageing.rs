@@ -1,7 +1,5 @@
 //! `maxAgeSeconds` and `ttlSeconds`.
 
-use std::time::{Duration, Instant};
-
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
@@ -12,7 +10,7 @@ use windlass_testkit::{
     Faults, PodBehavior, storage_class::IMMEDIATE, wait_for, wait_for_list, wait_gone,
 };
 
-use crate::lab::{Lab, checkout, is_available, merge, message, pod, pool, volume_of, with};
+use crate::lab::{Lab, checkout, is_available, merge, message, pod, pool, with};
 
 #[tokio::test]
 async fn old_spares_are_replaced_without_emptying_the_pool() -> Result<()> {
@@ -44,18 +42,6 @@ async fn old_spares_are_replaced_without_emptying_the_pool() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_forgotten_checkout_is_deleted_with_its_volume() -> Result<()> {
-    let lab = Lab::new().await;
-    let spare = lab.fill(&pool(1, IMMEDIATE)).await?.remove(0);
-    let start = Instant::now();
-    lab.put(&with(checkout("c"), "spec.ttlSeconds", 2)).await?;
-    wait_gone(&lab.checkouts, "c").await?;
-    assert!(start.elapsed() >= Duration::from_secs(2));
-    wait_gone(&lab.volumes, &volume_of(&spare)).await?;
-    lab.event("c", "Expired", "").await
-}
-
-#[tokio::test]
 async fn an_expired_checkout_stays_until_its_pod_ends_even_if_the_cache_lacks_that_pod()
 -> Result<()> {
     let lab = Lab::new().await;
@@ -69,7 +55,7 @@ async fn an_expired_checkout_stays_until_its_pod_ends_even_if_the_cache_lacks_th
     .await?;
     lab.put(&pool(1, IMMEDIATE)).await?;
     lab.put(&with(checkout("c"), "spec.ttlSeconds", 1)).await?;
-    lab.acquired("c").await?;
+    let volume = lab.acquired("c").await?.name_any();
     let overdue = wait_for(&lab.checkouts, "c", |c| {
         message(c.conditions(), Checkout::ACQUIRED).contains("pod build uses")
     })
@@ -83,5 +69,9 @@ async fn an_expired_checkout_stays_until_its_pod_ends_even_if_the_cache_lacks_th
     assert!(faults.writes().iter().all(|write| write.method != "DELETE"));
 
     merge(&lab.pods, "build", json!({ "metadata": lasting("0s") })).await?;
-    Ok(wait_gone(&lab.checkouts, "c").await?)
+    wait_gone(&lab.checkouts, "c").await?;
+    // Kubernetes keeps a claim while a pod names it, even one that has finished.
+    crate::lab::delete(&lab.pods, "build").await?;
+    wait_gone(&lab.volumes, &volume).await?;
+    lab.event("c", "Expired", "").await
 }

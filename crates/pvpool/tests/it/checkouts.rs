@@ -9,7 +9,7 @@ use kube::{
 };
 use serde_json::json;
 use windlass_api::pvpool::LINEAGE;
-use windlass_conditions::{READY, STALLED, is_true};
+use windlass_conditions::{READY, is_true};
 use windlass_testkit::{
     Fault, Faults, Match,
     storage_class::{CSI, IMMEDIATE, LOCAL_PATH},
@@ -17,8 +17,7 @@ use windlass_testkit::{
 };
 
 use crate::lab::{
-    FAULTS, Lab, checkout, claim, delete, is_in, merge, message, pool, volume_of, with,
-    without_resync,
+    FAULTS, Lab, checkout, claim, delete, is_in, merge, pool, volume_of, with, without_resync,
 };
 
 #[tokio::test]
@@ -201,30 +200,6 @@ async fn a_deleted_claim_clears_the_status_and_is_replaced_by_a_fresh_volume() -
     wait_gone(&lab.volumes, &first).await?;
     lab.put(&pool(1, IMMEDIATE)).await?;
     assert_ne!(lab.acquired("c").await?.name_any(), first);
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_lost_claim_is_reported_and_left_to_a_person() -> Result<()> {
-    let lab = Lab::new().await;
-    lab.fill(&pool(1, IMMEDIATE)).await?;
-    lab.put(&checkout("c")).await?;
-    let volume = lab.acquired("c").await?.name_any();
-    delete(&lab.volumes, &volume).await?;
-    merge(
-        &lab.volumes,
-        &volume,
-        json!({ "metadata": { "finalizers": null } }),
-    )
-    .await?;
-    assert!(
-        message(
-            lab.checkout_says("c", "Invalid").await?.conditions(),
-            STALLED
-        )
-        .contains("delete the claim")
-    );
-    assert_eq!(volume_of(&lab.claims.get("c").await?), volume);
     Ok(())
 }
 

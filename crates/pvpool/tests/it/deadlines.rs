@@ -6,6 +6,7 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use windlass_api::pvpool::Checkout;
+use windlass_conditions::{STALLED, get};
 use windlass_pvpool::{
     CheckoutAction, CheckoutState, PoolAction, PoolPlan, PoolReplica, PoolState,
 };
@@ -205,4 +206,19 @@ fn only_an_unfinished_pod_of_the_claim_keeps_an_expired_checkout() {
             "{namespace}/{claim}, {phase}"
         );
     }
+}
+
+#[test]
+fn a_lost_claim_is_reported_and_left_to_a_person() {
+    let mut state = bound("True", 1, 1);
+    let lost = with(json!(state.claim.as_deref()), "status.phase", "Lost");
+    state.claim = Some(parse(lost));
+    let plan = state.plan(now());
+    let conditions = &plan.status().unwrap().conditions;
+    assert_eq!(
+        get(conditions, Checkout::ACQUIRED).unwrap().reason,
+        "Invalid"
+    );
+    assert!(message(conditions, STALLED).contains("delete the claim"));
+    assert_eq!(plan.action(), None);
 }

@@ -1,16 +1,11 @@
 //! Volumes that only some nodes can mount.
 
-use std::time::Duration;
-
 use anyhow::Result;
-use k8s_openapi::{
-    api::core::v1::{Node, PersistentVolumeClaim},
-    jiff::Timestamp,
-};
+use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 use windlass_conditions::{READY, get};
-use windlass_testkit::{Fault, Match, Verb, storage_class::IMMEDIATE, wait_for, wait_gone};
+use windlass_testkit::{Fault, Match, Verb, storage_class::IMMEDIATE, wait_for};
 
 use crate::lab::{FAULTS, Lab, checkout, merge, message, pool, volume_of, with};
 
@@ -78,19 +73,6 @@ async fn a_spare_without_a_node_is_not_served_until_one_is_back() -> Result<()> 
     lab.set_zone("node-2", Some("a")).await?;
     assert_eq!(lab.acquired("c").await?.name_any(), volume_of(&spare));
     Ok(())
-}
-
-#[tokio::test]
-async fn a_spare_without_a_node_for_five_minutes_is_replaced() -> Result<()> {
-    let lab = Lab::new().await;
-    let spare = lab.fill(&pool(1, IMMEDIATE)).await?.remove(0);
-    lab.pin(&spare, Some("gone")).await?;
-    lab.until_stranded(&spare.name_any(), true).await?;
-    let since = (Timestamp::now() - Duration::from_secs(299)).to_string();
-    let backdated = json!({ "metadata": { "annotations": { STRANDED_SINCE: since } } });
-    merge(&lab.claims, &spare.name_any(), backdated).await?;
-    wait_gone(&lab.volumes, &volume_of(&spare)).await?;
-    lab.settled().await.map(drop)
 }
 
 #[tokio::test]

@@ -327,3 +327,15 @@ proptest! {
         prop_assert_eq!(plan.recheck_after().unwrap_or_default(), pause.saturating_sub(elapsed));
     }
 }
+
+#[test]
+fn a_changed_init_job_replaces_the_spares_one_at_a_time() {
+    let other = with_job(pool(4, "fast"), &[("a", "b")])["spec"]["initJob"].take();
+    for job in [other, Value::Null] {
+        let changed = parse(with(json!(*the_pool(4)), "spec.initJob", job));
+        let spares = (0..4).map(|index| spare(index, Kind::Available));
+        let plan = PoolState::new(changed, spares).plan(now(), &mut rand::rng());
+        assert_eq!(effects(plan.actions()), (HashSet::new(), 1));
+        assert_eq!(plan.status().available_replicas, 4);
+    }
+}

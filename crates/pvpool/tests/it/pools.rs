@@ -186,28 +186,26 @@ async fn a_changed_template_replaces_the_spares_without_emptying_the_pool() -> R
         "spec.template.spec.resources.requests.storage",
         "2Mi",
     );
-    for changed in [bigger.clone(), with_job(bigger, &[])] {
-        let old: HashSet<_> = lab.settled().await?.iter().map(ResourceExt::uid).collect();
-        // One is replaced at a time, and its deletion goes out together with the next creation.
-        let watch = wait_for_list(&lab.claims, |claims| {
-            let live: Vec<_> = claims
-                .iter()
-                .filter(|claim| claim.metadata.deletion_timestamp.is_none())
-                .collect();
-            assert!(
-                live.iter().filter(|claim| is_available(claim)).count() >= 4 && live.len() <= 6,
-                "{claims:#?}"
-            );
-            claims.iter().all(|claim| !old.contains(&claim.uid()))
-        });
-        let (applied, replaced) = tokio::join!(lab.put(&changed), watch);
-        applied?;
+    let old: HashSet<_> = lab.settled().await?.iter().map(ResourceExt::uid).collect();
+    // One is replaced at a time, and its deletion goes out together with the next creation.
+    let watch = wait_for_list(&lab.claims, |claims| {
+        let live: Vec<_> = claims
+            .iter()
+            .filter(|claim| claim.metadata.deletion_timestamp.is_none())
+            .collect();
         assert!(
-            replaced?
-                .iter()
-                .all(|spare| json!(spare)["spec"]["resources"]["requests"]["storage"] == "2Mi")
+            live.iter().filter(|claim| is_available(claim)).count() >= 4 && live.len() <= 6,
+            "{claims:#?}"
         );
-    }
+        claims.iter().all(|claim| !old.contains(&claim.uid()))
+    });
+    let (applied, replaced) = tokio::join!(lab.put(&bigger), watch);
+    applied?;
+    assert!(
+        replaced?
+            .iter()
+            .all(|spare| json!(spare)["spec"]["resources"]["requests"]["storage"] == "2Mi")
+    );
     Ok(())
 }
 

@@ -63,7 +63,7 @@ async fn a_blocked_checkout_delays_no_other() -> Result<()> {
             .name(name)
     };
     let _failing = FAULTS.inject(claims_of("failing"), Fault::Status(500));
-    let _invalid = FAULTS.inject(claims_of("invalid"), Fault::Status(422));
+    let _invalid = FAULTS.inject(claims_of("invalid"), Fault::Status(413));
     limited
         .put(&with(
             checkout("refused"),

@@ -6,7 +6,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::{StreamExt, stream};
 use k8s_openapi::{api::coordination::v1::Lease, jiff::Timestamp};
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
@@ -14,6 +13,8 @@ use windlass_api::navarchos::{NodeReplacement, NodeReplacementStatus, Phase, Sta
 use windlass_cluster::Verdict;
 use windlass_conditions::{Status, Summary, Update};
 use windlass_health::meta::{is_terminating, uid};
+use windlass_runtime::run_all;
+use windlass_runtime::time::until;
 use windlass_runtime::{ErrorExt, Key, Manager, Next, Queue, Rest};
 
 use super::{
@@ -25,7 +26,7 @@ use super::{
     schedule::{Decision, decide},
     slots::{Slot, Slots},
     taints,
-    time::{rest_after, until},
+    time::rest_after,
 };
 use crate::{
     hold::Hold, objects::borrowed, order::is_control_plane, selection::select, status::on_the_wire,
@@ -361,8 +362,7 @@ impl Dispatcher {
                 report(&self.inventory, &replacement, status).await
             })
             .collect();
-        let outcomes: Vec<_> = stream::iter(writes).buffer_unordered(8).collect().await;
-        outcomes.into_iter().collect()
+        run_all(8, writes).await
     }
 }
 

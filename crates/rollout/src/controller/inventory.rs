@@ -20,7 +20,7 @@ use kube::{Resource, ResourceExt};
 use serde::Serialize;
 use windlass_api::navarchos::{NodeReplacement, NodeRollout, Phase, Stage};
 use windlass_health::{
-    meta::{controller_of_kind, has_finalizer, uid},
+    meta::{controller_of_kind, has_finalizer, set_finalizer, uid},
     pod::node_name,
 };
 use windlass_runtime::{
@@ -128,7 +128,7 @@ impl Inventory {
             .filter(|rollout| uid(&**rollout) == owner.uid)
     }
 
-    /// Like [`node`](Self::node), but the server has the last word on an absence.
+    /// Like [`node`](Self::node), but asks the server before it reports an absence.
     pub(super) async fn find_node(
         &self,
         name: &str,
@@ -227,11 +227,7 @@ pub(super) async fn set_held<K: Cacheable + Serialize>(
 
 /// Puts our finalizer on a copy of an object, or takes it off.
 pub(super) fn hold(object: &mut impl Resource, held: bool) {
-    if is_held(object) != held {
-        let finalizers = object.finalizers_mut();
-        finalizers.retain(|finalizer| finalizer != FINALIZER);
-        finalizers.extend(held.then(|| FINALIZER.to_owned()));
-    }
+    set_finalizer(object, FINALIZER, held);
 }
 
 /// Reads the object again, and returns whether this is still its latest version. If not, the cache

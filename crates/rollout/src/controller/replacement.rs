@@ -2,12 +2,14 @@
 
 mod after_drain;
 mod agents;
+mod decision;
 mod deleted_node;
 mod dependents;
 mod ending;
 mod gates;
 mod job_run;
 mod observe;
+mod order;
 mod plan;
 mod pod_lists;
 mod restore;
@@ -28,8 +30,8 @@ use windlass_health::{
 use windlass_runtime::{Cache, Cacheable, ErrorExt, Key, Lulls, Manager, Next, Queue};
 
 use self::{
+    decision::{Action, Decision},
     observe::Observed,
-    plan::{Action, Step},
 };
 use super::{
     checkpoint::ReplacementCheckpoint,
@@ -47,7 +49,7 @@ use crate::{
     status::UpdateError,
 };
 
-struct Replacements {
+struct Reconciler {
     inventory: Arc<Inventory>,
     /// Losing one only costs repeated evictions.
     drains: Mutex<HashMap<Key, (Version, Drain)>>,
@@ -104,7 +106,7 @@ pub(super) fn mount(manager: &mut Manager, inventory: &Arc<Inventory>) {
         });
         keys(concerned)
     });
-    let replacements = Arc::new(Replacements {
+    let replacements = Arc::new(Reconciler {
         inventory: inventory.clone(),
         drains: Mutex::default(),
         lulls: super::time::lulls(),
@@ -125,7 +127,7 @@ fn follow_workloads<K: Cacheable>(queue: &Queue<Key>, inventory: &Inventory, cac
     });
 }
 
-impl Replacements {
+impl Reconciler {
     async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next, UpdateError> {
         let inventory = &*self.inventory;
         let Some(replacement) = inventory.replacements.get(&key) else {
@@ -251,7 +253,7 @@ impl Replacements {
             step = observed.plan()?;
         }
         match step {
-            Step::Report { status, recheck } => {
+            Decision::Report { status, recheck } => {
                 let is_draining = status.phase == Phase::InProgress
                     && status
                         .work
@@ -276,7 +278,7 @@ impl Replacements {
                     recheck.into_iter().chain(delay).min().into()
                 })
             }
-            Step::Act(action) => {
+            Decision::Act(action) => {
                 // A leader that has been replaced must not repeat what its successor has finished.
                 if is_current(&self.inventory.replacements, replacement).await?
                     && let Err(error) = self.act(replacement, &observed.node, &action).await

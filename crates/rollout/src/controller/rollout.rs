@@ -2,6 +2,7 @@
 
 mod cadence;
 mod plan;
+mod reconcile;
 mod restore;
 
 use std::{
@@ -21,9 +22,10 @@ use windlass_api::navarchos::{
 };
 use windlass_conditions::Summary;
 use windlass_health::meta::{controller_of_kind, has_finalizer, is_terminating, uid};
-use windlass_runtime::{ErrorExt, Key, Lulls, Manager, Next, Queue, describe};
+use windlass_runtime::time::until;
+use windlass_runtime::{ErrorExt, Key, Lulls, Manager, Next, Queue, describe, run_all};
 
-use self::{cadence::Due, plan::Trouble};
+use self::{cadence::Due, plan::Trouble, reconcile::Reconcile};
 use super::{
     checkpoint::{Link, Membership, ReplacementCheckpoint, RolloutCheckpoint},
     cordon,
@@ -31,7 +33,7 @@ use super::{
     jobs,
     roster::{Entry, Roster, label, refusal, replacement_name, resolved, scheduling_fields},
     taints,
-    time::{self, rest_after, until},
+    time::{self, rest_after},
 };
 use crate::{marks::RETRY, selection::select, status::UpdateError, text::listing};
 
@@ -81,7 +83,7 @@ async fn reconcile(
     let Some(rollout) = inventory.rollouts.get(&key) else {
         return Ok(Next::OnChange);
     };
-    let step = Step {
+    let step = Reconcile {
         inventory: &inventory,
         rollout: &rollout,
         now: Timestamp::now(),
@@ -106,18 +108,7 @@ async fn reconcile(
     Ok(Next::OnChange)
 }
 
-struct Step<'a> {
-    inventory: &'a Inventory,
-    rollout: &'a NodeRollout,
-    now: Timestamp,
-}
-
-impl Step<'_> {
-    fn roster(&self) -> Roster {
-        let selected = resolved(self.rollout, self.inventory).unwrap_or_default();
-        Roster::of(self.rollout, selected, self.inventory, self.now)
-    }
-
+impl Reconcile<'_> {
     /// Records the selection, before any replacement is made from it.
     async fn resolve(&self) -> Result<(), UpdateError> {
         let Self {
@@ -228,7 +219,7 @@ impl Step<'_> {
         lulls: &Lulls,
     ) -> Result<Option<Duration>, UpdateError> {
         let key = Key::of(self.rollout);
-        // Until it is counted, a completed replacement can't go, or without our finalizer mustn't.
+        // Write at once if a completed replacement isn't counted yet, and is being deleted or lacks our finalizer.
         let counted = (self.rollout.status.iter()).flat_map(|own| &own.replacements_completed);
         let counted: HashSet<_> = counted.collect();
         let is_awaited = (roster.in_phase(Phase::Completed))
@@ -380,11 +371,7 @@ impl Step<'_> {
                     .delete(replacement, PropagationPolicy::Background)
             })
             .collect();
-        let outcomes: Vec<_> = stream::iter(deletions)
-            .buffered(CONCURRENCY)
-            .collect()
-            .await;
-        outcomes.into_iter().collect::<kube::Result<()>>()?;
+        run_all(CONCURRENCY, deletions).await?;
         if !finishing.is_empty() {
             let message = format!(
                 "waiting for the afterDrain Job to end on {}",
@@ -398,13 +385,5 @@ impl Step<'_> {
             .await?;
         }
         Ok(())
-    }
-
-    async fn write(&self, next: NodeRolloutStatus) -> Result<(), UpdateError> {
-        let inventory = self.inventory;
-        Ok(
-            super::report::write(&inventory.rollouts, &inventory.events, self.rollout, next)
-                .await?,
-        )
     }
 }

@@ -300,4 +300,23 @@ mod tests {
         zones.dedup();
         assert_eq!((&*zones.concat(), most), ("012", 3));
     }
+
+    #[test]
+    fn the_nodes_of_one_rollout_start_by_priority() {
+        let nodes = ["a", "b", "c", "d"].map(|name| (name, New));
+        let mut rosters = [roster(&json!({}), 0, &nodes)];
+        for (entry, priority) in rosters[0].entries.iter_mut().zip([0, 10, 20, -1]) {
+            entry.selected.priority = priority;
+        }
+        for next in [2, 1, 0, 3] {
+            let starts = decision(&rosters).starts;
+            assert!(
+                starts
+                    .iter()
+                    .map(|(one, _)| &*one.spec.node_name)
+                    .eq([nodes[next].0])
+            );
+            rosters[0].entries[next].phase = Completed;
+        }
+    }
 }

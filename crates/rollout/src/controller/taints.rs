@@ -2,10 +2,9 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Node;
 use windlass_health::meta::uid;
-use windlass_runtime::{ErrorExt, Key};
+use windlass_runtime::run_all;
 
 use super::inventory::Inventory;
 use crate::{marks::AWAITING_ROLLOUT, taint};
@@ -26,11 +25,7 @@ pub(super) async fn keep(inventory: &Inventory, awaiting: &HashSet<String>) -> k
             set(inventory, node, is_wanted)
         })
         .collect();
-    let outcomes: Vec<_> = stream::iter(writes)
-        .buffer_unordered(CONCURRENCY)
-        .collect()
-        .await;
-    outcomes.into_iter().collect()
+    run_all(CONCURRENCY, writes).await
 }
 
 pub(super) async fn set(
@@ -38,18 +33,7 @@ pub(super) async fn set(
     node: Arc<Node>,
     is_wanted: bool,
 ) -> kube::Result<()> {
-    let (nodes, edit) = (&inventory.nodes, |node: &mut Node| {
-        taint::set(node, AWAITING_ROLLOUT, is_wanted);
-    });
-    match nodes.patch(&node, edit).await {
-        // The first evictions follow at once, so this can't wait for the watch.
-        Err(error) if error.is_conflict() => {
-            let live = nodes.refresh(&Key::of(&*node)).await?;
-            match live.filter(|live| uid(&**live) == uid(&*node)) {
-                Some(live) => nodes.patch(&live, edit).await.map(drop),
-                None => Ok(()),
-            }
-        }
-        outcome => outcome.map(drop),
-    }
+    let edit = |node: &mut Node| taint::set(node, AWAITING_ROLLOUT, is_wanted);
+    // The first evictions follow at once, so a conflict can't wait for the watch.
+    inventory.nodes.update(&node, edit).await.map(drop)
 }

@@ -1,19 +1,8 @@
-//! Deadlines and pauses.
+//! The pauses between status writes, and between passes over all nodes.
 
 use std::time::Duration;
 
-use k8s_openapi::jiff::Timestamp;
 use windlass_runtime::{Lulls, Rest};
-
-pub(super) fn seconds_after(start: Timestamp, seconds: u32) -> Timestamp {
-    start
-        .checked_add(Duration::from_secs(seconds.into()))
-        .unwrap_or(Timestamp::MAX)
-}
-
-pub(super) fn until(at: Timestamp, now: Timestamp) -> Duration {
-    now.duration_until(at).try_into().unwrap_or_default()
-}
 
 /// For the statuses of rollouts and replacements.
 pub(super) fn lulls() -> Lulls {

@@ -10,13 +10,13 @@ use kube::{ResourceExt, api::PropagationPolicy};
 use windlass_api::navarchos::{NodeRollout, NodeRolloutSchedule};
 use windlass_conditions::Summary;
 use windlass_health::meta::{controls, is_terminating};
+use windlass_runtime::time::until;
 use windlass_runtime::{Cache, ErrorExt, Key, Manager, Next, Queue, StatusWriter};
 
 use self::plan::{Observed, Plan};
 use super::{
     inventory::{Inventory, is_current},
     roster::scheduling_fields,
-    time::until,
 };
 use crate::{
     marks::{SCHEDULE, label_value},

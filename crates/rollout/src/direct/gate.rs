@@ -1,6 +1,6 @@
 //! The recovery gate of one node, on watches of its own.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
 use k8s_openapi::{
     api::core::v1::{Node, Pod},
@@ -13,6 +13,7 @@ use windlass_health::{
     pod,
 };
 use windlass_runtime::Connection;
+use windlass_runtime::time::{seconds_after, until};
 
 use super::{node, outcome::Error};
 use crate::{
@@ -30,7 +31,7 @@ pub(super) struct Gate {
 }
 
 impl Gate {
-    /// Notes on the cordoned node how the workloads of its pods stand, if any is to be waited for.
+    /// Notes on the cordoned node the state of its pods' workloads, if any is to be waited for.
     pub(super) async fn before_drain(
         connection: &Connection,
         node: &Node,
@@ -83,8 +84,7 @@ impl Gate {
         recovery: &Recovery,
         mut report: impl FnMut(&[String]),
     ) -> Result<(), Error> {
-        let patience = Duration::from_secs(recovery.deadline_seconds.into());
-        let deadline = (Timestamp::now().checked_add(patience)).unwrap_or(Timestamp::MAX);
+        let deadline = seconds_after(Timestamp::now(), recovery.deadline_seconds);
         let mut reported = Vec::new();
         loop {
             let now = Timestamp::now();
@@ -108,8 +108,7 @@ impl Gate {
                 report(&ailing);
                 reported = ailing;
             }
-            let timer = now.duration_until(wake).try_into().unwrap_or_default();
-            let _ = tokio::time::timeout(timer, self.watches.changed()).await;
+            let _ = tokio::time::timeout(until(wake, now), self.watches.changed()).await;
         }
     }
 }

@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use serde_json::json;
 use windlass_api::navarchos::WorkloadRecord;
 use windlass_health::{meta::uid, node::is_cordoned};
-use windlass_runtime::{Cache, Connection, ErrorExt, Key};
+use windlass_runtime::{Cache, Connection, Key};
 
 use super::outcome::Error;
 use crate::{
@@ -14,32 +14,20 @@ use crate::{
     taint,
 };
 
-/// A kubelet writes its node every few seconds at most.
-const MOST_CONFLICTS: usize = 8;
-
 /// Edits the present version of this very node, and returns the result.
 pub(super) async fn edit(
     connection: &Connection,
     node: &Node,
     edit: impl Fn(&mut Node),
 ) -> Result<Node, Error> {
-    let (nodes, mut conflicts) = (Cache::<Node>::new(connection.client()), 0);
-    loop {
-        let live = nodes
-            .refresh(&Key::of(node))
-            .await
-            .map_err(failed_to("read the node"))?;
-        let edited = match live.filter(|live| uid(&**live) == uid(node)) {
-            Some(live) => nodes.patch(&live, &edit).await,
-            None => Ok(None),
-        };
-        match edited {
-            Ok(Some(edited)) => return Ok((*edited).clone()),
-            Ok(None) => return Err(drain::Error::NodeGone(node.name_any()).into()),
-            Err(error) if error.is_conflict() && conflicts < MOST_CONFLICTS => conflicts += 1,
-            Err(error) => return Err(failed_to("change the node")(error).into()),
-        }
-    }
+    let nodes = Cache::<Node>::new(connection.client());
+    let live = (nodes.refresh(&Key::of(node)).await).map_err(failed_to("read the node"))?;
+    let edited = match live.filter(|live| uid(&**live) == uid(node)) {
+        Some(live) => (nodes.update(&live, edit).await).map_err(failed_to("change the node"))?,
+        None => None,
+    };
+    let edited = edited.ok_or_else(|| drain::Error::NodeGone(node.name_any()))?;
+    Ok((*edited).clone())
 }
 
 /// Cordons the node. If it was open, an earlier run's record is out of date.

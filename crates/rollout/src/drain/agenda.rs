@@ -12,6 +12,7 @@ use windlass_health::{
     meta::uid,
     pod::{has_finished, is_ready},
 };
+use windlass_runtime::time;
 use windlass_runtime::{Connection, ErrorExt};
 
 use super::{
@@ -67,7 +68,7 @@ impl Agenda {
     ) -> (Wait, Option<Duration>) {
         let survivor = match planned {
             Move::Stay(wait, until) => {
-                return (wait, until.map(|at| now.duration_until(at).unsigned_abs()));
+                return (wait, until.map(|at| time::until(at, now)));
             }
             Move::Surge(release) | Move::PutBack(release) => {
                 let version = pod.resource_version();
@@ -115,7 +116,7 @@ impl Agenda {
         *claims += 1;
         let timer = unseen.clone().map(|(_, until)| *until).min();
         (*claims + unseen.count() > budget::disruptions_allowed(only)).then(|| {
-            let timer = timer.map(|until| now.duration_until(until).unsigned_abs());
+            let timer = timer.map(|until| time::until(until, now));
             (Wait::Budget(Some(only.name_any())), timer)
         })
     }

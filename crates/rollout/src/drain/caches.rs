@@ -14,10 +14,11 @@ use k8s_openapi::api::{
 };
 use kube::ResourceExt;
 use windlass_health::meta::{controller, controller_of_kind, uid};
+use windlass_health::pod::claim_names;
 use windlass_runtime::{Cache, Cacheable, Index, Key, View};
 
 use super::{release::Release, surroundings::Surroundings, workload::WorkloadId};
-use crate::objects::{lasting_claims, optional};
+use crate::objects::optional;
 
 /// What keeps caches filled: a manager, or watches of a drain's own.
 pub(crate) trait Source {
@@ -128,7 +129,7 @@ impl Caches {
         }
         let all = (around.pods.iter().map(AsRef::as_ref)).chain(pods.iter().copied());
         let claims: BTreeSet<_> = all
-            .flat_map(|pod: &Pod| lasting_claims(pod).map(|claim| Key::beside(pod, claim)))
+            .flat_map(|pod: &Pod| claim_names(pod).map(|claim| Key::beside(pod, claim)))
             .collect();
         for claim in claims.iter().filter_map(|key| self.claims.get(key)) {
             let volume = claim
@@ -151,7 +152,7 @@ pub(crate) fn named<K: Cacheable<DynamicType = ()>>(
     cache.get(&key)
 }
 
-/// The object's controller, if that is a `K`. The server has the last word on an absence.
+/// The object's controller, if that is a `K`. If the cache lacks it, the server is asked.
 pub(crate) async fn look_up<K: Cacheable<DynamicType = ()>>(
     cache: &Cache<K>,
     object: &impl kube::Resource,

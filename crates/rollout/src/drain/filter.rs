@@ -7,6 +7,7 @@ use kube::{
     ResourceExt,
     core::{Selector, SelectorExt},
 };
+use windlass_health::pod::volumes;
 use windlass_health::{
     meta::{controller, is_terminating},
     pod::has_finished,
@@ -18,7 +19,6 @@ use super::{
     release::{controller_uid, labels_in_its_set},
     treatment::{Exemption, Objection, Treatment},
 };
-use crate::objects::volumes;
 
 /// Which pods a drain evicts, and how. The defaults refuse to lose anything.
 #[derive(Clone, Debug)]

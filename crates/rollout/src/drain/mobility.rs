@@ -2,10 +2,10 @@
 
 use k8s_openapi::api::core::v1::{Node, Pod, Taint};
 use kube::ResourceExt;
-use windlass_cluster::{can_mount, selects_node};
+use windlass_cluster::{can_mount, selects_node, selects_replicas, tolerates};
+use windlass_health::pod::claim_names;
 
 use super::surroundings::{Surroundings, find};
-use crate::objects::{lasting_claims, selects};
 
 /// Whether no node but `node` could ever take the pod's replacement.
 ///
@@ -30,7 +30,7 @@ fn has_no_other(
     let (Some(spec), Some(home)) = (&pod.spec, find(&around.nodes, None, node)) else {
         return true;
     };
-    let volumes: Vec<_> = lasting_claims(pod)
+    let volumes: Vec<_> = claim_names(pod)
         .filter_map(|name| find(&around.claims, pod.metadata.namespace.as_deref(), name))
         .filter_map(|claim| claim.spec.as_ref()?.volume_name.as_deref())
         .filter_map(|name| find(&around.volumes, None, name))
@@ -38,7 +38,7 @@ fn has_no_other(
     !around.nodes.iter().any(|other| {
         other.metadata.name != home.metadata.name
             && selects_node(spec, other)
-            && lasting_taints(other).all(|taint| tolerates(pod, taint))
+            && lasting_taints(other).all(|taint| tolerates(spec, taint))
             && volumes.iter().all(|volume| can_mount(other, volume))
             && suits(home, other)
     })
@@ -75,7 +75,7 @@ fn may_stand_beside(pod: &Pod, home: &Node, other: &Node) -> bool {
             let mut own = terms
                 .into_iter()
                 .flatten()
-                .filter(|term| selects(term.label_selector.as_ref(), pod));
+                .filter(|term| selects_replicas(term, pod));
             own.all(|term| {
                 let domain = home.labels().get(&term.topology_key);
                 domain.is_none() || (domain == other.labels().get(&term.topology_key)) == must_share
@@ -85,26 +85,7 @@ fn may_stand_beside(pod: &Pod, home: &Node, other: &Node) -> bool {
 
 /// Whether the scheduler would put the pod on a cordoned node.
 pub(super) fn tolerates_cordon(pod: &Pod) -> bool {
-    let cordon = Taint {
-        key: "node.kubernetes.io/unschedulable".into(),
-        effect: "NoSchedule".into(),
-        ..Taint::default()
-    };
-    tolerates(pod, &cordon)
-}
-
-fn tolerates(pod: &Pod, taint: &Taint) -> bool {
-    let mut tolerations = (pod.spec.iter()).flat_map(|spec| spec.tolerations.iter().flatten());
-    tolerations.any(|toleration| {
-        let [key, operator, value, effect] = [
-            &toleration.key,
-            &toleration.operator,
-            &toleration.value,
-            &toleration.effect,
-        ]
-        .map(|field| field.as_deref().unwrap_or_default());
-        (key.is_empty() || key == taint.key)
-            && (effect.is_empty() || effect == taint.effect)
-            && (operator == "Exists" || value == taint.value.as_deref().unwrap_or_default())
-    })
+    pod.spec
+        .as_ref()
+        .is_some_and(windlass_cluster::tolerates_cordon)
 }

@@ -1,4 +1,4 @@
-//! How a drain stands.
+//! The state of a drain.
 
 use std::{fmt, time::Duration};
 
@@ -36,7 +36,7 @@ impl PodRef {
     }
 }
 
-/// How a drain stands. It displays as one line, which names the pods that it waits for.
+/// The state of a drain. It displays as one line, which names the pods that it waits for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {

@@ -8,6 +8,7 @@ use windlass_health::{
     meta::{is_terminating, uid},
     pod::has_finished,
 };
+use windlass_runtime::time;
 
 use super::{
     filter::Options,
@@ -132,7 +133,7 @@ impl Record {
                 Wait::Marked(mark) => mark.end(),
                 _ => options.given_up_at(pod),
             };
-            let left = end.map(|end| now.duration_until(end).unsigned_abs());
+            let left = end.map(|end| time::until(end, now));
             progress.recheck_after = progress.recheck_after.into_iter().chain(left).min();
             progress.waiting.push((target.pod.clone(), wait));
             new.extend((!is_known).then_some(target));
@@ -144,5 +145,33 @@ impl Record {
             .cloned()
             .collect();
         progress
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_pod_that_keeps_coming_back_goes_after_a_pause() {
+        let start = Timestamp::UNIX_EPOCH;
+        let mut record = Record::new(start, Vec::new());
+        let mut look = |index: usize, now| {
+            let owner = json!({ "apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "web", "controller": true });
+            let name = format!("web-{index}");
+            let metadata = json!({ "namespace": "shop", "name": name, "uid": name, "creationTimestamp": start, "ownerReferences": [owner] });
+            let pod: Pod = from_value(json!({ "metadata": metadata })).unwrap();
+            let mut progress = record.take_in(&[&pod], &Options::default(), index == 0, now);
+            (progress.waiting.remove(0).1, progress.recheck_after)
+        };
+        for index in 0..=MOST_RETURNS {
+            assert_eq!(look(index, start), (Wait::Due, None));
+        }
+        let next = MOST_RETURNS + 1;
+        assert_eq!(look(next, start), (Wait::KeepsComingBack, Some(FIRST_STAY)));
+        assert_eq!(look(next, start + FIRST_STAY), (Wait::Due, None));
+        assert_eq!(look(next + 1, start).1, Some(2 * FIRST_STAY));
     }
 }

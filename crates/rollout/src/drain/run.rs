@@ -109,7 +109,7 @@ impl Drain {
             } else {
                 None
             };
-            // A watch may lag, so the last word is the server's.
+            // A watch may lag, so the end of the drain is confirmed with the server.
             progress = match seen.filter(|seen| seen.outcome == Outcome::Draining) {
                 Some(seen) => seen,
                 None => self.advance_afresh(&mut scope).await?,

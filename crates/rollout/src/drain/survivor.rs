@@ -1,23 +1,18 @@
 //! Makes sure of the pod that is to serve, right before others are evicted.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Weak},
-};
-
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client};
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::sync::OwnedMutexGuard;
 use windlass_health::{
     meta::{is_terminating, uid},
     pod,
 };
+use windlass_runtime::Turns;
 
 use super::{guard::Survivor, workload::WorkloadId};
 
 /// Two drains could each rely on the pod that the other evicts, so those of a process take turns.
-static TURNS: parking_lot::Mutex<BTreeMap<WorkloadId, Weak<Mutex<()>>>> =
-    parking_lot::Mutex::new(BTreeMap::new());
+static TURNS: Turns<WorkloadId> = Turns::new();
 
 impl Survivor {
     /// If the server says that it is ready, the workload's turn, to be held during the evictions.
@@ -25,7 +20,7 @@ impl Survivor {
         &self,
         client: Client,
     ) -> kube::Result<Option<OwnedMutexGuard<()>>> {
-        let turn = turn_of(&self.workload).lock_owned().await;
+        let turn = TURNS.take(self.workload.clone()).await;
         let pods = Api::<Pod>::namespaced(client, &self.pod.namespace);
         let serves = |live: Pod| {
             uid(&live) == self.pod.uid && pod::is_ready(&live) && !is_terminating(&live)
@@ -33,15 +28,4 @@ impl Survivor {
         let live = pods.get_opt(&self.pod.name).await?;
         Ok(live.is_some_and(serves).then_some(turn))
     }
-}
-
-fn turn_of(workload: &WorkloadId) -> Arc<Mutex<()>> {
-    let mut turns = TURNS.lock();
-    turns.retain(|_, turn| turn.strong_count() > 0);
-    let turn = turns
-        .get(workload)
-        .and_then(Weak::upgrade)
-        .unwrap_or_default();
-    turns.insert(workload.clone(), Arc::downgrade(&turn));
-    turn
 }

@@ -3,10 +3,11 @@
 use std::fmt;
 
 use k8s_openapi::api::{
-    core::v1::{PersistentVolumeClaim, Pod},
+    core::v1::{PersistentVolumeClaim, Pod, Volume},
     policy::v1::PodDisruptionBudget,
 };
 use kube::ResourceExt;
+use windlass_health::pod::{claim_names, volumes};
 
 use super::{
     budget::{forbids_all, is_zero},
@@ -14,7 +15,7 @@ use super::{
     surroundings::{Surroundings, find},
     workload::Workload,
 };
-use crate::objects::{inline_disk_id, lasting_claims, volumes};
+use crate::objects::inline_disk_id;
 
 /// Why a pod isn't replaced before it is evicted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,9 +65,22 @@ pub(super) fn exclusive_volume(pod: &Pod, around: &Surroundings) -> Option<Strin
         modes.any(|mode| matches!(&**mode, "ReadWriteMany" | "ReadOnlyMany"))
     };
     let namespace = pod.metadata.namespace.as_deref();
-    let claim = lasting_claims(pod)
-        .find(|name| !find(&around.claims, namespace, name).is_some_and(is_shared));
-    let disk = || volumes(pod).find(|volume| inline_disk_id(volume).is_some());
+    let claim =
+        claim_names(pod).find(|name| !find(&around.claims, namespace, name).is_some_and(is_shared));
+    let is_disk = |own: &&Volume| {
+        // Several nodes can mount these at once, but only to read.
+        let read_only = [
+            own.iscsi.as_ref().map(|disk| disk.read_only),
+            own.rbd.as_ref().map(|disk| disk.read_only),
+            own.fc.as_ref().map(|disk| disk.read_only),
+        ];
+        inline_disk_id(own).is_some()
+            || read_only
+                .into_iter()
+                .flatten()
+                .any(|flag| flag != Some(true))
+    };
+    let disk = || volumes(pod).find(is_disk);
     (claim.map(|name| format!("claim {name}"))).or_else(|| Some(format!("disk {}", disk()?.name)))
 }
 

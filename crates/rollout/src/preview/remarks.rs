@@ -2,9 +2,10 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use windlass_cluster::{Fate, ObjectKey, Placement};
+use windlass_health::pod::volumes;
 
 use super::waves::{Eviction, Remark};
-use crate::{drain::Wait, objects::volumes, text::listing};
+use crate::{drain::Wait, text::listing};
 
 pub(super) fn eviction(pod: &Pod, fate: Option<&Fate>) -> Eviction {
     let (to, note) = match fate {

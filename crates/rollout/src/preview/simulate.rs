@@ -20,6 +20,7 @@ use windlass_health::{
     node::{self, is_cordoned},
     pod::{self, has_finished, node_name},
 };
+use windlass_runtime::time;
 
 use super::{
     error::Error,
@@ -31,9 +32,9 @@ use super::{
 };
 use crate::{
     direct,
-    drain::{self, Treatment, Wait, budget},
+    drain::{self, Treatment, Wait, budget, workload::WorkloadId},
     hold::Hold,
-    objects::{borrowed, has_custom_controller, restarts_always},
+    objects::{borrowed, restarts_always},
     order::{Busy, Candidate, Rules, opening_load},
     selection::{drain_options, ledger_drain, pod_selectors, select},
     window::Gate,
@@ -311,7 +312,8 @@ impl<'a> Play<'a> {
                         &format_args!("capacityCheck Enforce waits for room: {refusal}"),
                     ));
                 } else if !self.procedure.recovery.disabled
-                    && is_gated(pod)
+                    && pod::is_ready(pod)
+                    && WorkloadId::among(pod, &self.snapshot.around).is_some()
                     && *foresight.departure(pod) != Departure::Surged
                     && !(self.is_direct && foresight.is_tied(pod))
                     && pending.contains(&ObjectKey::of(&pod.metadata))
@@ -424,7 +426,7 @@ impl<'a> Play<'a> {
 
     /// Why a pod that is left to finish would still be there at the drain's timeout.
     fn outlasts_drain(&self, pod: &Pod, why: &Wait) -> Option<String> {
-        let ends_in_time = |end| self.now.duration_until(end).unsigned_abs() < self.options.timeout;
+        let ends_in_time = |end| time::until(end, self.now) < self.options.timeout;
         let expires = matches!(why, Wait::Marked(mark) if mark.end().is_some_and(ends_in_time));
         (restarts_always(pod) && !expires)
             .then(|| format!("{why}, but its restartPolicy is Always"))
@@ -464,14 +466,4 @@ impl<'a> Play<'a> {
         }
         None
     }
-}
-
-/// Whether the recovery gate would wait for the pod's successor.
-fn is_gated(pod: &Pod) -> bool {
-    let kind = controller(pod).map(|owner| owner.kind.as_str());
-    let is_built_in = matches!(
-        kind,
-        Some("ReplicaSet" | "StatefulSet" | "ReplicationController")
-    );
-    pod::is_ready(pod) && (is_built_in || has_custom_controller(pod))
 }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt::Debug, sync::Arc};
 
+use futures::TryStreamExt;
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{Node, Pod},
@@ -12,6 +13,7 @@ use kube::{Api, Client, Resource, api::ListParams};
 use serde::de::DeserializeOwned;
 use windlass_cluster::{Ledger, ObjectKey};
 use windlass_runtime::View;
+use windlass_runtime::paged;
 
 use super::error::Error;
 use crate::drain::{Surroundings, caches};
@@ -76,24 +78,11 @@ async fn list<K>(client: &Client, view: View<K>) -> Result<Vec<K>, Error>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {
-    let (api, mut params, mut all) = (
-        Api::<K>::all(client.clone()),
-        ListParams::default().limit(500),
-        Vec::new(),
-    );
-    loop {
-        let page = api
-            .list(&params)
-            .await
-            .map_err(|error| Error::List(K::plural(&()).into(), error.into()))?;
-        for mut object in page.items {
-            object.meta_mut().managed_fields = None;
-            view.trim(&mut object);
-            all.push(object);
-        }
-        match page.metadata.continue_ {
-            Some(token) if !token.is_empty() => params = params.continue_token(&token),
-            _ => return Ok(all),
-        }
-    }
+    let api = Api::<K>::all(client.clone());
+    let objects = paged(&api, ListParams::default().limit(500)).map_ok(|mut object| {
+        object.meta_mut().managed_fields = None;
+        view.trim(&mut object);
+        object
+    });
+    (objects.try_collect().await).map_err(|error| Error::List(K::plural(&()).into(), error.into()))
 }

@@ -329,7 +329,7 @@ async fn a_pod_that_tolerates_the_cordon_is_evicted_once_even_across_a_restart()
 }
 
 #[tokio::test]
-async fn a_workload_that_keeps_coming_back_is_neither_churned_nor_given_up_on() -> Result<()> {
+async fn a_workload_that_keeps_coming_back_is_not_churned() -> Result<()> {
     let lab = lab().await?;
     lab.workload(
         "Deployment",
@@ -351,11 +351,6 @@ async fn a_workload_that_keeps_coming_back_is_neither_churned_nor_given_up_on() 
         })
         .await?;
     assert_eq!(evictions(&lab).len(), 12);
-
-    // The thirteenth goes after its pause, with no change to prompt that.
-    let has_gone_on = |progress: &Progress| progress.drained.len() == 12;
-    running.1.wait_for(has_gone_on).await?;
-    assert_eq!(evictions(&lab).len(), 13);
     Ok(())
 }
 

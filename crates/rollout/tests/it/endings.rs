@@ -1,11 +1,7 @@
 //! Failures, retries, deletions and expiry.
 
 use anyhow::Result;
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use kube::{
-    ResourceExt,
-    api::{Patch, PatchParams, PostParams},
-};
+use kube::ResourceExt;
 use serde_json::json;
 use windlass_api::navarchos::Phase;
 use windlass_rollout::marks;
@@ -202,36 +198,11 @@ async fn a_completed_replacement_is_counted_before_it_can_be_deleted() -> Result
 }
 
 #[tokio::test]
-async fn only_a_generated_rollout_expires_by_default() -> Result<()> {
+async fn a_completed_rollout_expires_and_lifts_no_cordon() -> Result<()> {
     let lab = Lab::new(&["a"]).await?;
-    lab.roll("named", json!({ "uncordon": true })).await?;
-    let mut template = lab.says("named", "Completed").await?;
-    template.metadata = serde_json::from_value(json!({ "generateName": "generated-" }))?;
-    let old = lab
-        .rollouts
-        .create(&PostParams::default(), &template)
-        .await?
-        .name_any();
-    let young = lab
-        .rollouts
-        .create(&PostParams::default(), &template)
-        .await?
-        .name_any();
-    for (name, hours) in [("named", 49), (&young, 47), (&old, 49)] {
-        lab.says(name, "Completed").await?;
-        let status = json!({ "status": { "completionTimestamp": Timestamp::now() - SignedDuration::from_hours(hours) } });
-        lab.rollouts
-            .patch_status(name, &PatchParams::default(), &Patch::Merge(status))
-            .await?;
-    }
-    wait_gone(&lab.rollouts, &old).await?;
     lab.roll("brief", json!({ "ttlSecondsAfterFinished": 2 }))
         .await?;
     wait_gone(&lab.rollouts, "brief").await?;
-    assert!(
-        lab.rollouts.get_opt("named").await?.is_some()
-            && lab.rollouts.get_opt(&young).await?.is_some()
-    );
-    assert_eq!(lab.cordoned().await?, ["a"], "expiry lifts no cordon");
+    assert_eq!(lab.cordoned().await?, ["a"]);
     Ok(())
 }

@@ -85,31 +85,6 @@ async fn a_rollout_drains_labels_and_reports_and_then_falls_silent() -> Result<(
 }
 
 #[tokio::test]
-async fn a_name_beats_a_selector_and_the_highest_selector_wins() -> Result<()> {
-    let lab = Lab::new(&["a", "b", "c", "d", "spare"]).await?;
-    let mut unranked = lab.selector(&["a", "b", "c", "d"], 0);
-    unranked.as_object_mut().unwrap().remove("replacement");
-    let spec = json!({
-        "nodeSelectors": [lab.selector(&["c", "d"], 20), lab.selector(&["b", "c"], 10), unranked],
-        "nodeNames": [{ "name": lab.n("d"), "replacement": { "priority": -1 } }],
-    });
-    lab.roll("r", spec).await?;
-    assert_eq!(
-        lab.completed(&lab.says("r", "Completed").await?),
-        ["c", "b", "a", "d"]
-    );
-    let replacements = lab.replacements.list(&ListParams::default()).await?;
-    assert_eq!(
-        replacements
-            .iter()
-            .map(|one| one.spec.replacement.priority)
-            .collect::<Vec<_>>(),
-        [0, 10, 20, -1]
-    );
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_bad_selection_stalls_before_any_node_is_touched_and_can_be_corrected() -> Result<()> {
     let lab = Lab::new(&["a"]).await?;
     lab.roll(

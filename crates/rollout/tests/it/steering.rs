@@ -75,7 +75,9 @@ async fn a_skipped_node_is_left_as_an_abort_would_leave_it() -> Result<()> {
     lab.node_says("c", "Skipped", marks::SKIP).await?;
 
     wait_for_list(&lab.pods, |pods| pods.len() == 2).await?;
-    skip(&lab, &lab.node_says("a", "Draining", "").await?).await?;
+    let first = lab.node_says("a", "Draining", "").await?;
+    assert_eq!(first.spec.replacement.priority, 1);
+    skip(&lab, &first).await?;
     lab.end_job("1").await?;
     skip(&lab, &lab.node_says("b", "JobFailed", "").await?).await?;
     let done = lab.says("r", "Completed").await?;

@@ -10,6 +10,7 @@ use kube::{
 use parking_lot::{Mutex, RwLock};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::watch;
+use windlass_health::meta::is_finalized;
 
 use super::{held::Held, store::Store};
 use crate::{Key, Namespaces, View};
@@ -188,11 +189,7 @@ impl<K: Cacheable> Cache<K> {
     /// Takes in an object that the server just returned, unless something newer is known.
     pub fn record(&self, object: K) -> Arc<K> {
         let object = self.admit(object);
-        let meta = object.meta();
-        // Removing the last finalizer deletes the object, and still returns it.
-        let is_deleted =
-            meta.deletion_grace_period_seconds == Some(0) && object.finalizers().is_empty();
-        if is_deleted {
+        if is_finalized(&*object) {
             self.record_gone(&object);
         } else if self.shared.view.selector.matches(object.labels()) {
             self.change(|store| store.record(object.clone()));

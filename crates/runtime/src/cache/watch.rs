@@ -8,7 +8,6 @@ use std::{
 
 use futures::{StreamExt, TryStreamExt, future::select_all, stream::BoxStream};
 use kube::{
-    Api,
     core::{DeserializeGuard, PartialObjectMeta, PartialObjectMetaExt},
     runtime::watcher::{self, Event},
 };
@@ -17,7 +16,7 @@ use super::{
     guard::Guard,
     handle::{Cache, Cacheable},
 };
-use crate::{Delays, ErrorExt, Key, errors};
+use crate::{Delays, ErrorExt, Key, api_in, errors};
 
 /// Short, so that work resumes soon after the server does.
 const RECONNECT: Delays = Delays::new(Duration::from_millis(100), Duration::from_secs(5));
@@ -164,12 +163,7 @@ impl<K: Cacheable> Cache<K> {
         }
         config.field_selector = self.shared.view.fields.map(String::from);
         let client = self.shared.watch_client.clone();
-        let api = match namespace {
-            Some(namespace) => {
-                Api::<Guard<K>>::namespaced_with(client, namespace, &self.shared.kind)
-            }
-            None => Api::all_with(client, &self.shared.kind),
-        };
+        let api = api_in::<Guard<K>>(client, namespace, &self.shared.kind);
         let guard = Guard::decode;
         watcher::watcher(api, config)
             .map_ok(move |event| match event {

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::handle::{Cache, Cacheable};
 use crate::{
-    ErrorExt, Key,
+    ErrorExt, Key, create_request,
     request::{self, Secrecy},
 };
 
@@ -25,14 +25,7 @@ impl<K: Cacheable> Cache<K> {
     /// finds out.
     pub async fn create(&self, key: &Key, manifest: &impl Serialize) -> kube::Result<Arc<K>> {
         let manifest = request::to_json(manifest)?;
-        // kube's `PostParams` has no field validation.
-        let request = http::Request::post(format!(
-            "{}?fieldValidation=Strict",
-            self.collection(key)?.url_path
-        ))
-        .header(http::header::CONTENT_TYPE, "application/json")
-        .body(manifest.to_string().into_bytes())
-        .map_err(kube::Error::HttpError)?;
+        let request = create_request(&self.collection(key)?, &manifest)?;
         let result = request::send(&self.client, Ok(request), Secrecy::of(&manifest)).await;
         if result
             .as_ref()
@@ -110,6 +103,30 @@ impl<K: Cacheable> Cache<K> {
         self.check_scope(&Key::of(object))?;
         let request = request::guarded_patch(&self.shared.kind, object, None, patch);
         self.send(request, Some(object), secrecy).await
+    }
+
+    /// Like [`patch`](Self::patch), but after a conflict it reads the object and edits it again.
+    ///
+    /// Returns `None` if the object is gone, even if another has taken its name.
+    ///
+    /// # Errors
+    /// If a request fails, or after eight conflicts.
+    pub async fn update(&self, object: &K, edit: impl Fn(&mut K)) -> kube::Result<Option<Arc<K>>>
+    where
+        K: Serialize,
+    {
+        let mut result = self.patch(object, &edit).await;
+        for _ in 0..8 {
+            if !result.as_ref().is_err_and(ErrorExt::is_conflict) {
+                break;
+            }
+            let live = self.refresh(&Key::of(object)).await?;
+            result = match live.filter(|live| live.meta().uid == object.meta().uid) {
+                Some(live) => self.patch(&live, &edit).await,
+                None => Ok(None),
+            };
+        }
+        result
     }
 
     /// Deletes exactly this version of the object. One that is gone already is no error.

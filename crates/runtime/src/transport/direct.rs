@@ -1,7 +1,7 @@
 //! kube's stack of layers, on sockets that send at once.
 //!
 //! kube's own connector leaves Nagle's algorithm on, which holds the first request of each connection
-//! back for 40 ms, and has no setting for that.
+//! back for 40 ms. kube has no setting for that, and puts its layers only on its own connector.
 
 use http::Response;
 use http_body_util::BodyExt;

@@ -5,10 +5,7 @@ use std::collections::HashMap;
 use windlass_api::steps::{Progress, StepState, StepStatus};
 use windlass_runtime::Manager;
 
-use super::{
-    kind::{Kind, Parts},
-    tasklet,
-};
+use super::{kind::Kind, tasklet};
 
 const OUTCOMES: [(StepState, &str); 2] = [
     (StepState::Complete, "complete"),
@@ -27,8 +24,7 @@ pub(super) fn mount<K: Kind>(manager: &mut Manager, kind: &'static str) {
         outcomes.add([kind, outcome], 0);
     }
     manager.cache::<K>().on_change(move |before, after| {
-        let progress = |resource: &K| resource.status().cloned().unwrap_or_default().progress();
-        if let Some((before, after)) = before.map(progress).zip(after.map(progress)) {
+        if let Some((before, after)) = before.map(K::stored).zip(after.map(K::stored)) {
             let earlier: HashMap<_, _> = standings(&before).collect();
             for (step, standing) in standings(&after) {
                 let outcome = OUTCOMES.iter().find(|(state, _)| *state == standing.0);

@@ -75,10 +75,9 @@ impl<K: Kind> Reconciler<K> {
     }
 }
 
-/// Whether the stored status tells no outcome of the present spec, which holding it back would prolong.
+/// Whether the stored status is out of date or says `Progressing`. Only then may the next one be held back.
 fn is_undecided<K: Kind>(resource: &K) -> bool {
-    let mut status = resource.status().cloned().unwrap_or_default();
-    get(status.conditions_mut(), READY).is_some_and(|ready| {
+    get(resource.stage_conditions(), READY).is_some_and(|ready| {
         ready.observed_generation != resource.meta().generation || ready.reason == "Progressing"
     })
 }

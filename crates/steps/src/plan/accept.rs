@@ -63,7 +63,8 @@ pub(super) fn accept<'a>(
         *progress = aligned;
 
         let objects = || steps().flat_map(WantedStep::objects);
-        // Pruning spares the members that are remembered, and a hook's go without any change.
+        // Pruning skips remembered members, so forget those that no step wants. A hook's members can
+        // become unwanted without a change of the spec.
         if cx.memory.began.is_none() || !progress.record.retired.is_empty() {
             let ids: HashSet<_> = objects().map(|object| &object.id).collect();
             cx.memory.members.retain(|id, _| ids.contains(id));

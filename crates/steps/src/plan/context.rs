@@ -9,6 +9,7 @@ use k8s_openapi::{
 use kube::{ResourceExt, api::DynamicObject};
 use windlass_api::steps::StepStatus;
 use windlass_runtime::Namespaces;
+use windlass_runtime::time::{next_second, until};
 
 use crate::{
     change::Change,
@@ -71,7 +72,7 @@ pub(super) struct Notes {
     pub(super) changes: Vec<Change>,
 }
 
-/// How an owner stands.
+/// The state of an owner.
 #[derive(Clone)]
 pub(super) struct Standing {
     pub(super) reason: Reason,
@@ -97,17 +98,17 @@ impl Context<'_> {
 
     /// Asks to be called again by then, and returns whether that time has come.
     pub(super) fn is_past(&mut self, deadline: Timestamp) -> bool {
-        let left = Duration::try_from(deadline.duration_since(self.now));
-        let left = left.ok().filter(|left| !left.is_zero());
+        let left = Some(until(deadline, self.now)).filter(|left| !left.is_zero());
         self.recheck(left);
         left.is_none()
     }
 
     /// Starts the status's clock if it isn't running, and returns whether `limit` has passed on it.
     pub(super) fn has_waited(&mut self, status: &mut StepStatus, limit: SignedDuration) -> bool {
-        // Stored times have whole seconds. Round up, so that a timeout never fires early.
-        let now = Timestamp::from_second(self.now.as_second() + 1).unwrap_or(self.now);
-        let since = status.waiting_since.get_or_insert(Time(now)).0;
+        let since = status
+            .waiting_since
+            .get_or_insert(Time(next_second(self.now)))
+            .0;
         (since.checked_add(limit)).is_ok_and(|deadline| self.is_past(deadline))
     }
 

@@ -124,7 +124,7 @@ fn progress_of(cx: &Context<'_>, job: &Job, pods: &[Arc<Pod>]) -> Planned<JobPro
     })
 }
 
-/// Records in the status how its Job stands.
+/// Records the Job's state in the status.
 pub(super) fn read(cx: &mut Context<'_>, status: &mut StepStatus, is_sure: bool) -> Decided<()> {
     let (job, was_created) = (
         find(cx, status, is_sure || is_created(status))?,

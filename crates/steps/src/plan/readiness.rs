@@ -11,6 +11,7 @@ use kube::{ResourceExt, api::DynamicObject, core::SelectorExt};
 use serde::Deserialize;
 use serde_json::json;
 use windlass_api::steps::{ObjectState, StepStatus};
+use windlass_health::name::is_built_in_group;
 use windlass_health::{Basis, Options, Reason, Status, explain_pods, readiness, stuck_pod};
 
 use super::{context::Context, job::creation_fault, silence::is_silent};
@@ -116,7 +117,7 @@ pub(super) fn by_criteria(
     Ok(verdict)
 }
 
-/// How the step stands with an object that is judged so. Later steps don't wait again for one that
+/// The step's state, given its object's readiness. Later steps don't wait again for one that
 /// has been ready: `objectReason` then says why it is degraded, and is empty while it isn't.
 pub(super) fn conclude(
     cx: &mut Context<'_>,
@@ -166,9 +167,8 @@ pub(super) fn record(
 
 fn by_kind(cx: &mut Context<'_>, target: &Target, object: &DynamicObject) -> Decided<Judged> {
     let (group, kind) = (&target.served.resource.group, &target.served.resource.kind);
-    // Discovery doesn't tell custom kinds from built-in ones, but those always have a status.
-    let is_custom =
-        (group.contains('.') && !group.ends_with(".k8s.io")) || object.data.get("status").is_none();
+    // An object of a built-in kind has a status from the start, if it ever gets one.
+    let is_custom = !is_built_in_group(group) || object.data.get("status").is_none();
     let options = Options::strict(cx.now)
         .kind(group, kind)
         .status_subresource(is_custom && target.served.has_status)

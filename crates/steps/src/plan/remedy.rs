@@ -2,6 +2,7 @@
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry, jiff::SignedDuration};
 use kube::api::DynamicObject;
+use windlass_health::name::is_built_in_group;
 
 use super::{
     context::Context,
@@ -15,7 +16,6 @@ use crate::{
     managers,
     observed::{Decided, catch, keeps_changing},
     path::FieldPath,
-    reference::is_built_in,
     target::{Object, Target},
     wanted::WantedObject,
 };
@@ -82,7 +82,7 @@ fn claiming_leftovers(
     refusal: &Failure,
 ) -> Option<Vec<ManagedFieldsEntry>> {
     // A custom kind's rule may blame a field that holds a controller's or a user's data.
-    if !is_built_in(&wanted.gvk.group) {
+    if !is_built_in_group(&wanted.gvk.group) {
         return None;
     }
     let (manifest, stored) = (wanted.manifest(), as_stored(live));
@@ -109,7 +109,8 @@ fn claiming_leftovers(
 
 /// What a custom kind's schema refuses is tried again, since a CRD can change.
 pub(super) fn reconsider(cx: &Context<'_>, wanted: &WantedObject, failure: Failure) -> Failure {
-    if failure.class != Class::Invalid || is_built_in(&wanted.gvk.group) {
+    let is_about_object = failure.class == Class::Invalid || failure.cause == Cause::Fields;
+    if !is_about_object || is_built_in_group(&wanted.gvk.group) {
         return failure;
     }
     let may_lag = (cx.memory.defined).is_some_and(|defined| cx.now < defined + SCHEMA_DELAY);

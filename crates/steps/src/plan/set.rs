@@ -212,7 +212,7 @@ fn holds_back(object: &WantedObject, status: &StepStatus, verdict: &Verdict) -> 
     match object.tier {
         Tier::Definitions => *verdict != Verdict::Done,
         Tier::Rules | Tier::Inputs => !is_sent(status, Some(&object.public_hash)),
-        // A Job starts only once that is stored, and a webhook could then keep its pod out.
+        // A Job is created one reconcile later. A webhook applied meanwhile isn't serving yet, and could refuse its pod.
         _ => object.is_job() && status.object_state == ObjectState::NotCreated,
     }
 }

@@ -24,7 +24,7 @@ use crate::{
 pub(super) struct Cursor {
     /// The position of the first step of the group that is under way.
     start: usize,
-    /// For each step of that group, how it stands.
+    /// The state of each step of that group.
     verdicts: Vec<Verdict>,
     /// The positions in that group of the steps that wait for an answer.
     open: Vec<usize>,
@@ -119,7 +119,7 @@ fn run_step(
         for status in jobs.1.iter_mut().chain([status]) {
             (status.state, status.waiting_since) = (StepState::Complete, None);
             status.reason = "the hook isn't due".into();
-            // Once it is, its Jobs run, even for a revision that has been there before.
+            // Forget the fingerprints, so that the Jobs run when the hook is next due, even after a rollback.
             status.job_spec_hash.clear();
             if job_status::of_object(status).is_some() {
                 status.object_spec_hash.clear();

@@ -2,14 +2,14 @@
 //! passed on to it while the Task applies nothing.
 
 use k8s_openapi::api::core::v1::ObjectReference;
-use kube::{Resource, ResourceExt, api::DynamicObject};
+use kube::{Resource, api::DynamicObject};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use windlass_api::{
-    paralus::{RETRY, Tasklet, TaskletSpec, TaskletStatus},
-    steps::{OnFailed, Progress, Step, StepObject, StepRecord, StepStatus},
+    current_summary,
+    paralus::{RETRY, Tasklet, TaskletSpec},
+    steps::{OnFailed, Progress, Step, StepObject, StepStatus},
 };
-use windlass_conditions::Summary;
 
 use super::{
     context::{Context, Planned, Standing},
@@ -68,7 +68,7 @@ pub(super) fn objects(cx: &Context<'_>) -> Vec<Content> {
         .collect()
 }
 
-/// The step stands as the Tasklet does, which has timeouts and a grace period of its own.
+/// The step takes over the Tasklet's state. The Tasklet has timeouts and a grace period of its own.
 pub(super) fn judge(cx: &mut Context<'_>, tasklet: &DynamicObject) -> Verdict {
     let waiting = || {
         Standing::new(
@@ -82,19 +82,7 @@ pub(super) fn judge(cx: &mut Context<'_>, tasklet: &DynamicObject) -> Verdict {
 
 /// `None` until the Tasklet has caught up with its spec and with the latest retry request.
 fn standing_of(tasklet: &DynamicObject) -> Option<Standing> {
-    let status = TaskletStatus::deserialize(&tasklet.data["status"]).ok()?;
-    let (generation, summary) = (
-        tasklet.metadata.generation,
-        Summary::read(&status.conditions)?,
-    );
-    let is_working =
-        tasklet.metadata.deletion_timestamp.is_none() && tasklet.data["spec"]["suspend"] != true;
-    let retry = tasklet.annotations().get(RETRY).map_or("", String::as_str);
-    if Some(status.observed_generation) != generation
-        || (is_working && status.record?.attempt != StepRecord::attempt_for(generation, retry))
-    {
-        return None;
-    }
+    let summary = current_summary(&tasklet.metadata, &tasklet.data)?;
     let reason = Reason::deserialize(json!(summary.reason)).unwrap_or(Reason::Progressing);
     Some(match (summary.is_ready(), summary.is_stalled()) {
         (true, _) => Standing {
@@ -143,7 +131,7 @@ fn find(cx: &Context<'_>, reference: &ObjectReference) -> Decided<Option<(Target
     Ok(tasklet.map(|tasklet| (target, tasklet)))
 }
 
-/// How the teardown of the status's Tasklet stands, if it has one that is being torn down.
+/// The state of the teardown of the status's Tasklet, if it has one that is being torn down.
 pub(super) fn teardown_of(cx: &Context<'_>, status: &StepStatus) -> Planned<Option<Standing>> {
     let Some(reference) = reference_of(cx, status) else {
         return Ok(None);

@@ -1,6 +1,7 @@
 //! Tries one write by dry run.
 
 use serde_json::Value;
+use windlass_health::name::is_built_in_group;
 
 use super::{
     apply,
@@ -17,7 +18,7 @@ use crate::{
     failure::{Cause, Class},
     managers,
     observed::{Decided, catch},
-    reference::{is_built_in, name_of},
+    reference::name_of,
     target::Object,
 };
 
@@ -107,7 +108,7 @@ fn of_nested(cx: &Context<'_>, content: &Content) -> Decided<Trial> {
     match catch(tried)? {
         Err(failure)
             if (failure.class, failure.cause) == (Class::Invalid, Cause::Other)
-                && is_built_in(&content.gvk.group) =>
+                && is_built_in_group(&content.gvk.group) =>
         {
             Err(failure.into())
         }

@@ -1,6 +1,7 @@
 //! Lists what the steps are yet to write, and tells which refusals an earlier write can cure.
 
 use windlass_api::steps::{JobState, Progress, StepState, StepStatus};
+use windlass_health::name::is_built_in_group;
 use windlass_manifests::Tier;
 
 use super::{
@@ -12,7 +13,7 @@ use crate::{
     failure::{Cause, Class, Failure},
     job_status,
     observed::catch,
-    reference::{is_built_in, name_of},
+    reference::name_of,
     run::Purpose,
     target::{Object, Target},
     wanted::{Subject, Timing, WantedJob, WantedObject, WantedSet, WantedStage, WantedStep},
@@ -176,7 +177,7 @@ impl<'a> What<'a> {
     fn may_cure(&self, refused: &Self, failure: &Failure) -> bool {
         let object = self.object().map(|own| own.wanted);
         let is = |test: &dyn Fn(&WantedObject) -> bool| object.is_some_and(test);
-        let is_custom = is(&|own| !is_built_in(&own.gvk.group));
+        let is_custom = is(&|own| !is_built_in_group(&own.gvk.group));
         let pods = match self {
             Self::Job(job) => Pods::of(job.template.spec.get("template")),
             _ => object.map_or(Pods::None, |own| own.pods),
@@ -207,8 +208,9 @@ impl<'a> What<'a> {
                 pods == Pods::WithAccount
                     || is(&|own| own.tier == Tier::Interceptors || defines(own))
             }
-            // A port or an address is taken.
-            (Class::Refused, Cause::Fields) => is(&|own| own.is("", "Service")),
+            (Class::Refused, Cause::Fields) if failure.may_be_freed() => {
+                is(&|own| own.is("", "Service"))
+            }
             // Only a mutating webhook changes what a built-in kind's validation sees.
             (Class::Invalid, _) => is(&|own| {
                 own.is(

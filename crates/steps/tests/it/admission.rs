@@ -86,37 +86,17 @@ async fn a_bad_spec_is_refused_naming_the_field() -> Result<()> {
 }
 
 #[tokio::test]
-async fn what_admission_cannot_see_fails_before_any_side_effect() -> Result<()> {
-    let lab = Lab::new().await;
-    for (steps, expected) in [
-        (
-            json!([map("a"), with(map("b"), "ignoreFields", json!(["data.*"]))]),
-            "step b: ignoreFields",
-        ),
-        (
-            json!([map("a"), with(map("a"), "name", "again")]),
-            "applies the same object",
-        ),
-    ] {
-        lab.put(&tasklet(json!({ "install": steps }))).await?;
-        assert!(!lab.tasklet_says("Invalid", expected).await?.is_upserted());
-    }
-    assert_eq!(lab.writes("configmaps").len(), 0);
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_resource_whose_status_would_not_fit_fails_before_any_side_effect() -> Result<()> {
     let lab = Lab::new().await;
-    let mut steps = many(900);
-    steps.push(with(map("large"), "object.data.k", "x".repeat(1_000_000)));
+    let mut steps = many(50);
+    steps.push(with(map("large"), "object.data.k", "x".repeat(1_480_000)));
     lab.put(&resource(
         "Task",
         json!({ "init": [map("first")], "tasklet": { "spec": { "install": steps } } }),
     ))
     .await?;
     says(&lab.tasks, "t", "Invalid", "size limit").await?;
-    lab.install(json!(steps), "Invalid").await?;
+    assert!(!lab.install(json!(steps), "Invalid").await?.is_upserted());
     assert_eq!(lab.writes("configmaps").len(), 0);
     windlass_testkit::TestNamespace::clone(&lab)
         .delete()

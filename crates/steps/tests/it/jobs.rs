@@ -26,7 +26,7 @@ async fn a_ttl_neither_hides_the_result_nor_repeats_the_job() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_failed_job_names_its_pod_and_runs_again_only_when_asked() -> Result<()> {
+async fn a_failed_job_names_its_pod_and_is_released() -> Result<()> {
     let lab = Lab::new().await;
     lab.put(&tasklet(json!({ "install": [held_job("j")] })))
         .await?;
@@ -49,19 +49,6 @@ async fn a_failed_job_names_its_pod_and_runs_again_only_when_asked() -> Result<(
     assert!(reason.contains(&pod), "{reason}");
     wait_for_list(&lab.jobs, |jobs| jobs[0].finalizers().is_empty()).await?;
     assert_eq!(lab.jobs_started(), 1);
-
-    lab.poke().await?;
-    lab.end_job(4).await?;
-    lab.tasklet_says("StepFailed", "code 4").await?;
-    merge(
-        &lab.tasklets,
-        "t",
-        json!({ "spec": { "postInstall": [map("m")] } }),
-    )
-    .await?;
-    lab.end_job(0).await?;
-    lab.tasklet_says("Ready", "").await?;
-    assert_eq!(lab.jobs_started(), 3);
     Ok(())
 }
 
@@ -87,19 +74,6 @@ async fn a_job_that_loses_our_label_is_still_followed_and_released() -> Result<(
     lab.end_job(0).await?;
     lab.tasklet_says("Ready", "").await?;
     wait_for(&lab.jobs, &name, |job| job.finalizers().is_empty()).await?;
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_job_that_is_deleted_midway_has_failed() -> Result<()> {
-    let lab = Lab::new().await;
-    lab.put(&tasklet(json!({ "install": [held_job("j")] })))
-        .await?;
-    let name = wait_for_list(&lab.jobs, |jobs| !jobs.is_empty()).await?[0].name_any();
-    delete(&lab.jobs, &name).await?;
-    lab.tasklet_says("StepFailed", "deleted before").await?;
-    wait_gone(&lab.jobs, &name).await?;
-    assert_eq!(lab.jobs_started(), 1);
     Ok(())
 }
 

@@ -62,9 +62,19 @@ static OPERATOR: Operator = Operator::new(builder, windlass_steps::rules, mount)
 fn builder() -> ClusterBuilder {
     let definitions = windlass_api::paralus::bundle().to_yaml();
     Cluster::builder().nodes(2).manifests(format!(
-        "{definitions}---\n{FREEZE}---\n{}",
-        crd("App", true)
+        "{definitions}---\n{FREEZE}---\n{}\n---\n{}",
+        crd("App", true),
+        engines()
     ))
+}
+
+/// A kind with a field that a rule holds fast. The garbage collector is slow to learn of later CRDs.
+fn engines() -> Value {
+    let mut definition = crd("Engine", false);
+    let rules = json!([{ "rule": "self == oldSelf", "message": "stays as it is" }]);
+    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] =
+        json!({ "size": { "type": "integer", "x-kubernetes-validations": rules } });
+    definition
 }
 
 fn mount(manager: &mut Manager) {

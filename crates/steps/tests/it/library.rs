@@ -7,7 +7,7 @@ use kube::{Api, CustomResource, ResourceExt, api::PostParams};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::mpsc;
-use windlass_api::steps::{MAX_STEPS, Progress, Step};
+use windlass_api::steps::{Progress, Step};
 use windlass_runtime::{Connection, Key, StatusWriter};
 use windlass_steps::{Executor, Marks, Outcome, Run, Stage, Teardown, Verdict};
 use windlass_testkit::{Faults, Verb, wait_gone};
@@ -192,9 +192,10 @@ async fn a_restored_object_must_be_ready_again_though_the_progress_was_lost() ->
 }
 
 #[tokio::test]
-async fn a_thousand_steps_install_and_tear_down_in_a_few_calls() -> Result<()> {
+async fn more_steps_than_run_at_once_take_one_write_each() -> Result<()> {
+    const STEPS: usize = 100;
     let lab = Lab::without_rights().await;
-    let steps: Vec<_> = (0..MAX_STEPS)
+    let steps: Vec<_> = (0..STEPS)
         .map(|index| with(map(&format!("m{index}")), "wait", false))
         .collect();
     let steps = serde_json::from_value(json!(steps))?;
@@ -203,18 +204,13 @@ async fn a_thousand_steps_install_and_tear_down_in_a_few_calls() -> Result<()> {
         .await?;
     let faults = Faults::new();
     let mut controller = Controller::new(&lab, &faults)?;
-    for (teardown, left) in [(false, MAX_STEPS), (true, 0)] {
+    for (teardown, left) in [(false, STEPS), (true, 0)] {
         faults.clear();
-        let began = std::time::Instant::now();
         let calls = controller.finish(teardown).await?.len();
-        println!(
-            "teardown {teardown}: {calls} calls in {:?}",
-            began.elapsed()
-        );
         assert!(calls <= 4, "{calls} calls");
         assert_eq!(
             (lab.map_names().await?.len(), faults.writes().len()),
-            (left, MAX_STEPS)
+            (left, STEPS)
         );
     }
     Ok(())

@@ -317,7 +317,13 @@ async fn a_passing_error_is_retried_and_an_invalid_object_is_sent_once() -> Resu
 }
 
 #[tokio::test]
-async fn a_secrets_value_reaches_no_status_or_event_and_its_change_still_counts() -> Result<()> {
+async fn a_secrets_value_reaches_no_status_event_or_log_and_its_change_still_counts() -> Result<()>
+{
+    let log = tempfile::NamedTempFile::new()?;
+    let logger = tracing_subscriber::fmt().with_writer(log.reopen()?);
+    logger
+        .with_env_filter("kube_client::client=debug,kube_client::client::builder=off")
+        .init();
     let lab = Lab::new().await;
     let task = |step: Value| {
         resource(
@@ -393,6 +399,19 @@ async fn a_secrets_value_reaches_no_status_or_event_and_its_change_still_counts(
             "{published}"
         );
     }
+
+    // kube's own client logs the same refusal whole.
+    let by_kube = with(
+        secret(json!({})),
+        "object.data",
+        json!({ "a": ["tangerine"] }),
+    );
+    lab.put(&by_kube["object"]).await.unwrap_err();
+    let log = std::fs::read_to_string(log)?;
+    assert!(
+        log.contains("tangerine") && !log.contains("hunter"),
+        "{log}"
+    );
     Ok(())
 }
 

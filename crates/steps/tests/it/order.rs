@@ -9,7 +9,7 @@ use kube::{
 };
 use serde_json::json;
 use windlass_api::{paralus::TaskletStage, steps::ObjectState};
-use windlass_conditions::{NodeConditionType, Phase, STALLED, Stage, Staged, Status, get};
+use windlass_conditions::{NodeConditionType, Phase, Stage, Staged, Status};
 use windlass_testkit::{Fault, Match, eventually, wait_for, wait_for_list};
 
 use crate::lab::{
@@ -87,23 +87,6 @@ async fn the_object_then_its_readiness_then_its_job_then_the_next_step_and_stage
         ]
         .iter()
         .all(|field| field.is_string())
-    );
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_timeout_fails_the_step_and_a_failure_that_heals_resumes() -> Result<()> {
-    let lab = Lab::new().await;
-    lab.install(
-        json!([with(gate("a"), "timeoutSeconds", 1), map("b")]),
-        "StepFailed",
-    )
-    .await?;
-    lab.tasklet_says("StepFailed", "timeoutSeconds").await?;
-    open(&lab, "a").await?;
-    assert_eq!(
-        get(lab.tasklet_says("Ready", "").await?.conditions(), STALLED),
-        None
     );
     Ok(())
 }

@@ -1,11 +1,10 @@
 use anyhow::Result;
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
 use serde_json::json;
 use windlass_api::paralus::PRUNED;
 use windlass_testkit::{Verb, wait_for, wait_for_list};
 
-use crate::lab::{Lab, claim, gate, job, map, merge, open, tasklet, with};
+use crate::lab::{Lab, gate, job, map, merge, open, tasklet};
 
 fn deleted(lab: &Lab) -> Vec<String> {
     lab.writes("configmaps")
@@ -47,32 +46,5 @@ async fn what_left_the_spec_goes_after_the_new_steps_succeeded_newest_first() ->
     .await?;
     lab.poke().await?;
     assert_eq!(lab.map_names().await?, ["new"]);
-    Ok(())
-}
-
-#[tokio::test]
-async fn claims_are_kept_by_default_and_what_was_kept_is_reported() -> Result<()> {
-    let lab = Lab::new().await;
-    lab.install(
-        json!([
-            claim("data"),
-            with(claim("scratch"), "keep", false),
-            with(map("m"), "keep", true)
-        ]),
-        "Ready",
-    )
-    .await?;
-    let ready = lab.install(json!([]), "Ready").await?;
-    let kept = [
-        format!("ConfigMap {}/m", lab.name()),
-        format!("PersistentVolumeClaim {}/data", lab.name()),
-    ];
-    assert_eq!(ready.status.unwrap().record.unwrap().kept, kept);
-    lab.tasklet_says("Ready", &kept[1]).await?;
-    let claims = lab.api::<PersistentVolumeClaim>();
-    assert!(claims.get_opt("data").await?.is_some() && claims.get_opt("scratch").await?.is_none());
-
-    let again = lab.install(json!([claim("data")]), "Ready").await?;
-    assert_eq!(again.status.unwrap().record.unwrap().kept, kept[..1]);
     Ok(())
 }

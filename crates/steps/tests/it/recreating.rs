@@ -12,7 +12,7 @@ use kube::{
 use serde_json::{Value, json};
 use windlass_testkit::{Verb, wait_for, wait_for_list};
 
-use crate::lab::{Lab, claim, crd, map, merge, secret, step, tasklet, with, workload};
+use crate::lab::{Lab, claim, map, merge, secret, step, tasklet, with, workload};
 
 #[tokio::test]
 async fn only_an_immutable_field_recreates_and_only_if_asked_and_not_kept() -> Result<()> {
@@ -90,11 +90,6 @@ async fn a_policys_denial_deletes_nothing_whatever_its_words() -> Result<()> {
 #[tokio::test]
 async fn a_field_that_a_rule_holds_fast_is_recreated_and_dependents_stay() -> Result<()> {
     let lab = Lab::new().await;
-    let mut definition = crd("Engine", false);
-    let rules = json!([{ "rule": "self == oldSelf", "message": "stays as it is" }]);
-    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] =
-        json!({ "size": { "type": "integer", "x-kubernetes-validations": rules } });
-    lab.put(&definition).await?;
     let engine = |size: u8| {
         let object = json!({ "apiVersion": "test.windlass.dev/v1", "kind": "Engine", "metadata": { "name": "e" }, "size": size });
         json!([with(step(object), "recreate", true)])

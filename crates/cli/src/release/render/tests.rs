@@ -183,3 +183,35 @@ fn bad_input_is_refused_with_its_cause() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[test]
+fn a_pre_delete_hook_stays_for_any_mark_that_keeps_other_objects() {
+    for (key, value, expected) in [
+        ("helm.sh/resource-policy", "keep", Some(true)),
+        (
+            "argocd.argoproj.io/sync-options",
+            "Validate=false, Delete=false",
+            Some(true),
+        ),
+        ("kustomize.toolkit.fluxcd.io/prune", "Disabled", Some(true)),
+        ("argocd.argoproj.io/sync-options", "Validate=false", None),
+    ] {
+        let hook = object(
+            "Job",
+            "last",
+            &json!({ "helm.sh/hook": "pre-delete", key: value }),
+        );
+        let rendered = render([object("ConfigMap", "plain", &Value::Null), hook]).unwrap();
+        assert_eq!(
+            rendered.tasklet.spec.pre_delete[0].keep, expected,
+            "{value}"
+        );
+    }
+}
+
+#[test]
+fn each_name_follows_the_rule_of_its_kind() {
+    assert!(check_namespace("a.b").is_err() && check_namespace("-a").is_err());
+    assert!(check_name("the release", "a.b").is_ok() && check_name("the release", "a..b").is_err());
+    assert!(check_account_name(&"a".repeat(64)).is_ok() && check_account_name("a b").is_err());
+}

@@ -5,12 +5,10 @@ use windlass_api::navarchos::Stage;
 use windlass_conditions::Summary;
 use windlass_health::{JobOutcome, node};
 use windlass_runtime::Key;
+use windlass_runtime::time::until;
 
-use super::{job_run::reasons, observe::Observed, plan::Planned};
-use crate::controller::{
-    jobs::{self, Role},
-    time::until,
-};
+use super::{decision::Planned, decision::reasons, observe::Observed};
+use crate::controller::jobs::{self, Role};
 
 const ROLE: Role = Role::AfterDrain;
 

@@ -4,6 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 use windlass_api::navarchos::{NodeReplacement, Phase, Stage, Work};
 use windlass_conditions::Summary;
 use windlass_health::pod::node_name;
+use windlass_runtime::time::{seconds_after, until};
 use windlass_runtime::{Key, Next};
 
 use super::dependents;
@@ -11,7 +12,6 @@ use crate::{
     controller::{
         inventory::Inventory,
         report::{completed, report, status_saying},
-        time::{seconds_after, until},
     },
     drain::Treatment,
     objects::borrowed,

@@ -4,19 +4,19 @@ use k8s_openapi::api::batch::v1::Job;
 use windlass_api::navarchos::{JobRecord, NodeReplacement, Phase, Stage};
 use windlass_conditions::Summary;
 use windlass_health::meta::is_terminating;
+use windlass_runtime::time::seconds_after;
 
 use super::{
     agents,
-    job_run::reasons,
+    decision::reasons,
+    decision::{Action, Decision, Planned},
     observe::Observed,
-    plan::{Action, Planned, Step},
 };
 use crate::{
     controller::{
         cordon,
         jobs::{self, Role},
         report::{completed, status_saying},
-        time::seconds_after,
     },
     hold::Hold,
     status::on_the_wire,
@@ -37,7 +37,7 @@ impl Observed<'_> {
                     && jobs::is_ours(job, self.replacement, record)
                     && !is_terminating(&**job)
                 {
-                    return Ok(Step::Act(Action::DeleteJob(job.clone())));
+                    return Ok(Decision::Act(Action::DeleteJob(job.clone())));
                 }
                 let run = earlier.as_ref().map(|record| &*record.name);
                 match role.new_record(self.replacement, run) {
@@ -84,14 +84,14 @@ impl Observed<'_> {
         let mut status = completed(self.replacement, &summary, self.now)?;
         work.stage = Stage::Asking;
         status.work = Some(work);
-        Ok(Step::Report {
+        Ok(Decision::Report {
             status: status.into(),
             recheck: None,
         })
     }
 
     /// Gives the slot back. The node's next turn is then subject to the window and to `paused`.
-    fn defer(&self, record: &JobRecord, seconds: u32) -> Step {
+    fn defer(&self, record: &JobRecord, seconds: u32) -> Decision {
         let (mut work, again) = (
             self.work.clone(),
             on_the_wire(seconds_after(self.now, seconds)),
@@ -103,7 +103,7 @@ impl Observed<'_> {
         work.ask_again_at = Some(again);
         let mut status = status_saying(self.replacement, &hold.summary(), self.now);
         (status.phase, status.work) = (Phase::New, Some(work));
-        Step::Report {
+        Decision::Report {
             status: status.into(),
             recheck: None,
         }

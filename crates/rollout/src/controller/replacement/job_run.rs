@@ -4,39 +4,19 @@ use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 use kube::ResourceExt;
 use windlass_api::navarchos::JobRecord;
 use windlass_conditions::Summary;
-use windlass_health::meta::controls;
+use windlass_health::{meta::controls, pod};
 use windlass_jobs::JobProgress;
 
 use super::{
+    decision::{Action, Decision, Planned, reasons},
     observe::Observed,
-    plan::{Action, Planned, Step},
 };
 use crate::{
     controller::jobs::{self, Role},
     objects::borrowed,
 };
 
-/// The reasons of a node whose Job runs, has failed, and has taken too long.
-pub(super) fn reasons(role: Role) -> [&'static str; 3] {
-    match role {
-        Role::BeforeDrain => ["Asking", "BeforeDrainFailed", "BeforeDrainTimedOut"],
-        Role::AfterDrain => ["RunningJob", "JobFailed", "JobTimedOut"],
-        Role::Verify => ["Testing", "VerifyFailed", "VerifyTimedOut"],
-    }
-}
-
 impl Observed<'_> {
-    /// Records the Job's name, before it is created.
-    pub(super) fn announce(&self, role: Role, record: JobRecord) -> Planned {
-        let message = format!("waiting for Job {}", jobs::key(&record));
-        let mut work = self.at(role.stage());
-        *role.record_mut(&mut work) = Some(record);
-        work.ask_again_at = None;
-        // From here on, the record is of work that this very object does.
-        work.restored &= role != Role::AfterDrain;
-        self.report(work, &Summary::waiting(reasons(role)[0], message), None)
-    }
-
     /// Starts the Job and waits for it. `ended` gets it at its end, with why it failed if it did.
     pub(super) fn run(
         &self,
@@ -58,7 +38,7 @@ impl Observed<'_> {
             }
             (None, Some(spec)) => {
                 let job = jobs::build(self.replacement, spec, record);
-                return Ok(Step::Act(Action::StartJob(job.into())));
+                return Ok(Decision::Act(Action::StartJob(job.into())));
             }
             (None, None) => return self.go_past(role),
         };
@@ -84,15 +64,6 @@ impl Observed<'_> {
         }
     }
 
-    /// The step after a Job that has succeeded, or that the spec doesn't have.
-    pub(super) fn go_past(&self, role: Role) -> Planned {
-        match role {
-            Role::BeforeDrain => self.begin_drain(),
-            Role::AfterDrain => self.after_job(),
-            Role::Verify => self.after_tests(),
-        }
-    }
-
     /// The exit codes other than 0 of the Job's containers.
     pub(super) fn exit_codes(&self, job: &Job) -> Vec<i32> {
         let pods = self.pods.iter().filter(|pod| controls(job, &***pod));
@@ -109,7 +80,7 @@ fn worker_exit_codes(pod: &Pod) -> impl Iterator<Item = i32> {
             .spec
             .iter()
             .flat_map(|spec| spec.init_containers.iter().flatten());
-        containers.any(|own| own.name == name && own.restart_policy.as_deref() == Some("Always"))
+        containers.any(|own| own.name == name && pod::is_sidecar(own))
     };
     let lists = pod
         .status

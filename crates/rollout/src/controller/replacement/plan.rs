@@ -1,50 +1,26 @@
 //! The next step of the work on a node. No I/O, and no clock.
 
-use std::{sync::Arc, time::Duration};
-
-use k8s_openapi::{api::batch::v1::Job, jiff::Timestamp};
 use kube::ResourceExt;
-use windlass_api::navarchos::{NodeReplacementStatus, Phase, Procedure, Stage, Work};
+use windlass_api::navarchos::{NodeReplacementStatus, Phase, Stage};
 use windlass_conditions::Summary;
 use windlass_health::node::{self, is_cordoned};
-use windlass_jobs::OneOff;
 use windlass_runtime::ErrorExt;
+use windlass_runtime::time::until;
 
-use super::{ending, observe::Observed, pod_lists};
+use super::{
+    decision::{Action, Decision, Planned},
+    ending,
+    observe::Observed,
+    pod_lists,
+};
 use crate::{
-    controller::time::{seconds_after, until},
-    controller::{
-        cordon::{self, UnverifiedJob},
-        jobs::Role,
-        report::{completed, status_saying},
-    },
+    controller::cordon::{self},
     drain::{Outcome, Progress, Record},
     marks::DRAIN_COMPLETED,
     recovery::Shortfall,
-    status::{Finding, Merge, ReplacementResult, WrittenOnce, on_the_wire},
+    status::{Finding, ReplacementResult, WrittenOnce},
     text::listing,
 };
-
-pub(super) enum Step {
-    /// Change the cluster. The status already records the intent.
-    Act(Action),
-    /// Write the status, and look again after that long at the latest.
-    Report {
-        status: Box<NodeReplacementStatus>,
-        recheck: Option<Duration>,
-    },
-}
-
-pub(super) enum Action {
-    Cordon,
-    Label(String),
-    StartJob(Box<OneOff>),
-    DeleteJob(Arc<Job>),
-    MarkJob(UnverifiedJob),
-    Uncordon,
-}
-
-pub(super) type Planned = Result<Step, WrittenOnce>;
 
 impl Observed<'_> {
     pub(super) fn plan(&self) -> Planned {
@@ -52,10 +28,10 @@ impl Observed<'_> {
             return self.ask();
         }
         if self.work.stage < Stage::Reopening && !is_cordoned(&self.node) {
-            return Ok(Step::Act(Action::Cordon));
+            return Ok(Decision::Act(Action::Cordon));
         }
         if let Some(mark) = ending::missing_mark(self.replacement, &self.node) {
-            return Ok(Step::Act(Action::MarkJob(mark)));
+            return Ok(Decision::Act(Action::MarkJob(mark)));
         }
         if let Some((progress, record)) = &self.progress {
             if self.work.stage == Stage::Draining {
@@ -77,11 +53,6 @@ impl Observed<'_> {
             Stage::Reopening => self.reopen(),
             _ => self.recover(),
         }
-    }
-
-    pub(super) fn begin_drain(&self) -> Planned {
-        let summary = Summary::waiting("Draining", "cordoning the node");
-        self.report(self.at(Stage::Draining), &summary, None)
     }
 
     fn drain(&self, progress: &Progress, record: &Record) -> Planned {
@@ -107,7 +78,7 @@ impl Observed<'_> {
         };
         result.phase = summary.is_stalled().then_some(Phase::Failed);
         let status = self.status(work, &result, &summary)?.into();
-        Ok(Step::Report {
+        Ok(Decision::Report {
             status,
             recheck: progress.recheck_after,
         })
@@ -123,36 +94,9 @@ impl Observed<'_> {
         }
         let time = self.work.since.0.strftime("%Y-%m-%dT%Hh%Mm%Ss").to_string();
         if self.node.labels().get(DRAIN_COMPLETED) != Some(&time) {
-            return Ok(Step::Act(Action::Label(time)));
+            return Ok(Decision::Act(Action::Label(time)));
         }
         self.announce_job()
-    }
-
-    pub(super) fn after_job(&self) -> Planned {
-        if self.work.daemon_sets.is_empty() || self.procedure().recovery.disabled {
-            return self.after_verification();
-        }
-        let summary = Summary::waiting("Verifying", "checking the node's DaemonSet pods");
-        self.report(self.at(Stage::Verifying), &summary, None)
-    }
-
-    pub(super) fn after_verification(&self) -> Planned {
-        match Role::Verify.new_record(self.replacement, None) {
-            Some(record) => self.announce(Role::Verify, record),
-            None => self.after_tests(),
-        }
-    }
-
-    pub(super) fn after_tests(&self) -> Planned {
-        if self.procedure().uncordon {
-            self.report(
-                self.at(Stage::Reopening),
-                &Summary::waiting("Reopening", "reopening the node"),
-                None,
-            )
-        } else {
-            self.begin_recovery(false)
-        }
     }
 
     fn reopen(&self) -> Planned {
@@ -161,46 +105,10 @@ impl Observed<'_> {
         } else if !node::is_ready(&self.node) {
             self.await_ready_node()
         } else if cordon::is_held_by(&self.node, self.replacement) {
-            Ok(Step::Act(Action::Uncordon))
+            Ok(Decision::Act(Action::Uncordon))
         } else {
             self.begin_recovery(false)
         }
-    }
-
-    pub(super) fn await_ready_node(&self) -> Planned {
-        self.wait(
-            "Reopening",
-            "NodeNotReady",
-            "the node to be Ready, before it is uncordoned",
-        )
-    }
-
-    fn begin_recovery(&self, reopened: bool) -> Planned {
-        let mut work = self.at(Stage::Recovering);
-        work.reopened = reopened;
-        let Procedure {
-            recovery, uncordon, ..
-        } = self.procedure();
-        if recovery.disabled && !uncordon && self.work.stage == Stage::Drained {
-            return self.complete(work);
-        }
-        let cordoned =
-            reopened.then(|| Finding::reason("NodeUncordoned").with_error("the node was reopened"));
-        let result = ReplacementResult {
-            cordoned,
-            ..ReplacementResult::default()
-        };
-        let status = self
-            .status(
-                work,
-                &result,
-                &Summary::waiting("Recovering", "the work on the node is done"),
-            )?
-            .into();
-        Ok(Step::Report {
-            status,
-            recheck: None,
-        })
     }
 
     /// Waits until each workload is as healthy as it was, or has shrunk to fit.
@@ -228,25 +136,6 @@ impl Observed<'_> {
         }
     }
 
-    fn complete(&self, work: Work) -> Planned {
-        let message = match (self.work.reopened, self.procedure().uncordon) {
-            (true, _) if self.work.skipped => "the node needed no more work, and was reopened",
-            (false, _) if self.work.skipped => "the node needed no more work, and stays cordoned",
-            (true, _) => "the node was drained and reopened",
-            (false, true) => {
-                "the node is drained, and stays closed because someone else cordoned it"
-            }
-            (false, false) => "the node is drained, and stays cordoned",
-        };
-        let summary = Summary::ready("Completed", message);
-        let mut status = Box::new(completed(self.replacement, &summary, self.now)?);
-        status.work = Some(work);
-        Ok(Step::Report {
-            status,
-            recheck: None,
-        })
-    }
-
     /// The status after an action has failed. It is tried again until the stage's deadline, unless
     /// the server will never accept it.
     pub(super) fn after_failure(
@@ -256,8 +145,7 @@ impl Observed<'_> {
     ) -> Result<NodeReplacementStatus, WrittenOnce> {
         let (reason, what) = action.failure();
         let message = format!("can't {what}: {}", error.describe());
-        let is_hopeless =
-            matches!(action, Action::StartJob(_)) && matches!(error.code(), Some(400 | 422));
+        let is_hopeless = matches!(action, Action::StartJob(_)) && error.is_invalid();
         let result = ReplacementResult {
             phase: (is_hopeless || self.now >= self.deadline()).then_some(Phase::Failed),
             cordoned: matches!(action, Action::Cordon)
@@ -271,116 +159,11 @@ impl Observed<'_> {
             &Summary::waiting(reason, message).stalled_if(needs_person),
         )
     }
-
-    pub(super) fn procedure(&self) -> &Procedure {
-        &self.replacement.spec.procedure
-    }
-
-    /// When the present stage has taken too long.
-    pub(super) fn deadline(&self) -> Timestamp {
-        let procedure = self.procedure();
-        let role = match self.work.stage {
-            Stage::Rebooting | Stage::Verifying | Stage::Reopening => Some(Role::AfterDrain),
-            stage => Role::at(stage),
-        };
-        let seconds = match (self.work.stage, role.and_then(|role| role.spec(procedure))) {
-            (_, Some((_, timeout_seconds))) => timeout_seconds,
-            (Stage::Drained, _) => procedure.drain.detach_timeout_seconds,
-            (Stage::Recovering, _) => procedure.recovery.deadline_seconds,
-            _ => procedure.drain.timeout_seconds,
-        };
-        seconds_after(self.work.since.0, seconds)
-    }
-
-    /// The record, with that stage beginning now.
-    pub(super) fn at(&self, stage: Stage) -> Work {
-        let mut work = self.work.clone();
-        (work.stage, work.since) = (stage, on_the_wire(self.now));
-        work
-    }
-
-    /// Waits for `what` until the stage's deadline, and then fails the node.
-    pub(super) fn wait(&self, reason: &str, overdue: &str, what: &str) -> Planned {
-        if self.now >= self.deadline() {
-            return self.fail(overdue, format!("timed out waiting for {what}"));
-        }
-        let recheck = until(self.deadline(), self.now);
-        self.report(
-            self.work.clone(),
-            &Summary::waiting(reason, format!("waiting for {what}")),
-            Some(recheck),
-        )
-    }
-
-    pub(super) fn fail(&self, reason: &str, message: String) -> Planned {
-        let result = ReplacementResult {
-            phase: Some(Phase::Failed),
-            ..ReplacementResult::default()
-        };
-        let status = self
-            .status(
-                self.work.clone(),
-                &result,
-                &Summary::stalled(reason, message),
-            )?
-            .into();
-        Ok(Step::Report {
-            status,
-            recheck: None,
-        })
-    }
-
-    pub(super) fn report(
-        &self,
-        work: Work,
-        summary: &Summary,
-        recheck: Option<Duration>,
-    ) -> Planned {
-        let status = self
-            .status(work, &ReplacementResult::default(), summary)?
-            .into();
-        Ok(Step::Report { status, recheck })
-    }
-
-    fn status(
-        &self,
-        work: Work,
-        result: &ReplacementResult,
-        summary: &Summary,
-    ) -> Result<NodeReplacementStatus, WrittenOnce> {
-        let mut status = result.merge(
-            &status_saying(self.replacement, summary, self.now),
-            self.now,
-        )?;
-        status.work = Some(work);
-        Ok(status)
-    }
-}
-
-impl Step {
-    /// Whether it ends that stage, in whichever way.
-    pub(super) fn leaves(&self, stage: Stage) -> bool {
-        matches!(self, Self::Report { status, .. }
-            if status.phase != Phase::InProgress || status.work.as_ref().is_some_and(|work| work.stage != stage))
-    }
-}
-
-impl Action {
-    fn failure(&self) -> (&'static str, &'static str) {
-        match self {
-            Self::Cordon => ("ErrorCordoningNode", "cordon the node"),
-            Self::Label(_) => ("ErrorLabelingNode", "label the node"),
-            Self::StartJob(_) => ("ErrorCreatingJob", "create the Job"),
-            Self::DeleteJob(_) => ("ErrorDeletingJob", "delete the last beforeDrain Job"),
-            Self::MarkJob(_) => ("ErrorAnnotatingNode", "annotate the node"),
-            Self::Uncordon => ("ErrorUncordoningNode", "uncordon the node"),
-        }
-    }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
+    use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
     use k8s_openapi::api::core::v1::Node;
     use serde_json::{Value, from_value, json};
@@ -416,8 +199,8 @@ mod tests {
         };
         edit(&mut observed);
         match observed.plan().unwrap() {
-            Step::Act(action) => action.failure().1.into(),
-            Step::Report { status, .. } => format!(
+            Decision::Act(action) => action.failure().1.into(),
+            Decision::Report { status, .. } => format!(
                 "{:?}/{}",
                 status.phase,
                 Summary::read(&status.conditions).unwrap().reason
@@ -474,6 +257,29 @@ mod tests {
                 );
             };
             assert_eq!(plan(&rebooting(), Stage::RunningJob, edit), expected);
+        }
+    }
+
+    #[test]
+    fn a_job_that_a_policy_denies_is_tried_again_and_an_invalid_one_fails_the_node() {
+        for (cause, expected) in [
+            (json!({ "message": "not tonight" }), Phase::InProgress),
+            (
+                json!({ "reason": "FieldValueRequired", "field": "spec" }),
+                Phase::Failed,
+            ),
+        ] {
+            let refusal =
+                json!({ "code": 422, "reason": "Invalid", "details": { "causes": [cause] } });
+            let refusal = kube::Error::Api(from_value(refusal).unwrap());
+            plan(&rebooting(), Stage::RunningJob, |seen| {
+                let Ok(Decision::Act(start)) = seen.plan() else {
+                    unreachable!("the Job is yet to start")
+                };
+                let status = seen.after_failure(&start, &refusal).unwrap();
+                assert_eq!(status.phase, expected);
+                assert!(Summary::read(&status.conditions).unwrap().is_stalled());
+            });
         }
     }
 

@@ -5,6 +5,7 @@ use kube::ResourceExt;
 use windlass_api::navarchos::{NodeReplacement, NodeReplacementStatus, Phase, Stage};
 use windlass_conditions::Summary;
 use windlass_health::{meta::is_terminating, node::is_cordoned};
+use windlass_runtime::time::until;
 use windlass_runtime::{Key, Next};
 
 use crate::{
@@ -14,7 +15,6 @@ use crate::{
         inventory::{Inventory, hold},
         report::{report, retry_request, status_saying},
         roster::label,
-        time::until,
     },
     status::on_the_wire,
 };

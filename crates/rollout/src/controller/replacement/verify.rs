@@ -4,16 +4,14 @@ use k8s_openapi::jiff::Timestamp;
 use windlass_api::navarchos::Stage;
 use windlass_conditions::Summary;
 use windlass_health::node;
+use windlass_runtime::time::{seconds_after, until};
 
 use super::{
     agents::{Agent, NOT_READY},
+    decision::Planned,
     observe::Observed,
-    plan::Planned,
 };
-use crate::{
-    controller::time::{seconds_after, until},
-    text::listing,
-};
+use crate::text::listing;
 
 impl Observed<'_> {
     /// Waits for the agents before the node is reopened.

@@ -7,11 +7,12 @@ use k8s_openapi::api::{
     storage::v1::VolumeAttachment,
 };
 use windlass_health::allocation::AllocVolumes;
+use windlass_health::pod::volumes;
 use windlass_runtime::Key;
 
 use crate::{
     controller::inventory::Inventory,
-    objects::{borrowed, inline_disk_id, volumes},
+    objects::{borrowed, inline_disk_id},
 };
 
 /// The pod's volumes, of any type: an in-tree one gets a `VolumeAttachment` too once CSI serves it.

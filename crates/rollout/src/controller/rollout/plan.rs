@@ -7,6 +7,7 @@ use kube::ResourceExt;
 use windlass_api::navarchos::{NodeRollout, NodeRolloutStatus, Phase, SelectedNode};
 use windlass_conditions::Summary;
 use windlass_runtime::ErrorExt;
+use windlass_runtime::time::seconds_after;
 
 use super::cadence::is_large;
 use crate::{
@@ -14,7 +15,6 @@ use crate::{
         checkpoint::{PATIENCE, after_restore},
         report::retry_request,
         roster::{ERROR_FILTERING, Entry, Roster},
-        time::seconds_after,
     },
     hold::Hold,
     marks::RETRY,
@@ -378,5 +378,25 @@ mod tests {
             message.starts_with("a: exit code 3") && message.contains("… (also failed: c)"),
             "{message}"
         );
+    }
+
+    #[test]
+    fn only_a_generated_rollout_expires_by_default() {
+        for (prefix, ttl, expected) in [
+            (None, None, None),
+            (Some("generated-"), None, Some(48 * 3600)),
+            (None, Some(2), Some(2)),
+        ] {
+            let mut rollout = NodeRollout::new("r", NodeRolloutSpec::default());
+            rollout.metadata.generate_name = prefix.map(String::from);
+            rollout.spec.ttl_seconds_after_finished = ttl;
+            assert_eq!(expiry(&rollout), None, "it isn't completed");
+            let status = rollout.status.insert(NodeRolloutStatus::default());
+            status.completion_timestamp = Some(on_the_wire(NOW));
+            assert_eq!(
+                expiry(&rollout),
+                expected.map(|seconds| seconds_after(NOW, seconds))
+            );
+        }
     }
 }

@@ -9,9 +9,10 @@ use windlass_api::navarchos::{
 };
 use windlass_conditions::Summary;
 use windlass_health::meta::controller;
+use windlass_runtime::time::until;
 use windlass_runtime::{Key, Next, StatusWriter};
 
-use super::{Step, cadence::is_large, plan};
+use super::{cadence::is_large, plan, reconcile::Reconcile};
 use crate::{
     controller::{
         checkpoint::{
@@ -21,13 +22,12 @@ use crate::{
         inventory::hold,
         report::retry_request,
         roster::{Entry, refusal},
-        time::until,
     },
     status::UpdateError,
     text::listing,
 };
 
-impl Step<'_> {
+impl Reconcile<'_> {
     /// Brings the checkpoint up to date, and puts our finalizer on an unfinished rollout.
     /// Returns whether it had to: the write then calls for another reconcile.
     pub(super) async fn save(&self) -> kube::Result<bool> {
@@ -57,8 +57,8 @@ impl Step<'_> {
         Ok(is_outdated)
     }
 
-    /// What the checkpoint may say, with the best last. A node's end needn't be in it before the
-    /// status has it, and so shares a write with the next node's start.
+    /// The checkpoints that are recent enough to keep, with the newest last. One may lack a node that has
+    /// just completed, so that the next node's start records both in one write.
     fn selections(&self) -> Vec<Selection> {
         let rollout = self.rollout;
         // With a checkpoint and no status of its own, it would pass for restored.

@@ -13,10 +13,11 @@ use windlass_api::{
 use windlass_conditions::Summary;
 use windlass_health::meta::{controls, is_terminating};
 use windlass_runtime::describe;
+use windlass_runtime::time::seconds_after;
 
 use super::cron::{BadSchedule, Times};
 use crate::{
-    controller::{roster::refusal, time::seconds_after},
+    controller::roster::refusal,
     marks::{SCHEDULE, label_value},
     selection::{SelectionError, select},
     status::on_the_wire,

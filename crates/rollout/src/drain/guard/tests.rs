@@ -192,6 +192,12 @@ fn nothing_is_surged_against_its_owners_word() {
         lone(json!({}), &json!({ "spec": { "volumes": volumes } }))
             .with(|scene| scene.around.claims.push(claim))
     };
+    let inline = |kind: &str| {
+        lone(
+            json!({}),
+            &json!({ "spec": { "volumes": [{ "name": "data", kind: {} }] } }),
+        )
+    };
     let by_hash = object("canary", &json!({ "spec": { "selector": { HASH: "1" } } }));
     for (scene, expected) in [
         (
@@ -206,6 +212,10 @@ fn nothing_is_surged_against_its_owners_word() {
             "maxSurge is 0",
         ),
         (mounting("ReadWriteOnce"), "claim data is ReadWriteOnce"),
+        (inline("awsElasticBlockStore"), "disk data is ReadWriteOnce"),
+        (inline("iscsi"), "disk data is ReadWriteOnce"),
+        (inline("rbd"), "disk data is ReadWriteOnce"),
+        (inline("fc"), "disk data is ReadWriteOnce"),
         (mounting("ReadWriteOncePod"), "claim data is ReadWriteOnce"),
         (
             plain().with(|scene| scene.around.services.push(by_hash)),
@@ -223,6 +233,9 @@ fn nothing_is_surged_against_its_owners_word() {
         );
     }
     assert_eq!(mounting("ReadWriteMany").moves(), "surge");
+    let shared =
+        json!({ "spec": { "volumes": [{ "name": "data", "rbd": { "readOnly": true } }] } });
+    assert_eq!(lone(json!({}), &shared).moves(), "surge");
 
     // Its sibling can't start elsewhere before it has gone.
     let pair = mounting("ReadWriteOnce").with(|scene| {
@@ -267,6 +280,13 @@ fn affinity_to_its_own_kind_rules_out_an_overlap_and_ties_no_pod_to_its_node() {
         Scene::deployment(1)
             .pod("a", "here", &rule("podAffinity", "zone"))
             .moves(),
+        "surge"
+    );
+    let mut about_others = apart.clone();
+    about_others["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+        [0]["namespaces"] = json!(["other"]);
+    assert_eq!(
+        Scene::deployment(1).pod("a", "here", &about_others).moves(),
         "surge"
     );
     let pair = Scene::deployment(2)

@@ -5,7 +5,7 @@ use windlass_runtime::Namespaces;
 
 use super::{
     model::refusal,
-    world::{Fate, World, job, map, with},
+    world::{Fate, World, job, map, object, with},
 };
 use crate::{
     action::Verb::{Apply, DryRunCreate, Get},
@@ -150,4 +150,26 @@ fn what_cannot_be_deleted_stays_tracked_and_named() {
     assert_eq!(world.maps(), ["stuck"]);
     world.wait(1).says(Ready, "all steps complete");
     assert!(world.maps().is_empty());
+}
+
+#[test]
+fn claims_are_kept_by_default_and_what_was_kept_is_reported() {
+    let claim = |name| object("v1", "PersistentVolumeClaim", name);
+    let mut world = World::new([
+        claim("data"),
+        with(claim("scratch"), "keep", false),
+        with(map("m"), "keep", true),
+    ]);
+    for name in ["data", "scratch"] {
+        world.settle();
+        world.edit(name, &json!({ "status": { "phase": "Bound" } }));
+    }
+    world.says(Ready, "");
+
+    let kept = ["ConfigMap shop/m", "PersistentVolumeClaim shop/data"];
+    let ready = world.change([]).says(Ready, kept[1]);
+    assert_eq!(ready.progress.record.kept, kept);
+    assert_eq!(world.cluster.names_of("PersistentVolumeClaim"), ["data"]);
+    let again = world.change([claim("data")]).says(Ready, "");
+    assert_eq!(again.progress.record.kept, kept[..1]);
 }

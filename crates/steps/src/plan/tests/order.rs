@@ -3,11 +3,17 @@
 use std::time::Duration;
 
 use serde_json::json;
-use windlass_api::steps::StepState;
+use windlass_api::steps::{MAX_STEPS, StepState};
 use windlass_conditions::Phase;
 
 use super::world::{World, job, map, widget, with};
-use crate::outcome::Reason::{Degraded, Invalid, Progressing, Ready, StepFailed, Suspended};
+use crate::{
+    action::Verb,
+    outcome::{
+        Reason::{Degraded, Invalid, Progressing, Ready, StepFailed, Suspended},
+        Verdict,
+    },
+};
 
 #[test]
 fn an_object_is_recorded_before_it_is_applied() {
@@ -57,8 +63,12 @@ fn a_timeout_never_fires_early_and_a_failure_that_heals_resumes() {
         .recheck_after;
     assert_eq!(recheck.unwrap().as_secs(), 60);
     world.wait(60).says(Progressing, "");
-    world.wait(1).says(StepFailed, "timed out after 60 s");
-    world.report("w", "True").says(Ready, "all steps complete");
+    world
+        .wait(1)
+        .says(StepFailed, "timed out after 60 s (timeoutSeconds)");
+    let healed = world.report("w", "True").says(Ready, "all steps complete");
+    assert!(!healed.summary().is_stalled());
+
     assert_eq!(world.maps(), ["after"]);
 }
 
@@ -111,4 +121,40 @@ fn a_suspended_run_starts_and_restores_nothing_but_releases_its_job() {
     world.is_suspended = false;
     world.says(Ready, "");
     assert_eq!((world.maps().len(), world.runs()), (2, vec!["1"]));
+}
+
+#[test]
+fn a_thousand_steps_install_and_tear_down_in_a_few_calls() {
+    let steps = (0..MAX_STEPS).map(|index| with(map(&format!("m{index}")), "wait", false));
+    let mut world = World::new(steps);
+    for left in [MAX_STEPS, 0] {
+        let is_done = (0..4).any(|_| {
+            world.cluster.deliver();
+            let outcome = world.call().unwrap();
+            let is_done = outcome.verdict == Verdict::Done && outcome.recheck_after.is_none();
+            world.stored = outcome.progress;
+            is_done
+        });
+        assert!(is_done, "more than four calls to leave {left}");
+        let requests = world.requests.drain(..).flatten();
+        let writes = requests.filter(|(verb, _)| *verb != Verb::Get).count();
+        assert_eq!((world.maps().len(), writes), (left, MAX_STEPS));
+        world.delete([]);
+    }
+}
+
+#[test]
+fn steps_whose_statuses_would_not_fit_beside_their_owner_have_no_effect() {
+    let mut world = World::new((0..900).map(|index| map(&format!("m{index}"))));
+    world
+        .annotate("large", &"x".repeat(1_000_000))
+        .says(Invalid, "size limit");
+    assert!(world.requests.is_empty());
+}
+
+#[test]
+fn two_steps_may_not_apply_the_same_object() {
+    let mut world = World::new([map("a"), with(map("a"), "name", "again")]);
+    world.says(Invalid, "applies the same object");
+    assert!(world.requests.is_empty());
 }

@@ -18,6 +18,7 @@ use kube::{ResourceExt as _, api::DynamicObject};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 use tower::BoxError;
+use windlass_health::name::is_built_in_group;
 
 pub use self::until::Until;
 use self::{
@@ -284,7 +285,7 @@ impl Scenario for Program<'_> {
         for object in &applied {
             let kind = kinds.of(object)?;
             // Only a custom resource's status can be the program's without a write of its own.
-            let is_custom = kind.group.contains('.') && !kind.group.ends_with(".k8s.io");
+            let is_custom = !is_built_in_group(&kind.group);
             let key = (kind.group.clone(), kind.plural.clone());
             *self.memory().interest.entry(key).or_default() |= is_custom;
         }

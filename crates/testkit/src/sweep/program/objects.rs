@@ -10,6 +10,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 use windlass_runtime::ErrorExt as _;
+use windlass_runtime::api_in;
 
 use crate::{Error, RecordedRequest, Result};
 
@@ -67,10 +68,11 @@ impl Kinds {
 
     pub(super) fn api(&self, kind: &ApiResource, namespace: Option<&str>) -> Api<DynamicObject> {
         let is_namespaced = self.all.contains(&(kind.clone(), Scope::Namespaced));
-        match namespace.filter(|_| is_namespaced) {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, kind),
-            None => Api::all_with(self.client.clone(), kind),
-        }
+        api_in(
+            self.client.clone(),
+            namespace.filter(|_| is_namespaced),
+            kind,
+        )
     }
 
     /// The UIDs of all that exists.
