@@ -15,8 +15,7 @@ use windlass_rollout::{
     marks::CORDONED_BY,
     preview::{Preview, Snapshot},
 };
-use windlass_runtime::paged;
-use windlass_runtime::{Connection, describe};
+use windlass_runtime::{Connection, describe, paged};
 
 use self::journal::Journal;
 pub use self::selector::parse_selector;

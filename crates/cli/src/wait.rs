@@ -11,8 +11,7 @@ use kube::{
 };
 use windlass_api::current_summary;
 use windlass_manifests::Kind;
-use windlass_runtime::api_in;
-use windlass_runtime::{ErrorExt, Key};
+use windlass_runtime::{ErrorExt, Key, api_in};
 
 use crate::{fit::REMEDY, output::one_line};
 

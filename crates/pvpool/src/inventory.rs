@@ -10,11 +10,12 @@ use kube::{Api, Client, ResourceExt, api::ListParams, core::object::HasStatus};
 use serde::{Serialize, de::DeserializeOwned};
 use windlass_api::pvpool::{Checkout, Pool};
 use windlass_conditions::{StandardStatus, Summary};
-use windlass_health::pod::claim_names;
-use windlass_health::{meta, pod::has_finished};
-use windlass_runtime::paged;
+use windlass_health::{
+    meta,
+    pod::{claim_names, has_finished},
+};
 use windlass_runtime::{
-    Cache, Cacheable, Events, Index, Key, Manager, StatusWriter, View, Written,
+    Cache, Cacheable, Events, Index, Key, Manager, StatusWriter, View, Written, paged,
 };
 
 use crate::{handover, lineage, read_only, replica::PoolReplica, topology::Topology};

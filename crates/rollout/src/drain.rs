@@ -46,8 +46,7 @@ use windlass_health::{
     meta::{is_terminating, uid},
     node::is_cordoned,
 };
-use windlass_runtime::time;
-use windlass_runtime::{Connection, ErrorExt, WatchError, rule};
+use windlass_runtime::{Connection, ErrorExt, WatchError, rule, time};
 
 use self::{agenda::Agenda, filter::is_critical, guard::Guard, release::Release};
 pub use self::{

@@ -1,4 +1,5 @@
 use std::{collections::BTreeSet, fmt, str::FromStr, sync::Arc};
+
 use windlass_health::name::is_dns_label;
 
 /// The namespaces that a controller works in. The default is all of them.

@@ -9,8 +9,7 @@ use serde::Serialize;
 use tokio::{sync::oneshot, task::JoinSet};
 use windlass_api::steps::HasProgress;
 use windlass_health::meta::is_terminating;
-use windlass_runtime::Turns;
-use windlass_runtime::{Cacheable, Connection, ErrorExt, Key, Manager, Next, WatchError};
+use windlass_runtime::{Cacheable, Connection, ErrorExt, Key, Manager, Next, Turns, WatchError};
 
 use crate::{marks::Marks, owners::Owners, run::Run};
 

@@ -1,5 +1,7 @@
 //! One manifest, checked and with its fingerprints. No I/O.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::core::GroupVersionKind;
 use serde_json::{Value, json};
@@ -82,7 +84,7 @@ impl Content {
         let asks_to_stay = !["helm.sh/hook", "argocd.argoproj.io/hook"]
             .iter()
             .any(is_hook)
-            && has_keep_mark(&object);
+            && has_keep_mark(&annotations);
         let ignored = annotations
             .get(&marks.ignore_annotation)
             .into_iter()
@@ -166,9 +168,8 @@ impl Content {
     }
 }
 
-/// Whether the object has an annotation by which Helm, Argo CD or Flux is told never to delete it.
-pub fn has_keep_mark(object: &StepObject) -> bool {
-    let annotations = object.annotations().unwrap_or_default();
+/// Whether one of these annotations is one by which Helm, Argo CD or Flux is told never to delete an object.
+pub fn has_keep_mark(annotations: &BTreeMap<String, String>) -> bool {
     let has_mark = |(key, word): &(&str, &str)| {
         let mut words = annotations
             .get(*key)

@@ -195,7 +195,8 @@ mod tests {
 
     #[test]
     fn the_structure_of_an_answer_decides_and_its_words_reach_nobody_if_it_had_a_secret() {
-        use {Cause::*, Class::*};
+        use Cause::*;
+        use Class::*;
         let field = |field| json!({ "reason": "FieldValueInvalid", "field": field, "message": "tangerine" });
         for (code, reason, cause, expected) in [
             (409, "AlreadyExists", json!(null), (Transient, Exists)),

@@ -8,8 +8,7 @@ use kube::{
     Api,
     api::{ApiResource, DynamicObject, ListParams},
 };
-use windlass_runtime::api_in;
-use windlass_runtime::{Connection, Identity, is_allowed};
+use windlass_runtime::{Connection, Identity, api_in, is_allowed};
 
 use crate::{
     action::Survey,

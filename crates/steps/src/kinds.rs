@@ -14,9 +14,9 @@ use kube::{
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{sync::OnceCell, task::JoinSet};
-use windlass_runtime::Turns;
 use windlass_runtime::{
-    Cache, Cacheable, Connection, Delays, ErrorExt, Key, Namespaces, Refusals, View, describe,
+    Cache, Cacheable, Connection, Delays, ErrorExt, Key, Namespaces, Refusals, Turns, View,
+    describe,
 };
 
 use crate::{

@@ -10,8 +10,7 @@ use kube::{
 };
 use serde_json::Value;
 use tokio::sync::OnceCell;
-use windlass_runtime::ErrorExt;
-use windlass_runtime::api_in;
+use windlass_runtime::{ErrorExt, api_in};
 
 use crate::{
     action::{Action, Actor, Answer, Reply, Request, Verb, Version, Versions},
@@ -19,8 +18,7 @@ use crate::{
     failure::{Cause, Class, Failure},
     inquiry,
     kinds::found,
-    lanes::CONCURRENCY,
-    lanes::Lanes,
+    lanes::{CONCURRENCY, Lanes},
     observed::Observed,
     run::Run,
     source::{Size, Source},

@@ -9,8 +9,7 @@ use kube::{
 };
 use serde::Deserialize;
 use serde_json::Value;
-use windlass_runtime::api_in;
-use windlass_runtime::apply_request;
+use windlass_runtime::{api_in, apply_request};
 
 use crate::{Error, Result, eventually, wait_for};
 

@@ -271,7 +271,9 @@ fn step_for(slot: &Slot, settings: &Settings) -> Step {
 fn inline(settings: &Step, object: StepObject) -> Step {
     let mut step = settings.clone();
     step.name = object.name().unwrap_or_default().into();
-    let is_kept = windlass_steps::has_keep_mark(&object);
+    let is_kept = object
+        .annotations()
+        .is_ok_and(|own| windlass_steps::has_keep_mark(&own));
     (step.hook, step.keep, step.object) = (None, is_kept.then_some(true), Some(object));
     step
 }

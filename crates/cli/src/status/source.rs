@@ -8,8 +8,7 @@ use kube::{
     api::{ApiResource, DynamicObject, ListParams},
 };
 use windlass_manifests::Kind;
-use windlass_runtime::ErrorExt;
-use windlass_runtime::api_in;
+use windlass_runtime::{ErrorExt, api_in};
 
 use super::{
     printer::Printer,

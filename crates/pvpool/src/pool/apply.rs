@@ -2,8 +2,7 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::{ResourceExt, api::PropagationPolicy};
 use windlass_api::pvpool::Pool;
 use windlass_health::meta;
-use windlass_runtime::run_all;
-use windlass_runtime::{Key, Written};
+use windlass_runtime::{Key, Written, run_all};
 
 use super::{
     plan::{PoolAction, PoolPlan},

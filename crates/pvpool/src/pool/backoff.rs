@@ -5,8 +5,10 @@ use std::time::Duration;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use rand::Rng;
 use windlass_api::pvpool::InitBackoff;
-use windlass_runtime::Delays;
-use windlass_runtime::time::{after, next_second, until};
+use windlass_runtime::{
+    Delays,
+    time::{after, next_second, until},
+};
 
 use crate::replica::PoolReplica;
 

@@ -1,13 +1,11 @@
 //! A hand-over rewrites a volume's access modes, and must not allow more writers by that.
 
 use serde_json::json;
-use windlass_api::pvpool::Checkout;
-use windlass_conditions::{STALLED, get};
 use windlass_pvpool::CheckoutAction;
 
 use crate::{
-    lab::{message, with},
-    planners::{Kind, mid_hand_over, now, parse, spare, the_pool},
+    lab::with,
+    planners::{Kind, assert_invalid, mid_hand_over, now, parse, spare, the_pool},
 };
 
 const RWO: &str = "ReadWriteOnce";
@@ -48,12 +46,7 @@ fn a_wider_checkout_is_invalid_until_the_pool_provisions_for_it() {
     state.checkout = parse(with(json!(*state.checkout), "spec.accessModes", [RWX]));
     (state.claim, state.spare) = (None, spare_with(RWO));
     let plan = state.plan(now());
-    let conditions = &plan.status().unwrap().conditions;
-    assert_eq!(
-        get(conditions, Checkout::ACQUIRED).unwrap().reason,
-        "Invalid"
-    );
-    assert!(message(conditions, STALLED).contains("ReadWriteMany would allow more writers"));
+    assert_invalid(&plan, "ReadWriteMany would allow more writers");
 
     let wide = with(json!(*the_pool(1)), "spec.template.spec.accessModes", [RWX]);
     state.pool = Some(parse(wide));

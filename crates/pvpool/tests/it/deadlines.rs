@@ -6,14 +6,13 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use windlass_api::pvpool::Checkout;
-use windlass_conditions::{STALLED, get};
 use windlass_pvpool::{
     CheckoutAction, CheckoutState, PoolAction, PoolPlan, PoolReplica, PoolState,
 };
 
 use crate::{
     lab::{message, pod, with},
-    planners::{Kind, effects, mid_hand_over, now, parse, spare, the_pool},
+    planners::{Kind, assert_invalid, effects, mid_hand_over, now, parse, spare, the_pool},
 };
 
 fn ago(seconds: u64) -> Timestamp {
@@ -214,11 +213,6 @@ fn a_lost_claim_is_reported_and_left_to_a_person() {
     let lost = with(json!(state.claim.as_deref()), "status.phase", "Lost");
     state.claim = Some(parse(lost));
     let plan = state.plan(now());
-    let conditions = &plan.status().unwrap().conditions;
-    assert_eq!(
-        get(conditions, Checkout::ACQUIRED).unwrap().reason,
-        "Invalid"
-    );
-    assert!(message(conditions, STALLED).contains("delete the claim"));
+    assert_invalid(&plan, "delete the claim");
     assert_eq!(plan.action(), None);
 }

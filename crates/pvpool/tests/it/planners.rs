@@ -15,10 +15,13 @@ use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use rand::{SeedableRng, rngs::StdRng};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use windlass_api::pvpool::Pool;
-use windlass_pvpool::{CheckoutAction, CheckoutState, PoolAction, PoolReplica, PoolState, marks};
+use windlass_api::pvpool::{Checkout, Pool};
+use windlass_conditions::{STALLED, get};
+use windlass_pvpool::{
+    CheckoutAction, CheckoutPlan, CheckoutState, PoolAction, PoolReplica, PoolState, marks,
+};
 
-use crate::lab::{checkout, claim, pool, volume_of, with, with_job};
+use crate::lab::{checkout, claim, message, pool, volume_of, with, with_job};
 
 /// The revision of [`the_pool`]. Spares store it, so a change here would replace every user's spares.
 const REVISION: &str = "9500ecac7217d1f4";
@@ -338,4 +341,15 @@ fn a_changed_init_job_replaces_the_spares_one_at_a_time() {
         assert_eq!(effects(plan.actions()), (HashSet::new(), 1));
         assert_eq!(plan.status().available_replicas, 4);
     }
+}
+
+/// Asserts that the Checkout is Invalid, and that `Stalled` gives this cause.
+#[track_caller]
+pub(crate) fn assert_invalid(plan: &CheckoutPlan, cause: &str) {
+    let conditions = &plan.status().unwrap().conditions;
+    assert_eq!(
+        get(conditions, Checkout::ACQUIRED).unwrap().reason,
+        "Invalid"
+    );
+    assert!(message(conditions, STALLED).contains(cause));
 }

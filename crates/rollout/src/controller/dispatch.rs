@@ -13,9 +13,7 @@ use windlass_api::navarchos::{NodeReplacement, NodeReplacementStatus, Phase, Sta
 use windlass_cluster::Verdict;
 use windlass_conditions::{Status, Summary, Update};
 use windlass_health::meta::{is_terminating, uid};
-use windlass_runtime::run_all;
-use windlass_runtime::time::until;
-use windlass_runtime::{ErrorExt, Key, Manager, Next, Queue, Rest};
+use windlass_runtime::{ErrorExt, Key, Manager, Next, Queue, Rest, run_all, time::until};
 
 use super::{
     capacity::Capacity,

@@ -8,13 +8,15 @@ use std::{
 };
 
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::ClusterResourceScope;
-use k8s_openapi::api::{
-    apps::v1::DaemonSet,
-    batch::v1::Job,
-    core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
-    policy::v1::PodDisruptionBudget,
-    storage::v1::VolumeAttachment,
+use k8s_openapi::{
+    ClusterResourceScope,
+    api::{
+        apps::v1::DaemonSet,
+        batch::v1::Job,
+        core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
+        policy::v1::PodDisruptionBudget,
+        storage::v1::VolumeAttachment,
+    },
 };
 use kube::{Resource, ResourceExt};
 use serde::Serialize;

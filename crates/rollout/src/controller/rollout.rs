@@ -22,8 +22,9 @@ use windlass_api::navarchos::{
 };
 use windlass_conditions::Summary;
 use windlass_health::meta::{controller_of_kind, has_finalizer, is_terminating, uid};
-use windlass_runtime::time::until;
-use windlass_runtime::{ErrorExt, Key, Lulls, Manager, Next, Queue, describe, run_all};
+use windlass_runtime::{
+    ErrorExt, Key, Lulls, Manager, Next, Queue, describe, run_all, time::until,
+};
 
 use self::{cadence::Due, plan::Trouble, reconcile::Reconcile};
 use super::{

@@ -10,8 +10,7 @@ use kube::{ResourceExt, api::PropagationPolicy};
 use windlass_api::navarchos::{NodeRollout, NodeRolloutSchedule};
 use windlass_conditions::Summary;
 use windlass_health::meta::{controls, is_terminating};
-use windlass_runtime::time::until;
-use windlass_runtime::{Cache, ErrorExt, Key, Manager, Next, Queue, StatusWriter};
+use windlass_runtime::{Cache, ErrorExt, Key, Manager, Next, Queue, StatusWriter, time::until};
 
 use self::plan::{Observed, Plan};
 use super::{

@@ -12,8 +12,10 @@ use windlass_health::{
     meta::{is_terminating, uid},
     pod,
 };
-use windlass_runtime::Connection;
-use windlass_runtime::time::{seconds_after, until};
+use windlass_runtime::{
+    Connection,
+    time::{seconds_after, until},
+};
 
 use super::{node, outcome::Error};
 use crate::{

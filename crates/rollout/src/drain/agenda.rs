@@ -12,8 +12,7 @@ use windlass_health::{
     meta::uid,
     pod::{has_finished, is_ready},
 };
-use windlass_runtime::time;
-use windlass_runtime::{Connection, ErrorExt};
+use windlass_runtime::{Connection, ErrorExt, time};
 
 use super::{
     budget,

@@ -13,8 +13,10 @@ use k8s_openapi::api::{
     policy::v1::PodDisruptionBudget,
 };
 use kube::ResourceExt;
-use windlass_health::meta::{controller, controller_of_kind, uid};
-use windlass_health::pod::claim_names;
+use windlass_health::{
+    meta::{controller, controller_of_kind, uid},
+    pod::claim_names,
+};
 use windlass_runtime::{Cache, Cacheable, Index, Key, View};
 
 use super::{release::Release, surroundings::Surroundings, workload::WorkloadId};

@@ -7,10 +7,9 @@ use kube::{
     ResourceExt,
     core::{Selector, SelectorExt},
 };
-use windlass_health::pod::volumes;
 use windlass_health::{
     meta::{controller, is_terminating},
-    pod::has_finished,
+    pod::{has_finished, volumes},
 };
 
 use super::{

@@ -12,8 +12,7 @@ use k8s_openapi::api::{
 use kube::{Api, Client, Resource, api::ListParams};
 use serde::de::DeserializeOwned;
 use windlass_cluster::{Ledger, ObjectKey};
-use windlass_runtime::View;
-use windlass_runtime::paged;
+use windlass_runtime::{View, paged};
 
 use super::error::Error;
 use crate::drain::{Surroundings, caches};

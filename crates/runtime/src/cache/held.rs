@@ -61,10 +61,6 @@ impl<K: Resource + DeserializeOwned> Held<K> {
         }
     }
 
-    pub(super) fn version(&self) -> Option<u64> {
-        self.resource_version()?.parse().ok()
-    }
-
     pub(super) fn resource_version(&self) -> Option<&str> {
         match self {
             Self::Whole(object) => object.meta().resource_version.as_deref(),

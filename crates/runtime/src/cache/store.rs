@@ -51,6 +51,8 @@ struct Ahead<K> {
     /// Packed like the rest: while a watch lags, hundreds of objects can be ahead of it.
     object: Held<K>,
     uid: Option<String>,
+    /// Parsed once, since each watch event compares it.
+    version: Option<u64>,
     is_gone: bool,
     epoch: u64,
 }
@@ -187,7 +189,11 @@ impl<K: Resource + DeserializeOwned> Store<K> {
     pub(super) fn end_list(&mut self, feed: usize) {
         let mut listed = std::mem::take(&mut self.feeds[feed].listing);
         // Not the larger of old and new: after a restore from backup, versions start again lower.
-        self.feeds[feed].progress = listed.values().filter_map(Held::version).max().unwrap_or(0);
+        self.feeds[feed].progress = listed
+            .values()
+            .filter_map(|held| held.resource_version()?.parse().ok())
+            .max()
+            .unwrap_or(0);
         let keys: BTreeSet<_> = listed
             .keys()
             .chain(self.watched.keys())
@@ -204,7 +210,7 @@ impl<K: Resource + DeserializeOwned> Store<K> {
                             .as_ref()
                             .is_some_and(|listed| listed.open().meta().uid == ahead.uid)
                     } else {
-                        ahead.object.version() > Some(store.feeds[feed].progress)
+                        ahead.version > Some(store.feeds[feed].progress)
                     };
                     ahead.epoch == store.feeds[feed].epoch && unconfirmed
                 });
@@ -223,8 +229,7 @@ impl<K: Resource + DeserializeOwned> Store<K> {
     pub(super) fn record(&mut self, object: Arc<K>) {
         let key = Key::of(&*object);
         let superseded = self.ahead.get(&key).is_some_and(|ahead| {
-            ahead.object.version() >= version(&*object)
-                || (ahead.is_gone && ahead.uid == object.meta().uid)
+            ahead.version >= version(&*object) || (ahead.is_gone && ahead.uid == object.meta().uid)
         });
         let is_ahead =
             (self.feed_of(&key)).is_some_and(|feed| version(&*object) > Some(feed.progress));
@@ -255,6 +260,7 @@ impl<K: Resource + DeserializeOwned> Store<K> {
         let epoch = self.feed_of(key).map_or(0, |feed| feed.epoch);
         let ahead = Ahead {
             uid: object.meta().uid.clone(),
+            version: version(&*object),
             object: Held::new(object, self.encoder, &self.dictionary),
             is_gone,
             epoch,
@@ -268,7 +274,7 @@ impl<K: Resource + DeserializeOwned> Store<K> {
         let feed = &mut self.feeds[feed];
         feed.progress = feed.progress.max(reached.unwrap_or(0));
         let caught_up = self.ahead.iter().filter(|(key, ahead)| {
-            feed.covers(key) && !ahead.is_gone && ahead.object.version() <= Some(feed.progress)
+            feed.covers(key) && !ahead.is_gone && ahead.version <= Some(feed.progress)
         });
         for key in caught_up.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             self.edit(&key, |store, key| drop(store.ahead.remove(key)));

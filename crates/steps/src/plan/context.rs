@@ -8,8 +8,10 @@ use k8s_openapi::{
 };
 use kube::{ResourceExt, api::DynamicObject};
 use windlass_api::steps::StepStatus;
-use windlass_runtime::Namespaces;
-use windlass_runtime::time::{next_second, until};
+use windlass_runtime::{
+    Namespaces,
+    time::{next_second, until},
+};
 
 use crate::{
     change::Change,

@@ -11,8 +11,9 @@ use kube::{ResourceExt, api::DynamicObject, core::SelectorExt};
 use serde::Deserialize;
 use serde_json::json;
 use windlass_api::steps::{ObjectState, StepStatus};
-use windlass_health::name::is_built_in_group;
-use windlass_health::{Basis, Options, Reason, Status, explain_pods, readiness, stuck_pod};
+use windlass_health::{
+    Basis, Options, Reason, Status, explain_pods, name::is_built_in_group, readiness, stuck_pod,
+};
 
 use super::{context::Context, job::creation_fault, silence::is_silent};
 use crate::{

@@ -12,7 +12,6 @@ use kube::{Api, Config, ResourceExt};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use windlass_api::paralus::{StageCondition, Task, Tasklet};
-
 use windlass_runtime::{Connection, Identity, Manager, check_access, rule};
 pub(crate) use windlass_testkit::lab::{FAULTS, delete, merge, operator_config, with};
 use windlass_testkit::{

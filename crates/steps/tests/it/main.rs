@@ -18,6 +18,7 @@ mod pruning;
 mod recreating;
 mod restore;
 mod rights;
+mod secrets;
 mod sets;
 mod sticking;
 mod tasks;

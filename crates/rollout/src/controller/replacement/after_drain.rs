@@ -4,10 +4,12 @@ use k8s_openapi::api::{batch::v1::Job, core::v1::Node};
 use windlass_api::navarchos::Stage;
 use windlass_conditions::Summary;
 use windlass_health::{JobOutcome, node};
-use windlass_runtime::Key;
-use windlass_runtime::time::until;
+use windlass_runtime::{Key, time::until};
 
-use super::{decision::Planned, decision::reasons, observe::Observed};
+use super::{
+    decision::{Planned, reasons},
+    observe::Observed,
+};
 use crate::controller::jobs::{self, Role};
 
 const ROLE: Role = Role::AfterDrain;

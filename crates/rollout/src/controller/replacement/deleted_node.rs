@@ -4,8 +4,10 @@ use k8s_openapi::jiff::Timestamp;
 use windlass_api::navarchos::{NodeReplacement, Phase, Stage, Work};
 use windlass_conditions::Summary;
 use windlass_health::pod::node_name;
-use windlass_runtime::time::{seconds_after, until};
-use windlass_runtime::{Key, Next};
+use windlass_runtime::{
+    Key, Next,
+    time::{seconds_after, until},
+};
 
 use super::dependents;
 use crate::{

@@ -8,8 +8,7 @@ use windlass_runtime::time::seconds_after;
 
 use super::{
     agents,
-    decision::reasons,
-    decision::{Action, Decision, Planned},
+    decision::{Action, Decision, Planned, reasons},
     observe::Observed,
 };
 use crate::{

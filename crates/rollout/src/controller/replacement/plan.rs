@@ -4,8 +4,7 @@ use kube::ResourceExt;
 use windlass_api::navarchos::{NodeReplacementStatus, Phase, Stage};
 use windlass_conditions::Summary;
 use windlass_health::node::{self, is_cordoned};
-use windlass_runtime::ErrorExt;
-use windlass_runtime::time::until;
+use windlass_runtime::{ErrorExt, time::until};
 
 use super::{
     decision::{Action, Decision, Planned},
@@ -14,7 +13,7 @@ use super::{
     pod_lists,
 };
 use crate::{
-    controller::cordon::{self},
+    controller::cordon,
     drain::{Outcome, Progress, Record},
     marks::DRAIN_COMPLETED,
     recovery::Shortfall,

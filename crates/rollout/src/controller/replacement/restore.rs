@@ -5,8 +5,7 @@ use kube::ResourceExt;
 use windlass_api::navarchos::{NodeReplacement, NodeReplacementStatus, Phase, Stage};
 use windlass_conditions::Summary;
 use windlass_health::{meta::is_terminating, node::is_cordoned};
-use windlass_runtime::time::until;
-use windlass_runtime::{Key, Next};
+use windlass_runtime::{Key, Next, time::until};
 
 use crate::{
     controller::{

@@ -6,8 +6,7 @@ use k8s_openapi::api::{
     core::v1::{Pod, Volume},
     storage::v1::VolumeAttachment,
 };
-use windlass_health::allocation::AllocVolumes;
-use windlass_health::pod::volumes;
+use windlass_health::{allocation::AllocVolumes, pod::volumes};
 use windlass_runtime::Key;
 
 use crate::{

@@ -6,8 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use windlass_api::navarchos::{NodeRollout, NodeRolloutStatus, Phase, SelectedNode};
 use windlass_conditions::Summary;
-use windlass_runtime::ErrorExt;
-use windlass_runtime::time::seconds_after;
+use windlass_runtime::{ErrorExt, time::seconds_after};
 
 use super::cadence::is_large;
 use crate::{

@@ -9,8 +9,7 @@ use windlass_api::navarchos::{
 };
 use windlass_conditions::Summary;
 use windlass_health::meta::controller;
-use windlass_runtime::time::until;
-use windlass_runtime::{Key, Next, StatusWriter};
+use windlass_runtime::{Key, Next, StatusWriter, time::until};
 
 use super::{cadence::is_large, plan, reconcile::Reconcile};
 use crate::{

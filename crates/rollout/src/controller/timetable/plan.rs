@@ -12,8 +12,7 @@ use windlass_api::{
 };
 use windlass_conditions::Summary;
 use windlass_health::meta::{controls, is_terminating};
-use windlass_runtime::describe;
-use windlass_runtime::time::seconds_after;
+use windlass_runtime::{describe, time::seconds_after};
 
 use super::cron::{BadSchedule, Times};
 use crate::{

@@ -9,8 +9,7 @@ use kube::{
     discovery::{Scope, verbs},
 };
 use serde_json::{Value, json};
-use windlass_runtime::ErrorExt as _;
-use windlass_runtime::api_in;
+use windlass_runtime::{ErrorExt as _, api_in};
 
 use crate::{Error, RecordedRequest, Result};
 
